@@ -1,0 +1,200 @@
+"""A seal: an in-toto Statement v1 in a DSSE envelope, with one Ed25519 signature.
+
+    {"payloadType": "application/vnd.in-toto+json", "payload": BASE64,
+     "signatures": [{"keyid": FINGERPRINT, "sig": BASE64}]}
+
+The signature covers `"DSSEv1" SP len(type) SP type SP len(payload) SP payload`, and is checked
+before the payload is parsed. Each field has one accepted spelling, so only the JSON's layout can
+change without breaking the seal. Nothing here touches the disk.
+"""
+
+import base64
+import hashlib
+import json
+import re
+from typing import Any, TypeVar
+
+import msgspec
+
+from seals.digests import Digest, digest_bytes
+from seals.errors import Unusable
+from seals.findings import Finding
+from seals.keys import FINGERPRINT, Signer, signed_by
+from seals.paths import safe_name
+
+PAYLOAD_TYPE = "application/vnd.in-toto+json"
+STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
+FILES_TYPE = "urn:sealtrail:files:v1"
+MAX_SEAL_BYTES = 128 << 20  # about 400,000 files
+MAX_NAME_CHARS = 4096
+MAX_NESTING = 64
+
+_HEX = re.compile("[0-9a-f]{64}")
+_T = TypeVar("_T")
+
+
+class BadSeal(Exception):
+    """Bytes that are not a whole, correctly signed seal. The message is the reason."""
+
+
+class Statement(msgspec.Struct):
+    """What a seal vouches for."""
+
+    files: dict[str, Digest]
+    predicate_type: str
+    predicate: dict[str, Any]
+
+
+class Seal(msgspec.Struct):
+    """A statement whose signature holds. `digest` is the SHA-256 of the signed payload."""
+
+    statement: Statement
+    signer: str
+    digest: str
+
+
+class _Signature(msgspec.Struct, forbid_unknown_fields=True):
+    keyid: str
+    sig: str
+
+
+class _Envelope(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
+    payload_type: str
+    payload: str
+    signatures: tuple[_Signature]
+
+
+class _Digest(msgspec.Struct, forbid_unknown_fields=True):
+    sha256: str
+    blake3: str
+
+
+class _Subject(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
+    digest: _Digest
+
+
+class _Payload(msgspec.Struct, forbid_unknown_fields=True):
+    type: str = msgspec.field(name="_type")
+    subject: list[_Subject]
+    predicate_type: str = msgspec.field(name="predicateType")
+    predicate: dict[str, Any]
+
+
+# in-toto needs a subject. This one's name is no safe name, so no file can be taken for it.
+_NO_FILES = [_Subject("sealtrail://no-files", _Digest(*msgspec.structs.astuple(digest_bytes(b""))))]
+
+
+def sign(statement: Statement, signer: Signer) -> bytes:
+    """The text of the seal file. A statement that `open_seal` would refuse is never signed."""
+    files = sorted(statement.files.items())
+    subjects = [_Subject(name, _Digest(digest.sha256, digest.blake3)) for name, digest in files]
+    content = _Payload(STATEMENT_TYPE, subjects or _NO_FILES, statement.predicate_type, statement.predicate)
+    payload = json.dumps(msgspec.to_builtins(content), separators=(",", ":")).encode()
+    signature = _Signature(signer.fingerprint, _base64(signer.sign(_signed_bytes(payload))))
+    envelope = _Envelope(PAYLOAD_TYPE, _base64(payload), (signature,))
+    data = msgspec.json.format(msgspec.json.encode(envelope)) + b"\n"
+    try:
+        open_seal(data)
+    except BadSeal as error:
+        raise Unusable(f"This can't be sealed: {error}.") from error
+    return data
+
+
+def open_seal(data: bytes) -> Seal:
+    """Check the signature and read the statement. Whether to trust the signer is left to the caller."""
+    if len(data) > MAX_SEAL_BYTES:
+        raise BadSeal(f"it is over the limit of {MAX_SEAL_BYTES >> 20} MiB")
+    envelope = _parse(data, _Envelope, "envelope")
+    (signature,) = envelope.signatures
+    if envelope.payload_type != PAYLOAD_TYPE:
+        raise BadSeal(f"its payloadType is not {PAYLOAD_TYPE}")
+    if not FINGERPRINT.fullmatch(signature.keyid):
+        raise BadSeal("its keyid is not an Ed25519 fingerprint")
+    payload = _unbase64(envelope.payload, "payload")
+    if not signed_by(signature.keyid, _signed_bytes(payload), _unbase64(signature.sig, "signature")):
+        raise BadSeal("its signature doesn't match its content")
+    return Seal(_statement(payload), signature.keyid, hashlib.sha256(payload).hexdigest())
+
+
+def untrusted(fingerprint: str, path: str | None = None) -> Finding:
+    """A good signature by a key that the user hasn't vouched for."""
+    return Finding(
+        "untrusted_key",
+        f"Signed by {fingerprint}, which you haven't trusted. Confirm that fingerprint with the author, "
+        "then put it in SEALS_TRUST or pass their public key with --key.",
+        path=path,
+        inconclusive=True,
+    )
+
+
+def _statement(payload: bytes) -> Statement:
+    content = _parse(payload, _Payload, "statement")
+    if content.type != STATEMENT_TYPE or not content.subject:
+        raise BadSeal("it is not an in-toto Statement v1 with a subject")
+    files: dict[str, Digest] = {}
+    for subject in [] if content.subject == _NO_FILES else content.subject:
+        name, digest = subject.name, subject.digest
+        if len(name) > MAX_NAME_CHARS or not safe_name(name):
+            raise BadSeal(f"the name {name[:200]!r} is not a plain path inside the folder")
+        if name in files:
+            raise BadSeal(f"it lists {name!r} twice")
+        if not (_HEX.fullmatch(digest.sha256) and _HEX.fullmatch(digest.blake3)):
+            raise BadSeal(f"a digest of {name!r} is not 64 hex digits")
+        files[name] = Digest(digest.sha256, digest.blake3)
+    _check_predicate(content.predicate)
+    return Statement(files, content.predicate_type, content.predicate)
+
+
+def _check_predicate(predicate: dict[str, Any]) -> None:
+    for key in ("scopes", "excludes"):
+        globs = predicate.get(key, [])
+        if not isinstance(globs, list) or not all(isinstance(glob, str) for glob in globs):
+            raise BadSeal(f"its {key} are not a list of globs")
+    level: list[Any] = [predicate]
+    for _ in range(MAX_NESTING):
+        groups = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [value for group in groups for value in group if isinstance(value, dict | list)]
+    if level:
+        raise BadSeal(f"its predicate is nested over {MAX_NESTING} deep")
+
+
+def _signed_bytes(payload: bytes) -> bytes:
+    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+
+
+def _parse(data: bytes, shape: type[_T], what: str) -> _T:
+    try:
+        text = data.decode("utf-8-sig")
+        return msgspec.convert(json.loads(text, object_pairs_hook=_unique, parse_constant=_refuse), shape)
+    except UnicodeDecodeError as error:
+        raise BadSeal(f"its {what} is not UTF-8 text") from error
+    except RecursionError as error:
+        raise BadSeal(f"its {what} is nested too deeply") from error
+    except (ValueError, msgspec.ValidationError) as error:
+        raise BadSeal(f"its {what} is malformed ({str(error)[:200]})") from error
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    mapping = dict(pairs)
+    if len(mapping) != len(pairs):
+        raise ValueError("a JSON key appears twice")
+    return mapping
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()
+
+
+def _unbase64(text: str, what: str) -> bytes:
+    try:
+        data = base64.b64decode(text)
+        if _base64(data) == text:
+            return data
+    except ValueError:
+        pass
+    raise BadSeal(f"its {what} is not canonical base64")

@@ -1,0 +1,203 @@
+"""Which files belong to a project, what they may be called, and how one is written for good."""
+
+import errno
+import fcntl
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from seals.errors import Unusable
+
+_SKIPPED_NAME = re.compile(r"\.git|.*\.ledger(-.*)?", re.DOTALL)
+_SKIPPED_FOLDER = re.compile(
+    r"node_modules|__pycache__|\.(hg|svn|tox|nox|eggs|hypothesis|ipynb_checkpoints)"
+    r"|\.(mypy|pytest|ruff|import_linter|grimp)_cache|.*\.(seals|aside)",
+    re.DOTALL,
+)
+_NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS}
+
+
+def safe_name(name: str) -> bool:
+    """Is this a relative POSIX name, in its one spelling, that stays in its folder?"""
+    try:
+        name.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        return False
+    return "\0" not in name and {"", ".", ".."}.isdisjoint(name.split("/"))
+
+
+def secret(name: str) -> bool:
+    """`.env*` is never sealed: the digest of a short secret lets others test guesses."""
+    return name.startswith(".env") or "/.env" in name
+
+
+def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
+    """A test of relative names against gitignore-style globs."""
+    if not globs:
+        return lambda name: False
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(globs).match_file
+    except (ValueError, re.error) as error:
+        raise Unusable(f"A glob can't be used ({error}). Write it as in .gitignore.") from error
+
+
+def skipped(folder: str, name: str) -> bool:
+    """Does `walk` pass over the entry `name` of the folder at the path `folder`?"""
+    path = os.path.join(folder, name)
+    if _SKIPPED_NAME.fullmatch(name):
+        return True
+    if _SKIPPED_FOLDER.fullmatch(name):
+        return os.path.isdir(path)
+    return os.path.exists(f"{path}/pyvenv.cfg") or os.path.exists(f"{path}/conda-meta")
+
+
+def walk(root: Path, *, strict: bool = False) -> Iterator[str]:
+    """The relative names of the project's files, in a stable order. Linked folders aren't followed.
+
+    With `strict`, what can't be looked into is named too: linked or unreadable folders, dead links, pipes.
+    """
+    pending = [(os.fspath(root), "")]
+    while pending:
+        folder, prefix = pending.pop()
+        try:
+            with os.scandir(folder) as listing:
+                entries = sorted(listing, key=lambda entry: entry.name)
+        except (PermissionError, FileNotFoundError):
+            if not prefix:
+                raise
+            if strict:
+                yield prefix[:-1]
+            continue
+        for entry in entries:
+            if entry.is_file(follow_symlinks=False):
+                if not _SKIPPED_NAME.fullmatch(entry.name):
+                    yield prefix + entry.name
+            elif skipped(folder, entry.name):
+                continue
+            elif entry.is_dir(follow_symlinks=False):
+                pending.append((entry.path, f"{prefix}{entry.name}/"))
+            elif strict or os.path.isfile(entry.path):
+                yield prefix + entry.name
+
+
+def git_ignored(root: Path, names: Iterable[str]) -> set[str]:
+    """Those of `names` that git would ignore and doesn't track. They need not exist.
+
+    Without git, outside a checkout, or where an outer checkout ignores `root` as a whole, the
+    .gitignore files under `root` decide.
+    """
+    linked = functools.cache(lambda folder: os.path.islink(root / folder))
+    # git refuses a name behind a link, so the link answers for it; "./" keeps ":" from being magic.
+    asked = {name: "./" + next(filter(linked, _folders(name)), name) for name in names}
+    if not asked:
+        return set()
+    answer = _git(root, "check-ignore", "--no-index", "--stdin", names={".", *asked.values()})
+    if answer is None or "." in answer:
+        ignored = set(filter(_gitignore_files(root), asked))
+    else:
+        ignored = {name for name, question in asked.items() if question in answer}
+    if ignored and answer is not None:
+        ignored -= _git(root, "ls-files", "--recurse-submodules") or set()
+    return ignored
+
+
+def _folders(name: str) -> list[str]:
+    """The folders on the way to `name`, outermost first."""
+    return [name[: slash.start()] for slash in re.finditer("/", name)]
+
+
+def _git(root: Path, *arguments: str, names: Iterable[str] = ()) -> set[str] | None:
+    """The names that a git command prints, or None if git can't answer here."""
+    import subprocess
+
+    # A checkout's own config could name a program as its monitor.
+    command = ["git", "-c", "core.fsmonitor=false", *arguments, "-z"]
+    question = os.fsencode("".join(f"{name}\0" for name in names))
+    try:
+        done = subprocess.run(command, cwd=root, input=question, capture_output=True, check=False)
+    except OSError:
+        return None
+    return set(os.fsdecode(done.stdout).split("\0")) if done.returncode in (0, 1) else None
+
+
+def _gitignore_files(root: Path) -> Callable[[str], bool]:
+    """git's rule: the nearest file's last matching line wins, and nothing leaves an ignored folder."""
+
+    @functools.cache
+    def rules(prefix: str) -> list[tuple[re.Pattern[str], bool]]:
+        path = root / prefix / ".gitignore"
+        if not os.path.isfile(path):
+            return []
+        from pathspec import GitIgnoreSpec
+
+        found = []
+        for line in path.read_text("utf-8-sig", "surrogateescape").splitlines():
+            with suppress(ValueError, re.error):  # git passes over a line that it can't read
+                patterns = GitIgnoreSpec.from_lines([line]).patterns
+                found += [(each.regex, bool(each.include)) for each in patterns if each.regex]
+        return found[::-1]
+
+    @functools.cache
+    def excluded(name: str) -> bool:
+        for prefix in reversed(["", *(f"{folder}/" for folder in _folders(name.rstrip("/")))]):
+            rest = name[len(prefix) :]
+            for regex, ignore in rules(prefix):
+                if regex.search(rest):
+                    return ignore
+        return False
+
+    return lambda name: any(excluded(f"{folder}/") for folder in _folders(name)) or excluded(name)
+
+
+def write_new(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """Write a file durably, whole or not at all, and its folders if need be. Never overwrites."""
+    missing = [folder for folder in path.parents if not folder.exists()]
+    if missing:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            _sync(file.fileno())
+        _publish(draft, path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+    for folder in (path.parent, *(made.parent for made in missing)):
+        fd = os.open(folder, os.O_RDONLY)
+        try:
+            _sync(fd)
+        finally:
+            os.close(fd)
+
+
+def _publish(draft: Path, path: Path) -> None:
+    try:
+        os.link(draft, path)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        # exFAT and some network mounts: a lock on the folder keeps other writers out of the gap.
+        fd = os.open(path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(fd, fcntl.LOCK_EX)
+            if os.path.lexists(path):
+                raise OSError(errno.EEXIST, os.strerror(errno.EEXIST)) from None
+            os.rename(draft, path)
+        finally:
+            os.close(fd)
+
+
+def _sync(fd: int) -> None:
+    os.fsync(fd)
+    if full := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, fsync stops at the drive's cache
+        with suppress(OSError):
+            fcntl.fcntl(fd, full)
