@@ -1,0 +1,80 @@
+"""The protocol: what `ledger.toml` says, as stored in a registration."""
+
+from typing import Annotated, Literal
+from urllib.parse import urlsplit
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Amount = Annotated[float, Meta(ge=0)]
+
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Ceilings for a revision and for one call. None is no ceiling."""
+
+    calls: Count | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    seconds: Amount | None = None
+    cost_usd: Amount | None = None
+    input_tokens_per_call: Count | None = None
+    output_tokens_per_call: Count | None = None
+    seconds_per_call: Amount | None = None
+    cost_usd_per_call: Amount | None = None
+
+
+class Stop(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    on_ambiguous: Literal["stop", "freeze", "resend"] = "stop"
+    max_retries: Count | None = None
+    max_missing_cells: Count | None = None
+
+
+class Attest(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """How returns on one route are attested. `models` maps a model asked for to the one identity accepted."""
+
+    via: str
+    host: str | None = None
+    poll: tuple[Amount, ...] = (0, 2, 5, 15, 60)
+    models: dict[str, str] = {}
+
+
+class Price(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """USD per million tokens."""
+
+    input: Amount
+    output: Amount = 0
+    cached_input: Amount | None = None
+
+
+class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    question: str | None = None
+    hypothesis: str | None = None
+    methods: str | None = None
+    limitations: str | list[str] | None = None
+    sources: tuple[str, ...] = ()
+    private: tuple[str, ...] = ()
+    volatile: tuple[str, ...] = ()
+    budget: Budget = Budget()
+    stop: Stop = Stop()
+    attest: tuple[Attest, ...] = ()
+    prices: dict[str, Price] = {}
+
+    def route(self, url: str) -> Attest | None:
+        """The entry for a URL: one with its host and port, else its host, else one that names no host."""
+        if not self.attest:
+            return None
+        routes = {address(entry.host) if entry.host else None: entry for entry in self.attest}
+        try:
+            parts = urlsplit(url)
+            host, port = (parts.hostname or "").rstrip("."), parts.port or _DEFAULT_PORTS.get(parts.scheme)
+        except ValueError:
+            return routes.get(None)
+        return routes.get((host, port)) or routes.get((host, None)) or routes.get(None)
+
+
+def address(host: str) -> tuple[str, int | None]:
+    """The lower-cased name and the port in "name" or "name:port". Raises ValueError for a bad port."""
+    parts = urlsplit("//" + host)
+    return (parts.hostname or "").rstrip("."), parts.port
