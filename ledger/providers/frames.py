@@ -22,13 +22,22 @@ def parse(document: bytes, shape: type[T]) -> T | None:
         return msgspec.json.decode(document, type=shape)
     except (msgspec.ValidationError, RecursionError):
         return None
-    except ValueError:
-        pass
-    import json  # slower, but like the SDKs it accepts lone surrogates, NaN and a byte order mark
+    except (msgspec.DecodeError, ValueError):
+        return _parse_leniently(document, shape)
+
+
+def _parse_leniently(document: bytes, shape: type[T]) -> T | None:
+    """Slower, but like the SDKs it accepts lone surrogates, NaN and a byte order mark."""
+    import json
 
     try:
-        return msgspec.convert(json.loads(document.decode("utf-8-sig", "replace")), shape)
-    except (ValueError, RecursionError):
+        value = json.loads(document.decode("utf-8-sig", "replace"), parse_constant=lambda _: None)
+        try:
+            return msgspec.convert(value, shape)
+        except msgspec.ValidationError:  # a Raw field can only be filled from bytes
+            strict = json.dumps(value, ensure_ascii=False).encode(errors="replace")
+            return msgspec.json.decode(strict, type=shape)
+    except (msgspec.DecodeError, ValueError, RecursionError):
         return None
 
 
