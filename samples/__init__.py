@@ -1,0 +1,1 @@
+"""Sample studies, the simulated provider that they run against, and the demo."""
