@@ -3,15 +3,19 @@
 import hashlib
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from blake3 import blake3
 
 CHUNK_BYTES = 1 << 20
 MAPPED_BYTES = 16 << 20
+MAX_THREADS = 8
+
+_T = TypeVar("_T")
 
 
 class Digest(msgspec.Struct, frozen=True):
@@ -44,6 +48,17 @@ def blake3_file(path: str | Path) -> str:
         while chunk := os.read(fd, CHUNK_BYTES):
             blake.update(chunk)
         return blake.hexdigest()
+
+
+def in_parallel(work: Callable[[str], _T], names: Sequence[str]) -> list[_T]:
+    """`work` on each name, in order. Reading and hashing release the GIL, so threads pay."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    threads = min(os.cpu_count() or 1, MAX_THREADS)
+    step = min(len(names) // (4 * threads) + 1, 64)  # a future for each small file would cost more than it
+    batches = (names[start : start + step] for start in range(0, len(names), step))
+    with ThreadPoolExecutor(threads) as pool:
+        return [result for done in pool.map(lambda batch: list(map(work, batch)), batches) for result in done]
 
 
 @contextmanager

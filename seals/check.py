@@ -1,0 +1,136 @@
+"""Do the files in a folder still match a seal?"""
+
+import functools
+import os
+import re
+import unicodedata
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from seals.digests import blake3_file, digest_bytes, in_parallel
+from seals.envelope import BadSeal, Seal, Statement, untrusted
+from seals.findings import Finding
+from seals.scopes import counted, in_scope, inside
+from seals.store import bad_seal, current, read_seal
+
+MAX_TEXT_BYTES = 64 << 20  # a larger file is called changed with no look at its line endings
+MAX_UNTRUSTED_WILDCARDS = 3
+
+
+class Report(msgspec.Struct):
+    """The seals whose files were compared, how many files they list, and what doesn't hold."""
+
+    seals: list[str] = []
+    files: int = 0
+    findings: list[Finding] = []
+
+
+def check(root: Path, trust: frozenset[str], seal_path: Path | None = None) -> Report:
+    """Check `root` against one seal, or else against the current seal of each of its `*.seals/`."""
+    report = Report()
+    chosen: list[tuple[Path, Seal]] = []
+    if seal_path:
+        try:
+            chosen.append((seal_path, read_seal(seal_path)))
+        except BadSeal as error:
+            report.findings.append(bad_seal(seal_path, error))
+    else:
+        for folder in sorted(filter(Path.is_dir, root.glob("*.seals"))):
+            found, findings = current(folder, trust)
+            chosen += [found] if found else []
+            report.findings += findings
+    for path, seal in chosen:
+        statement = seal.statement
+        if seal.signer not in trust:
+            report.findings.append(untrusted(seal.signer, str(path)))
+            statement = _tamed(statement)
+        report.seals.append(str(path))
+        report.files += len(statement.files)
+        report.findings += compare(root, statement)
+    if not report.files and not report.findings:
+        message = "The seal lists no files." if seal_path else f"{root.absolute()} has no *.seals folder."
+        advice = "Name a seal with files, or make one with `seals create`."
+        report.findings.append(Finding("nothing_to_check", f"{message} {advice}", inconclusive=True))
+    report.findings = list(dict.fromkeys(report.findings))
+    return report
+
+
+def compare(root: Path, statement: Statement) -> list[Finding]:
+    """Each file that is changed, missing or added. Nothing outside `root` is read."""
+    prefix = "" if root == Path() else os.path.join(root, "")
+    folder_inside = functools.cache(lambda folder: inside(root, folder or "."))
+    spelled = {name: _spelling(prefix, name, statement) for name in statement.files}
+    findings = in_parallel(
+        lambda name: _compare_file(root, prefix + spelled[name], statement.files[name].blake3, folder_inside),
+        list(statement.files),
+    )
+    extra = in_scope(root, statement.predicate).difference(spelled.values())
+    message = "This file is not in the seal, but is under a sealed folder or glob. Remove it, or seal again."
+    findings += [
+        Finding("added", message, path=prefix + name)
+        for name in sorted(counted(root, statement.predicate, extra))
+        if not _listed_otherwise(prefix, name, statement)
+    ]
+    return [finding for finding in findings if finding]
+
+
+def _compare_file(root: Path, path: str, sealed: str, folder_inside: Callable[[str], bool]) -> Finding | None:
+    if not folder_inside(os.path.dirname(path)) or (os.path.islink(path) and not inside(root, path)):
+        message = "A link here leads outside the folder, so it wasn't read. Put a copy in its place."
+        return Finding("outside", message, path=path, inconclusive=True)
+    try:
+        if blake3_file(path) == sealed:
+            return None
+        only_line_endings = _only_line_endings(path, sealed)
+    except (FileNotFoundError, NotADirectoryError):
+        return Finding("missing", "This sealed file is missing. Restore it, or seal again.", path=path)
+    except OSError as error:
+        if os.path.exists(path) and not os.path.isfile(path):
+            return Finding("changed", "This is no longer a regular file. Restore it.", path=path)
+        message = f"This sealed file can't be read: {error.strerror}. Check its permissions."
+        return Finding("unreadable", message, path=path, inconclusive=True)
+    if only_line_endings:
+        message = (
+            "Only its line endings changed (LF and CRLF). "
+            "Restore it, and put `* -text` in .gitattributes so that git leaves them alone."
+        )
+    else:
+        message = "Its content changed since it was sealed. Restore it, or seal again."
+    return Finding("changed", message, path=path)
+
+
+def _only_line_endings(path: str, sealed: str) -> bool:
+    if os.path.getsize(path) > MAX_TEXT_BYTES:
+        return False
+    unix = Path(path).read_bytes().replace(b"\r\n", b"\n")
+    return sealed == digest_bytes(unix).blake3 or sealed == digest_bytes(unix.replace(b"\n", b"\r\n")).blake3
+
+
+def _spellings(name: str) -> list[str]:
+    """macOS and git may compose or decompose the accents of a name."""
+    return [] if name.isascii() else [unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
+
+
+def _spelling(prefix: str, name: str, statement: Statement) -> str:
+    """The sealed name as the disk has it."""
+    others = [other for other in _spellings(name) if other not in statement.files]
+    return next((each for each in [name, *others] if others and os.path.lexists(prefix + each)), name)
+
+
+def _listed_otherwise(prefix: str, name: str, statement: Statement) -> bool:
+    """Is this a sealed file, on a disk that answers to both spellings and lists the other?"""
+    return any(
+        os.path.samestat(os.lstat(prefix + name), os.lstat(prefix + other))
+        for other in _spellings(name)
+        if other in statement.files and os.path.lexists(prefix + other)
+    )
+
+
+def _tamed(statement: Statement) -> Statement:
+    """Drop a stranger's globs if matching them could take ages. Their seal can't pass in any case."""
+    globs = [*statement.predicate.get("scopes", []), *statement.predicate.get("excludes", [])]
+    if all(len(re.findall(r"\*+", glob)) <= MAX_UNTRUSTED_WILDCARDS for glob in globs):
+        return statement
+    return msgspec.structs.replace(statement, predicate={})

@@ -1,0 +1,56 @@
+"""A seal's scopes: the folders and globs under which no file may be added.
+
+A predicate may hold `scopes` and `excludes`, both gitignore-style globs, and `include_ignored`,
+which makes git-ignored files count too.
+"""
+
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from seals.paths import git_ignored, matcher, safe_name, secret, walk
+
+_SPECIAL = r"[\\*?\[\]\s]"
+_FOLDER_GLOB = re.compile(rf"/((?:\\.|(?!{_SPECIAL}).)+)/", re.DOTALL)
+
+
+def file_glob(name: str) -> str:
+    """The glob that matches just this name."""
+    return "/" + re.sub(_SPECIAL, r"\\\g<0>", name)
+
+
+def folder_glob(name: str) -> str:
+    """The glob for everything in a folder; "." is the root."""
+    return "**" if name == "." else file_glob(name) + "/"
+
+
+def inside(root: Path, path: str | Path) -> bool:
+    """Is `path` still under `root` once links are followed?"""
+    return Path(os.path.realpath(path)).is_relative_to(os.path.realpath(root))
+
+
+def in_scope(root: Path, predicate: dict[str, Any]) -> set[str]:
+    """Every entry that is now under the scopes, but for excluded and secret ones."""
+    scopes = predicate.get("scopes", [])
+    folders = [_plain_folder(glob) for glob in scopes]
+    names: set[str] = set()
+    for folder in filter(None, folders):  # straight there, which also reaches one that `walk` would skip
+        if os.path.isdir(root / folder) and inside(root, root / folder):
+            names.update(f"{folder}/{name}" for name in walk(root / folder, strict=True))
+    if not all(folders):
+        names = set(filter(matcher(scopes), names.union(walk(root, strict=True))))
+    excluded = matcher(predicate.get("excludes", []))
+    return {name for name in names if not secret(name) and not excluded(name)}
+
+
+def counted(root: Path, predicate: dict[str, Any], names: set[str]) -> set[str]:
+    """`names` without the git-ignored ones, unless the seal takes those in."""
+    return names if predicate.get("include_ignored") else names - git_ignored(root, names)
+
+
+def _plain_folder(glob: str) -> str | None:
+    """The inverse of `folder_glob`, for a glob with no wildcard."""
+    found = _FOLDER_GLOB.fullmatch(glob)
+    name = re.sub(r"(?s)\\(.)", r"\1", found[1]) if found else ""
+    return name if safe_name(name) else None
