@@ -56,8 +56,7 @@ def run(command: click.Command) -> NoReturn:
     except (click.Abort, KeyboardInterrupt):
         code = INTERRUPTED
     except BrokenPipeError:
-        _drop_output()
-        code = PIPE_CLOSED
+        code = _drop_output()
     except Unusable as error:
         code = _complain(str(error))
     except OSError as error:
@@ -67,12 +66,18 @@ def run(command: click.Command) -> NoReturn:
 
 
 def _invoke(command: click.Command) -> int | str | None:
+    invoke = command.invoke
+
+    def minding_the_pipe(context: click.Context) -> Any:
+        try:
+            return invoke(context)
+        except BrokenPipeError:  # click would exit 1, which here means a finding
+            return _drop_output()
+
+    command.invoke = minding_the_pipe  # type: ignore[method-assign, assignment]
     try:
         result = command.main(standalone_mode=False)
     except SystemExit as stop:
-        # click turns a closed pipe into exit 1, which here would mean a finding.
-        if isinstance(stop.__context__, BrokenPipeError):
-            raise stop.__context__ from None
         return stop.code
     return result if isinstance(result, int) else HOLDS
 
@@ -87,9 +92,10 @@ def _complain(message: str) -> int:
     return USAGE
 
 
-def _drop_output() -> None:
+def _drop_output() -> int:
     """Keep the interpreter's last flush from failing again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return PIPE_CLOSED
 
 
 def inert(text: str) -> str:
