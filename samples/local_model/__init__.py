@@ -1,0 +1,1 @@
+"""A short study against a real model that runs on this machine."""
