@@ -42,11 +42,19 @@ class Demo:
 
     def run(self, *command: str, expect: int = 0, folder: Path | None = None) -> None:
         print(f"\n$ {shlex.join(command)}", flush=True)
+        self._execute(command, expect, folder or self.folder, None)
+
+    def read(self, *command: str) -> str:
+        """A command's standard output, which is not shown."""
+        return self._execute(command, 0, self.folder, subprocess.PIPE)
+
+    def _execute(self, command: Sequence[str], expect: int, folder: Path, stdout: int | None) -> str:
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
         environment = {**os.environ, **self._provider_variables, "PATH": path}
-        code = subprocess.run(command, cwd=folder or self.folder, env=environment).returncode
-        if code != expect:
-            raise DemoFailed(f"`{shlex.join(command)}` exited {code}, not {expect}")
+        done = subprocess.run(command, cwd=folder, env=environment, stdout=stdout, encoding="utf-8")
+        if done.returncode != expect:
+            raise DemoFailed(f"`{shlex.join(command)}` exited {done.returncode}, not {expect}")
+        return done.stdout
 
     def run_study(self, *extra_args: str, expect: int = 0) -> None:
         self.run("ledger", "run", "study.py", *self.study_args, *extra_args, expect=expect)
