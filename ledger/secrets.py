@@ -44,7 +44,7 @@ _USERINFO = r"(?<=://)([^/?#\s:]*)(?::([^/?#\s]*))?@"
 _PARAMETER = r"(?<=[?&])([^=&#?\s]+)=([^&#\s]+)"
 _PLACEHOLDER_BYTES = PLACEHOLDER.encode()
 
-_FLEETING_KEPT = 32  # cookies and signatures can be new on every request, and each one slows every scrub
+_FLEETING_KEPT = 32  # cookies and a URL's tokens can be new on every request, and each slows every scrub
 _REMEMBERED = 4096
 
 
@@ -100,7 +100,7 @@ class Secrets:
     ) -> tuple[str, dict[str, str], dict[str, str]]:
         """Learns a request's credentials. Returns the URL and headers to store, and the credential headers.
 
-        Header names come back lower-cased. A proxy's credential is learned but not returned: it isn't the origin's.
+        Names come back lower-cased. A proxy's credential isn't the origin's: it is learned, not returned.
         """
         stored, credentials = {}, {}
         for name, value in headers:
@@ -117,7 +117,7 @@ class Secrets:
                 credentials[lower] = value
         if "?" in url or "@" in url:
             if (clean := self._urls.get(url)) is None:
-                clean = self._clean_url(url)
+                clean = self._clean_url(url, fleeting=True)
                 if len(self._urls) >= _REMEMBERED:
                     self._urls.clear()
                 self._urls[url] = clean
@@ -180,7 +180,7 @@ class Secrets:
         return [self.scrub_text(argument) for argument in stored]
 
     def name_of(self, credential_headers: Mapping[str, str]) -> str | None:
-        """The environment variable whose value these headers carry, whole or after a scheme such as Bearer."""
+        """The environment variable whose value these headers carry, whole or after a scheme like Bearer."""
         for value in credential_headers.values():
             for candidate in (value, value.strip().partition(" ")[2]):
                 if name := self._names.get(candidate.strip()):
@@ -216,7 +216,8 @@ class Secrets:
         if name == "cookie":
             for cookie in value.split(";"):
                 content = cookie.partition("=")[2].strip(' "')
-                if len(content) >= 16 or re.search("(?i)sess|sid|auth|token", cookie.partition("=")[0]):
+                named = re.search("(?i)sess|sid|auth|token", cookie.partition("=")[0])
+                if named or len(content) >= 32 or random_token(content):
                     self._learn(content, fleeting=True)
         elif scheme.startswith("AWS4-"):
             for key_id in re.findall(r"Credential=([^/]+)", rest):
@@ -240,10 +241,11 @@ class Secrets:
 
     def _clean_links(self, value: str) -> str:
         """A Location, or each <URL> in a Link."""
-        return re.sub(r"[^<>]+", lambda part: self._clean_url(part[0]), value)
+        return re.sub(r"[^<>]+", lambda part: self._clean_url(part[0], fleeting=True), value)
 
-    def _clean_url(self, url: str) -> str:
-        return re.sub(_PARAMETER, self._clean_parameter, re.sub(_USERINFO, self._clean_userinfo, url))
+    def _clean_url(self, url: str, *, fleeting: bool = False) -> str:
+        url = re.sub(_USERINFO, self._clean_userinfo, url)
+        return re.sub(_PARAMETER, lambda match: self._clean_parameter(match, fleeting), url)
 
     def _clean_userinfo(self, match: re.Match[str]) -> str:
         user, password = match.groups()
@@ -258,13 +260,13 @@ class Secrets:
         self._learn(password)
         return f"{user}:{PLACEHOLDER}@"
 
-    def _clean_parameter(self, match: re.Match[str]) -> str:
+    def _clean_parameter(self, match: re.Match[str], fleeting: bool) -> str:
         name, value = match.groups()
         lower = name.lower()
         signed = lower.startswith(("x-amz-", "x-goog-"))  # its date changes with its signature
         if lower in _SIGNATURES or lower in _KEY_PARAMETERS or secret_name(name):
             for spelling in {value, unquote(value)}:
-                self._learn(spelling, fleeting=signed or lower in _SIGNATURES or "key" not in lower)
+                self._learn(spelling, fleeting=fleeting and not lower.endswith("key"))
         elif not signed:
             return match[0]
         return f"{name}={PLACEHOLDER}"

@@ -14,10 +14,11 @@ def _set(words: str) -> frozenset[str]:
 
 
 _SECRET_WORDS = _set(
-    "apikey apikeys apitoken accesstoken authtoken authorization bearer cookie credential credentials passphrase"
-    " passwd password pgpassword secret secretkey secrets"
+    "apikey apikeys apitoken accesstoken authtoken authorization bearer cookie credential credentials"
+    " passphrase passwd password pgpassword secret secretkey secrets"
 )
 _SECRET_ENDINGS = _set("auth pass pat pw pwd")  # only after another word: PWD is a folder
+_NOT_SECRET = _set("first_pass second_pass single_pass two_pass multi_pass google_application_credentials")
 _KEY_OWNERS = _set(
     "access account admin anthropic api app auth azure claude client cohere deepseek encryption fal fireworks"
     " functions gemini google groq hf license master mistral oai openai openrouter private replicate role"
@@ -33,7 +34,9 @@ _DESCRIPTIONS = _set(
     " limit message method mode model name number path phrase policy prefix prompt provider region size sock"
     " source timeout ttl type uri url var version word words"
 )
-_IDENTIFIERS = _set("checksum commit digest hash id model rev revision run seed sha sha1 sha256 uuid version")
+_IDENTIFIERS = _set(
+    "checksum commit digest dir file folder hash id model path rev revision run seed sha uuid version"
+)
 
 # Patterns stay text until first used: every study process imports this module.
 KEY_SHAPE = (
@@ -69,14 +72,13 @@ def secret_name(name: str) -> bool:
     words = _words(name)
     if not words or words[0] in _SWITCHES or words[-1] in _DESCRIPTIONS:
         return False
-    if name == "GOOGLE_APPLICATION_CREDENTIALS":  # a path
+    if "disable" in words or "_".join(words) in _NOT_SECRET:
         return False
     if not _SECRET_WORDS.isdisjoint(words) or (len(words) > 1 and words[-1] in _SECRET_ENDINGS):
         return True
     return any(
         (word in ("key", "keys") and before in _KEY_OWNERS)
-        or (word == "token" and before not in _TEXT_TOKENS and words[-1] not in ("id", "ids"))
-        and (word == words[-1] or before in _KEY_OWNERS)
+        or (word == "token" and (before in _KEY_OWNERS or (word == words[-1] and before not in _TEXT_TOKENS)))
         for before, word in itertools.pairwise(["", *words])
     )
 
@@ -113,7 +115,8 @@ def random_token(value: str) -> bool:
     if re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value):
         return True
     if re.fullmatch(r"[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}", value) and re.search("[A-Z]", value):
-        return _jumbled(re.sub("[+/=]", "", value))
+        has_folder = any(re.fullmatch(r"[A-Z]?[a-z]{3,}[0-9]*", part) for part in value.split("/"))
+        return not has_folder and _jumbled(re.sub("[+/=]", "", value))
     if not re.fullmatch(r"[A-Za-z0-9_-][A-Za-z0-9_.-]{19,}={0,2}", value) or re.search(
         r"\.[a-z]\w{0,10}$", value
     ):
@@ -142,7 +145,7 @@ def _mixed_case_noise(value: str) -> bool:
 
 
 def distinctive(value: str) -> bool:
-    """Whether a credential can be replaced wherever it occurs. "ollama" and "not-needed" also occur in text."""
+    """Whether a credential can be replaced wherever it occurs, as "ollama" and "not-needed" can't."""
     if len(value) < 8 or value in PLACEHOLDER or PLACEHOLDER in value:
         return False
     word = r"(?:[A-Z]?[a-z]{1,14}|[A-Z]{1,15})"
@@ -150,7 +153,7 @@ def distinctive(value: str) -> bool:
 
 
 def hide_keys(text: str) -> str:
-    """Replaces what is surely a key: well-known shapes, private key blocks, and random values of secret names."""
+    """Replaces what is surely a key: well-known shapes, private key blocks, secret names' random values."""
 
     def shaped(match: re.Match[str]) -> str:
         before = text[max(0, match.start() - 2) : match.start()]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os.path
 import struct
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
@@ -177,7 +176,9 @@ def _kind(tree: Tree) -> str:
 
 def _clip(old: str, new: str) -> tuple[str, str]:
     """Both texts, cut to the stretch where they part."""
-    start = 0 if max(len(old), len(new)) <= _SHOWN else max(0, len(os.path.commonprefix([old, new])) - 25)
+    parting = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    shared = next(parting, min(len(old), len(new)))
+    start = 0 if max(len(old), len(new)) <= _SHOWN else max(0, shared - 25)
     end = start + _SHOWN
     old, new = ("..." * (start > 0) + text[start:end] + "..." * (len(text) > end) for text in (old, new))
     return old, new

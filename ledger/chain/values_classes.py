@@ -44,7 +44,7 @@ def find(name: str, tag: str) -> type:
     if cls is None or class_tag(cls) != tag:
         raise Unusable(
             f"The ledger holds a value of the {tag[1:]} class {name!r}, and this code has no such class. "
-            "Define it under that name at the top level of that module, or record again with `ledger run --new`."
+            "Define it at the top level of that module, or record again with `ledger run --new`."
         )
     return cls
 
@@ -65,9 +65,10 @@ def rebuild(cls: Any, tag: str, parts: dict[str, Any]) -> Any:
         state = {
             "__dict__": state,
             "__pydantic_fields_set__": set(parts["set"]),
-            "__pydantic_extra__": parts.get("extra"),
-            "__pydantic_private__": parts.get("private"),
         }
+        for part in ("extra", "private"):
+            if getattr(cls, slot := f"__pydantic_{part}__") is not None:  # a RootModel has no such slot
+                state[slot] = parts.get(part)
     for name, value in state.items():
         object.__setattr__(instance, name, value)
     return instance
@@ -89,7 +90,8 @@ def _in_module(name: str) -> type | None:
 def _newest_alive(name: str) -> type | None:
     """A class defined in a function, or bound to another name. Subclasses are listed oldest first."""
     qualname = name.partition(":")[2]
-    found = None
+    found: type | None = None
+    cls: type
     classes: list[type] = [object]
     seen = set()
     for base in classes:

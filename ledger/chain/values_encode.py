@@ -38,7 +38,7 @@ def to_tree(value: object) -> Tree:
 
 
 def _tree(value: Any, parents: list[int]) -> Tree:
-    kind = type(value)
+    kind: type = type(value)
     if kind is str:
         return value if value.isascii() else _text(value)
     if kind is float:

@@ -190,5 +190,5 @@ def _address(host: str, where: str) -> tuple[str, int | None]:
     except ValueError:  # no such port, or no such IPv6 address
         pass
     raise _fault(
-        f'{where}.host must be a bare name with an optional port, such as "localhost:11434", not {host!r:.80}.'
+        f'{where}.host must be a name with an optional port, such as "localhost:11434", not {host!r:.80}.'
     )
