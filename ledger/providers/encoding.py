@@ -14,12 +14,15 @@ _FINAL_KEY = re.compile(
     rb'"(?:done": ?true|total_duration":|error": ?["{]'
     rb'|type": ?"response\.(?:completed|incomplete|failed)"|(finishReason)": ?")'
 )
+_CUES = (b"[DONE]", b"_stop", b"response.", b"error", b"true", b"total_duration", b"finishReason")
 _STRING = re.compile(rb'"(?:[^"\\]|\\.)*+"?')
 _REST_OF_LINE = re.compile(rb"[^\r\n]*")
 
 
 def ends_stream(tail: bytes) -> bool:
     """Whether the last chunk, or last few kilobytes, of a decoded stream hold any format's final event."""
+    if not any(cue in tail for cue in _CUES):  # much faster than the patterns, and the usual case
+        return False
     if _FINAL_EVENT.search(tail):
         return True
     # A tool call's arguments can hold the same keys, but deeper. The depth is counted from the

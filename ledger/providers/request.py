@@ -9,14 +9,15 @@ from msgspec import Raw, Struct, field
 from ledger.providers.frames import parse
 from ledger.providers.records import count, dig, name
 
-TOOL_PREAMBLE_TOKENS = 1_024  # providers add instructions of their own to a request with tools
+PREAMBLE_TOKENS = 1_024  # instructions that a provider adds: for tools, and always for some models
+MODELS_WITH_PREAMBLE = ("grok", "command")
 ATTACHMENT_TOKENS = 8_192
 TILED_IMAGE_TOKENS = 49_152  # gpt-4o-mini bills an image at some 33 times the usual count
 
 _GEMINI = re.compile(r"/([^/]+):(generateContent|streamGenerateContent|embedContent|batchEmbedContents)$")
 _BEDROCK = re.compile(r"/model/(.+)/(?:invoke|invoke-with-response-stream|converse|converse-stream)$")
 _OTHER_MODEL_PATH = re.compile(
-    r"(?:/audio/(?:transcriptions|translations)|/images/(?:edits|variations)|/threads(?:/[^/]+)?/runs"
+    r"(?:/v\d+/chat|/audio/(?:transcriptions|translations)|/images/(?:edits|variations)|/threads(?:/[^/]+)?/runs"
     r"|/submit_tool_outputs|:(?:predict|rawPredict|streamRawPredict))$"
 )
 _HOUSEKEEPING_PATH = re.compile(
@@ -46,6 +47,7 @@ class _Body(Struct):
     messages: Raw = Raw()
     prompt: Raw = Raw()
     tools: Raw = Raw()
+    models: Raw = Raw()  # OpenRouter's fallbacks, which may be any model
     max_tokens: Any = None
     max_completion_tokens: Any = None
     max_output_tokens: Any = None
@@ -98,7 +100,10 @@ def _input_bound(body: bytes, fields: _Body, model: str | None) -> int:
     What the provider adds from its own side (a stored conversation, a search, a long linked
     document) can't be known from the request.
     """
-    bound = len(body) + (TOOL_PREAMBLE_TOKENS if fields.tools else 0)
+    has_preamble = (
+        fields.tools or fields.models or any(word in (model or "") for word in MODELS_WITH_PREAMBLE)
+    )
+    bound = len(body) + (PREAMBLE_TOKENS if has_preamble else 0)
     for attachment in _ATTACHMENT.finditer(body):
         bound += TILED_IMAGE_TOKENS if "gpt-4o-mini" in (model or "") else ATTACHMENT_TOKENS
         if attachment[1]:  # an inline image is billed by its pixels, not by its base64 text
