@@ -84,6 +84,8 @@ def test_a_stream_ends_at_its_last_event_and_not_before(answered):
     for e in (e for e in answered if e.stream):
         assert ends_stream(e.body[-4096:]) or ends_stream(e.body.strip().splitlines()[-1]), e.id
         lines = e.body.splitlines(keepends=True)
+        if e.asked.format == "responses":  # OpenRouter adds this after the final event
+            lines = [line for line in lines if b"[DONE]" not in line]
         last = max(n for n, line in enumerate(lines) if line.startswith((b"data:", b"{")))
         assert ends_stream(lines[last]), e.id
         early = [line for line in lines[:last] if not line.startswith(b"event:") and ends_stream(line)]
