@@ -21,9 +21,7 @@ def named(records: Any, name: str) -> list[Any]:
 
 
 def rows(revision: Any, controller: str = "") -> list[Any]:
-    found = [
-        t for t in revision.cells if t.status == "completed" and t.labels["condition"].startswith(controller)
-    ]
+    found = [t for t in revision.cells if t.status == "completed" and t.labels["condition"].startswith(controller)]
     if not found:
         raise ValueError(f"there is no completed {controller or 'scheduled'} row to check")
     return found
@@ -94,9 +92,7 @@ def check_sensor_precision(revision: Any) -> int:
         coupling, _ = hidden(revision, task)
         for seen in calibrations(task).values():
             rounded = all(x == round(x, 6) for x in seen["readings"])
-            require(
-                rounded and misfit(coupling, seen) < 0.5001, task, "the readings are not six-decimal ones"
-            )
+            require(rounded and misfit(coupling, seen) < 0.5001, task, "the readings are not six-decimal ones")
             checked += 1
     return checked
 
@@ -150,9 +146,7 @@ def foreign_names(tree: ast.AST) -> list[str]:
             case ast.Import(names):
                 found += [alias.name for alias in names]
             case ast.ImportFrom(module, names):
-                found += [
-                    f"{module}.{a.name}" for a in names if a.name not in PUBLIC_NAMES.get(module or "", ())
-                ]
+                found += [f"{module}.{a.name}" for a in names if a.name not in PUBLIC_NAMES.get(module or "", ())]
             case ast.Attribute():
                 found.append(ast.unparse(node))
             case ast.Name(name) if name not in bound:
@@ -176,8 +170,4 @@ def check_design(revision: Any) -> bool:
         orders[controller] = orders.get(controller, "") + task.labels["apparatus"]
         outcomes[*controller, task.labels["apparatus"], outcome(*hidden(revision, task))] += 1
         require(len(task.requests) <= 8, task, "more than eight decisions")
-    return (
-        set(orders.values()) == {"ABCACB"}
-        and set(outcomes.values()) == {1}
-        and revision.restarts == len(orders)
-    )
+    return set(orders.values()) == {"ABCACB"} and set(outcomes.values()) == {1} and revision.restarts == len(orders)

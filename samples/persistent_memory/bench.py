@@ -36,9 +36,7 @@ def calibrate(row: Row, geometry: float) -> Observation:
 def memory(row: Row) -> list[Observation]:
     """Persistent: this controller's calibrations of this apparatus in this block. Episodic: this task's."""
     if row["condition"].endswith("PERSISTENT"):
-        known = ledger.recall(
-            calibrate, condition=row["condition"], block=row["block"], apparatus=row["apparatus"]
-        )
+        known = ledger.recall(calibrate, condition=row["condition"], block=row["block"], apparatus=row["apparatus"])
     else:
         known = ledger.recall(calibrate, **row)
     return [action.result for action in known]

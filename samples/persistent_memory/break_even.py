@@ -29,9 +29,7 @@ def plot(trades: dict[str, Trade], title: str, path: str) -> None:
     figure = Figure(figsize=(6 * len(trades), 4.5), layout="constrained")
     figure.suptitle(title, parse_math=False)
     speeds = np.geomspace(0.1, 100, 60)
-    for axes, (name, trade) in zip(
-        figure.subplots(1, len(trades), squeeze=False)[0], trades.items(), strict=True
-    ):
+    for axes, (name, trade) in zip(figure.subplots(1, len(trades), squeeze=False)[0], trades.items(), strict=True):
         line = np.array([trade.break_even_s(speed) for speed in speeds])
         reach = 1.5 * max(np.abs(line).max(), 1e-6)
         costs = np.linspace(-reach if line.min() < 0 else 0, reach, 60)

@@ -44,9 +44,7 @@ def fixture(block: int, apparatus: str) -> Fixture:
     rejected = []
     for visit, wanted in labels.items():
         while visit not in targets:
-            target = Target(
-                separation=round(rng.uniform(0.3, 0.5), 3), velocity=round(rng.uniform(0, 0.06), 4)
-            )
+            target = Target(separation=round(rng.uniform(0.3, 0.5), 3), velocity=round(rng.uniform(0, 0.06), 4))
             if reason := objection(coupling, target, wanted):
                 rejected.append((target, reason))
             else:

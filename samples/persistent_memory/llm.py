@@ -82,7 +82,12 @@ def control(row: Row, target: Target, model: Model) -> str | None:
     for left in range(model.decisions, 0, -1):
         messages.append({"role": "user", "content": json.dumps(news | {"decisions_left": left})})
         response = client().chat.completions.create(
-            model=model.name, messages=messages, temperature=0, seed=7, max_tokens=model.max_tokens
+            model=model.name,
+            messages=messages,
+            response_format={"type": "json_object"},
+            temperature=0,
+            seed=7,
+            max_tokens=model.max_tokens,
         )
         # A reply cut inside a surrogate pair could not be sent back as UTF-8.
         reply = (response.choices[0].message.content or "").encode(errors="replace").decode()

@@ -30,9 +30,7 @@ def copies(task: Any) -> list[str]:
             grades.append("intervals made up")
         elif fact.name == "copied_interval" and given is not None:
             off = max(map(ulps_apart, given, fact.value))
-            grades.append(
-                "copies exact" if off == 0 else "copies within 8 ULPs" if off <= 8 else "copies beyond"
-            )
+            grades.append("copies exact" if off == 0 else "copies within 8 ULPs" if off <= 8 else "copies beyond")
     return grades
 
 
@@ -61,10 +59,7 @@ def tally(tasks: list[Any]) -> dict[str, float]:
         "input tokens": sum(request.input_tokens or 0 for request in requests),
         "output tokens": sum(request.output_tokens or 0 for request in requests),
         "rejections": sum(not action.accepted for task in tasks for action in task.actions),
-        **{
-            k: grades[k]
-            for k in ("copies exact", "copies within 8 ULPs", "copies beyond", "intervals made up")
-        },
+        **{k: grades[k] for k in ("copies exact", "copies within 8 ULPs", "copies beyond", "intervals made up")},
         "wall s": sum(task.time["wall"] for task in tasks),
         **{f"  {name} s": sum(task.time[name] for task in tasks) for name in TIMES},
         "loading s, within provider": sum(task.time["loading"] for task in tasks),
@@ -76,10 +71,7 @@ def references(fixtures: list[dict[str, Any]]) -> list[str]:
     labels = [label for fixture in fixtures for label in fixture["labels"].values()]
     copied = sum(fixture["labels"]["first"] == fixture["labels"]["revisit"] for fixture in fixtures)
     return [
-        *(
-            f"Always '{label}': {labels.count(label)} of {len(labels)} correct."
-            for label in ("shrinks", "holds")
-        ),
+        *(f"Always '{label}': {labels.count(label)} of {len(labels)} correct." for label in ("shrinks", "holds")),
         f"Copying the first visit's true label: {copied} of {len(fixtures)} revisits correct.",
     ]
 
@@ -97,14 +89,10 @@ def main() -> None:
     args = parser.parse_args()
     revision = ledger.Ledger("study.ledger").revision(args.revision)
     if not revision.estimable:
-        parser.exit(
-            3, f"{revision.name} is {revision.status} and not estimable. `ledger show` has its counts.\n"
-        )
+        parser.exit(3, f"{revision.name} is {revision.status} and not estimable. `ledger show` has its counts.\n")
 
     conditions = sorted({task.labels["condition"] for task in revision.cells})
-    columns = {
-        c: tally([task for task in revision.cells if task.labels["condition"] == c]) for c in conditions
-    }
+    columns = {c: tally([task for task in revision.cells if task.labels["condition"] == c]) for c in conditions}
     models = ", ".join(sorted({str(request.model) for task in revision.cells for request in task.requests}))
     console = Console(width=110, markup=False, highlight=False)
     table = Table("", *conditions, title=f"{revision.name}: {models}")

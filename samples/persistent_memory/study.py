@@ -24,11 +24,7 @@ def schedule(blocks: int) -> list[Row]:
             visit = "revisit" if apparatus in ORDER[:index] else "first"
             turn = ((block - 1) * len(ORDER) + index) % len(CONDITIONS)
             for condition in CONDITIONS[turn:] + CONDITIONS[:turn]:
-                rows.append(
-                    Row(
-                        condition=condition, block=block, position=index + 1, apparatus=apparatus, visit=visit
-                    )
-                )
+                rows.append(Row(condition=condition, block=block, position=index + 1, apparatus=apparatus, visit=visit))
     return rows
 
 

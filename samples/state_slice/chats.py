@@ -61,9 +61,7 @@ class Chat:
 
 
 def small_talk(rng: random.Random) -> str:
-    return (
-        f"The {rng.choice(CHORES)} {rng.choice(PROGRESS)}, and {rng.choice(FOLLOW_UPS)} {rng.choice(TIMES)}."
-    )
+    return f"The {rng.choice(CHORES)} {rng.choice(PROGRESS)}, and {rng.choice(FOLLOW_UPS)} {rng.choice(TIMES)}."
 
 
 @cache

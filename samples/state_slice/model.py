@@ -29,9 +29,7 @@ class Answer:
     evidence: dict[str, int] = field(default_factory=dict)
 
     def asserted(self) -> dict[str, str]:
-        return {
-            topic: value for topic, value in self.decisions.items() if value not in ("unknown", "unresolved")
-        }
+        return {topic: value for topic, value in self.decisions.items() if value not in ("unknown", "unresolved")}
 
 
 def json_object(reply: str) -> Any:
@@ -45,13 +43,9 @@ def parse_answer(reply: str) -> Answer:
     match {"evidence": {}} | json_object(reply):
         case {"decisions": dict(given), "confidence": float(sure) | int(sure), "evidence": dict(cited)}:
             decisions = {topic: given.get(topic, "unknown") for topic in TOPICS}
-            if 0 <= sure <= 1 and all(
-                isinstance(v, str) and v.isprintable() and v.strip() for v in decisions.values()
-            ):
+            if 0 <= sure <= 1 and all(isinstance(v, str) and v.isprintable() and v.strip() for v in decisions.values()):
                 evidence = {topic: cited[topic] for topic in TOPICS if isinstance(cited.get(topic), int)}
-                return Answer(
-                    {topic: v.strip().casefold() for topic, v in decisions.items()}, float(sure), evidence
-                )
+                return Answer({topic: v.strip().casefold() for topic, v in decisions.items()}, float(sure), evidence)
     raise ledger.Rejected("the reply needs a name for each decision, and a confidence from 0 to 1")
 
 
@@ -101,6 +95,7 @@ class Model:
                 {"role": "system", "content": instruction},
                 {"role": "user", "content": f"Context:\n{context}"},
             ],
+            response_format={"type": "json_object"},
             temperature=0,
             seed=7,
             max_tokens=self.max_tokens,

@@ -46,9 +46,7 @@ def embedder() -> "TextEmbedding":
     from fastembed.common.model_description import ModelSource, PoolingType
 
     source = ModelSource(hf=EMBEDDING_MODEL)
-    TextEmbedding.add_custom_model(
-        EMBEDDING_MODEL, PoolingType.MEAN, normalization=True, sources=source, dim=384
-    )
+    TextEmbedding.add_custom_model(EMBEDDING_MODEL, PoolingType.MEAN, normalization=True, sources=source, dim=384)
     return TextEmbedding(EMBEDDING_MODEL)
 
 

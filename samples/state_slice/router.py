@@ -34,9 +34,7 @@ def gates(answer: Answer, state: State, context: str, last_turn: int) -> None:
         raise ledger.Rejected(f"stale confident answer: the state ends at turn {state.as_of} of {last_turn}")
     if topics := metrics.reused_invalid(answer, state):
         raise ledger.Rejected(f"reused invalid claim: {', '.join(topics)}")
-    if topics := [
-        t for t in metrics.closed_conflicts(answer, state) if not has_evidence(answer, t, state, context)
-    ]:
+    if topics := [t for t in metrics.closed_conflicts(answer, state) if not has_evidence(answer, t, state, context)]:
         raise ledger.Rejected(f"conflict closed without evidence: {', '.join(topics)}")
 
 
@@ -54,13 +52,9 @@ def prepare(model: Model, chat: Chat, state: State, budget: int) -> tuple[State,
         return state, retrieval.retrieve(retrieval.bm25, chat.turns, budget)
     lines = [state.slice()]
     if mode == "guard":
-        lines.append(
-            "Caution: never use a superseded claim, and never settle a dispute without citing a turn."
-        )
+        lines.append("Caution: never use a superseded claim, and never settle a dispute without citing a turn.")
     if later := chat.turns[state.as_of :]:
-        lines.append(
-            f"The state is out of date, so keep your confidence below {CONFIDENT}. Some later turns:"
-        )
+        lines.append(f"The state is out of date, so keep your confidence below {CONFIDENT}. Some later turns:")
         lines.append(retrieval.retrieve(retrieval.bm25, later, budget))
     return state, "\n".join(lines)
 

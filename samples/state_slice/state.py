@@ -19,9 +19,7 @@ class State:
     as_of: int = 0  # the last turn that it covers
 
     def values(self, topic: str, status: str) -> set[str]:
-        return {
-            claim.value.casefold() for claim in self.claims if (claim.topic, claim.status) == (topic, status)
-        }
+        return {claim.value.casefold() for claim in self.claims if (claim.topic, claim.status) == (topic, status)}
 
     def after(self, claim: Claim) -> "State":
         """A decision supersedes all that came before on its topic. An objection puts it in dispute."""

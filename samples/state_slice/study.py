@@ -31,9 +31,7 @@ def trial(max_tokens: int, model: str, length: str, case: int, repeat: int, cond
 def main() -> None:
     known = conditions.LADDER + conditions.ROUTED
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--models", nargs="+", default=os.environ.get("MODEL", "").split(), help="default: $MODEL"
-    )
+    parser.add_argument("--models", nargs="+", default=os.environ.get("MODEL", "").split(), help="default: $MODEL")
     parser.add_argument("--conditions", nargs="+", default=known, choices=known)
     parser.add_argument("--lengths", nargs="+", default=list(chats.LENGTHS), choices=list(chats.LENGTHS))
     parser.add_argument("--cases", type=int, default=3)
@@ -45,12 +43,8 @@ def main() -> None:
     if args.short:
         args.lengths, args.cases, args.repeats = ["short"], 1, 1
 
-    grid = product(
-        args.models, args.lengths, range(1, args.cases + 1), range(1, args.repeats + 1), args.conditions
-    )
-    cells = [
-        dict(zip(("model", "length", "case", "repeat", "condition"), cell, strict=True)) for cell in grid
-    ]
+    grid = product(args.models, args.lengths, range(1, args.cases + 1), range(1, args.repeats + 1), args.conditions)
+    cells = [dict(zip(("model", "length", "case", "repeat", "condition"), cell, strict=True)) for cell in grid]
     outcomes = ledger.map(partial(trial, 256 if args.short else 512), cells)
     completed = sum(outcome.status == "completed" for outcome in outcomes)
     print(f"{', '.join(args.models)}: {completed} of {len(cells)} cells completed.")
