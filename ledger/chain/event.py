@@ -1,0 +1,80 @@
+"""An event, and the bytes that the chain covers.
+
+    digest = BLAKE3(salt + body)
+    hash   = BLAKE3(previous hash + digest + header)
+
+The header is the compact JSON array `[seq, revision, kind, task, ref, time]`. The first event's
+previous hash is 32 zero bytes. A body is one line of JSON, then optionally a newline and a payload.
+"""
+
+from time import time_ns
+from typing import Any
+
+import msgspec
+from blake3 import blake3
+
+from ledger.chain.values import loads
+
+FORMAT = 1
+GENESIS = bytes(32)
+SALT_BYTES = 16
+MAX_BODY_BYTES = 256 << 20
+
+Header = tuple[int, str | None, str, int | None, int | None, int]
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Damaged(Exception):
+    """Stored bytes that aren't what was written."""
+
+    def __init__(self, message: str, seq: int | None = None) -> None:
+        super().__init__(message)
+        self.seq = seq
+
+
+class Event(msgspec.Struct, gc=False):
+    """A header and its body's logical bytes. `time` is in microseconds since 1970 (UTC)."""
+
+    seq: int
+    revision: str | None
+    kind: str
+    task: int | None
+    ref: int | None
+    time: int
+    data: bytes | None
+    """None if the body is withheld."""
+
+    @property
+    def body(self) -> Any:
+        """The body's JSON line as a value."""
+        return None if self.data is None else loads(line_of(self.data))
+
+    @property
+    def payload(self) -> bytes:
+        """The raw bytes that follow the JSON line: a request, a reply, a file."""
+        return payload_of(self.data or b"")
+
+
+def line_of(data: bytes) -> bytes:
+    end = data.find(b"\n")
+    return data if end < 0 else data[:end]
+
+
+def payload_of(data: bytes) -> bytes:
+    end = data.find(b"\n")
+    return b"" if end < 0 else data[end + 1 :]
+
+
+def body_digest(salt: bytes, data: bytes) -> bytes:
+    if len(data) < 4096:  # copying is cheaper than a second call
+        return blake3(salt + data).digest()
+    return blake3(salt).update(data).digest()
+
+
+def link(previous: bytes, digest: bytes, header: Header) -> bytes:
+    return blake3(previous + digest + _encode(header)).digest()
+
+
+def now() -> int:
+    return time_ns() // 1000

@@ -1,0 +1,175 @@
+"""Appending to the SQLite file: one writer, and a commit that is on disk when it returns."""
+
+import fcntl
+import os
+import sqlite3
+from collections.abc import Iterable
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import Any
+
+from ledger.chain.event import FORMAT, MAX_BODY_BYTES, SALT_BYTES, Event, body_digest, link, now
+from ledger.chain.packing import MIN_PACKED_BYTES, Packer
+from ledger.chain.store import APPLICATION_ID, SCHEMA, Store
+from seals.errors import Unusable
+from seals.paths import write_new
+
+INSERT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_SPILL_ROWS = 4096
+_SPILL_BYTES = 8 << 20
+
+
+class NotStored(Unusable):
+    """A write or a sync failed. Whatever was committed before it stands."""
+
+
+def create(path: Path) -> None:
+    """Makes an empty ledger that only its owner can read."""
+    with closing(sqlite3.connect(":memory:")) as memory:
+        memory.executescript(f"PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT}; {SCHEMA}")
+        write_new(path, memory.serialize(), 0o600)
+
+
+class _Lock:
+    """Held on a side file, because closing any handle on the ledger itself drops SQLite's own locks."""
+
+    def __init__(self, ledger: Path) -> None:
+        self._path = f"{ledger.resolve()}-lock"
+        while True:
+            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            try:
+                fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                os.close(self._fd)
+                raise Unusable(
+                    f"Another process is writing to {ledger}. Wait for it to end, or pass --ledger PATH."
+                ) from None
+            if os.fstat(self._fd).st_nlink:  # otherwise its last holder removed it meanwhile
+                return
+            os.close(self._fd)
+
+    def release(self) -> None:
+        with suppress(OSError):
+            os.unlink(self._path)
+        os.close(self._fd)
+
+
+class Writer(Store):
+    """The file is left untouched until the first commit."""
+
+    def __init__(self, path: Path, *, create_missing: bool = False) -> None:
+        if not create_missing and not path.exists():
+            Store(path)  # says what is wrong
+        try:
+            self._lock = _Lock(path)
+        except OSError as error:
+            raise Unusable(f"{path} can't be written: {error.strerror}. Pick another --ledger PATH.") from None
+        try:
+            if create_missing and not path.exists():
+                create(path)
+            super().__init__(path, writable=True)
+        except BaseException:
+            self._lock.release()
+            raise
+        self._packer = Packer()
+        self._rows: list[tuple[Any, ...]] = []
+        self._row_bytes = 0
+        self._salts = b""
+        self._started = False
+        self.failed: NotStored | None = None
+        self.committed = self.size
+
+    @staticmethod
+    def admit(data: bytes) -> None:
+        if len(data) > MAX_BODY_BYTES:
+            raise Unusable(f"An event holds at most {MAX_BODY_BYTES >> 20} MB. Keep larger data in a file.")
+
+    def append(self, event: Event, *, growing: bool = False) -> None:
+        """Chains the event with the next seq. It is durable after the next `commit`."""
+        data = event.data or b""
+        self.admit(data)
+        if not self._salts:
+            self._salts = os.urandom(SALT_BYTES * 32)
+        salt, self._salts = self._salts[:SALT_BYTES], self._salts[SALT_BYTES:]
+        header = event.seq, event.revision, event.kind, event.task, event.ref, event.time
+        digest = body_digest(salt, data)
+        stored = self._packer.pack(event, data, growing=growing)
+        self.size, self.head = event.seq, link(self.head, digest, header)
+        self._rows.append((*header, salt, digest, self.head, stored))
+        self._row_bytes += len(stored)
+        if len(self._rows) >= _SPILL_ROWS or self._row_bytes >= _SPILL_BYTES:
+            self._spill()
+
+    def extend(self, bodies: Iterable[tuple[str, bytes]]) -> None:
+        """Chains events of no revision, and commits all of them or none."""
+        self.commit()
+        before = seq, head = self.size, self.head
+        rows, salts, at, time = self._rows, b"", 0, 0
+        try:
+            for kind, data in bodies:
+                seq += 1
+                if at == len(salts):
+                    self._spill()
+                    salts, at, time = os.urandom(min(2 * at + SALT_BYTES, SALT_BYTES * 1024)), 0, now()
+                salt = salts[at : at + SALT_BYTES]
+                at += SALT_BYTES
+                digest = body_digest(salt, data)
+                head = link(head, digest, (seq, None, kind, None, None, time))
+                if len(data) >= MIN_PACKED_BYTES:
+                    self.admit(data)
+                    data = self._packer.pack(Event(seq, None, kind, None, None, time, data), data)
+                rows.append((seq, None, kind, None, None, time, salt, digest, head, data))
+            self.size, self.head = seq, head
+            self.commit()
+        except BaseException:
+            rows.clear()
+            self.connection.rollback()
+            self.size, self.head = before
+            self._packer = Packer()
+            raise
+
+    def _spill(self, *, commit: bool = False) -> None:
+        if self.failed:  # the chain in memory is ahead of the file
+            raise self.failed
+        connection, rows = self.connection, self._rows
+        try:
+            if rows and not self._started:
+                self._started = True
+                connection.executescript("PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+            if commit and len(rows) == 1 and not connection.in_transaction:
+                connection.execute(INSERT, rows[0])
+            elif rows:
+                if not connection.in_transaction:
+                    connection.execute("BEGIN")
+                connection.executemany(INSERT, rows)
+            if commit and connection.in_transaction:
+                connection.execute("COMMIT")
+        except sqlite3.Error as error:
+            self.failed = NotStored(
+                f"{self.path} can't be written ({error}). Its first {self.committed} events are safe, and"
+                " nothing was sent without being stored. Free some space or mend the disk, then run the"
+                " same command again."
+            )
+            raise self.failed from None
+        rows.clear()
+        self._row_bytes = 0
+
+    def commit(self) -> None:
+        self._spill(commit=True)
+        self.committed = self.size
+
+    def _row(self, columns: str, seq: int) -> tuple[Any, ...]:
+        if seq > self.committed:
+            self._spill()
+        return super()._row(columns, seq)
+
+    def close(self) -> None:
+        """Leaves one self-contained file. What wasn't committed is dropped."""
+        try:
+            if self._started:
+                with suppress(sqlite3.Error):  # while a reader is open, the log stays, and stays valid
+                    self.connection.rollback()
+                    self.connection.executescript("PRAGMA busy_timeout=500; PRAGMA journal_mode=DELETE")
+            super().close()
+        finally:
+            self._lock.release()
