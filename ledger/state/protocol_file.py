@@ -39,9 +39,7 @@ def parse_protocol(data: bytes) -> Protocol:
     except UnicodeDecodeError:
         raise _fault("the file isn't UTF-8. Save it as UTF-8.") from None
     except RecursionError:
-        raise _fault(
-            "lists or tables are nested too deeply. No setting needs more than three levels."
-        ) from None
+        raise _fault("lists or tables are nested too deeply. No setting needs more than three levels.") from None
     except ValueError as error:
         raise _fault(f"not valid TOML: {error}. Mend that line.") from None
     _check(document, schema.type_info(Protocol), "")
@@ -70,9 +68,7 @@ def _check(value: Any, kind: schema.Type, where: str) -> None:
                     _check(item, option.item_type, f"{where}[{position}]")
             case schema.LiteralType(), str():
                 if value not in option.values:
-                    raise _fault(
-                        f"{where} can't be {value!r:.60}. {_nearest(value, map(str, option.values))}"
-                    )
+                    raise _fault(f"{where} can't be {value!r:.60}. {_nearest(value, map(str, option.values))}")
             case (schema.IntType(), int()) | (schema.FloatType(), int() | float()) if type(value) is not bool:
                 if not 0 <= value < 2**63:
                     advice = " Leave the key out for no limit." if value == math.inf else ""
@@ -82,9 +78,7 @@ def _check(value: Any, kind: schema.Type, where: str) -> None:
             case _:
                 continue
         return
-    wanted = " or ".join(
-        _wanted(option, where) for option in options if not isinstance(option, schema.NoneType)
-    )
+    wanted = " or ".join(_wanted(option, where) for option in options if not isinstance(option, schema.NoneType))
     raise _fault(f"{where} must be {wanted}, not {_show(value)}.")
 
 
@@ -189,6 +183,4 @@ def _address(host: str, where: str) -> tuple[str, int | None]:
             return address(host)
     except ValueError:  # no such port, or no such IPv6 address
         pass
-    raise _fault(
-        f'{where}.host must be a name with an optional port, such as "localhost:11434", not {host!r:.80}.'
-    )
+    raise _fault(f'{where}.host must be a name with an optional port, such as "localhost:11434", not {host!r:.80}.')

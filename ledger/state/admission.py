@@ -1,0 +1,81 @@
+"""Whether a request may leave. The runner asks before each intent, and the fold asks again of each stored one."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from ledger.state import budget
+from ledger.state.entities import Call, Task
+from ledger.state.protocol import Protocol
+from ledger.state.records import SAFE_METHODS, Intent
+
+if TYPE_CHECKING:
+    from ledger.state.revision import Revision
+
+
+class Denial(Struct):
+    reason: str
+    message: str
+    ends: Literal["call", "cell", "run", "revision"]
+
+
+CELL_STATUS = {"ambiguous": "ambiguous", "abandoned": "ambiguous", "retries": "provider_missing"}
+"""The status that a refusal gives its task, by reason. Any other reason gives "not_admitted"."""
+
+
+def may_resend(call: Call, protocol: Protocol) -> bool:
+    if call.decision is not None:
+        return call.decision == "resend"
+    return not call.doubtful or call.safe or (call.action is None and protocol.stop.on_ambiguous == "resend")
+
+
+def out_of_retries(call: Call, protocol: Protocol) -> bool:
+    most = protocol.stop.max_retries
+    exempt = call.safe or call.action is not None or call.decision == "resend"
+    return most is not None and not exempt and call.attempt >= most
+
+
+def retried(task: Task, key: bytes, lane: str, protocol: Protocol) -> Call | None:
+    """The failed call that an identical request would retry.
+
+    One that may not be resent comes first, since nothing tells its retry from a fresh identical request.
+    """
+    failed = task.failed.get(key)
+    if not failed:
+        return None
+    return min(failed, key=lambda call: (may_resend(call, protocol), call.lane != lane))
+
+
+def deny(revision: Revision, task: Task, intent: Intent, previous: Call | None) -> Denial | None:
+    protocol = revision.protocol
+    if revision.halt is not None:
+        return Denial("frozen", f"{revision.name} admits nothing more. {revision.halt.message}", "revision")
+    if previous is not None:
+        in_cell = task.cell() is not None
+        if previous.decision == "abandon":
+            message = f"Intent {previous.seq} was abandoned, so it isn't sent again."
+            return Denial("abandoned", message, "cell" if in_cell else "call")
+        if not may_resend(previous, protocol):
+            what = "run, and had its effect" if previous.action else "reached the server, and been billed"
+            message = f"Intent {previous.seq} may have {what}, so it isn't repeated without a decision."
+            return Denial("ambiguous", message, "cell" if in_cell else "run")
+        if out_of_retries(previous, protocol):
+            message = f"Intent {previous.seq} failed, and max_retries = {protocol.stop.max_retries} allows no more."
+            return Denial("retries", message, "cell" if in_cell else "revision")
+    if intent.asks_model and (route := protocol.route(intent.url)) and intent.model not in route.models:
+        message = f"The model {intent.model!r} isn't among the [[attest]] models of ledger.toml. Add it there."
+        return Denial("protocol", message, "run")
+    if intent.action is not None or intent.method in SAFE_METHODS or intent.reused is not None:
+        return None
+    if intent.reserved is None:
+        return Denial("protocol", "The request has no reservation.", "run")
+    if protocol.budget != budget.NO_BUDGET:
+        if why := budget.unenforceable(protocol.budget, intent.model, intent.reserved):
+            return Denial("protocol", why, "run")
+        if why := budget.too_large(protocol.budget, intent.reserved):
+            return Denial("budget", why, "revision")
+        if why := budget.over_ceiling(protocol.budget, revision.totals, intent.reserved):
+            return Denial("budget", why, "revision")
+    return None

@@ -1,0 +1,187 @@
+"""The part of the fold that follows a call from its intent to its end."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING
+
+from ledger.chain.event import Event
+from ledger.state import accounting, admission, attestation, budget
+from ledger.state import records as r
+from ledger.state.entities import Call, Task, answered
+from ledger.state.tables import CALL, Illegal, after
+
+if TYPE_CHECKING:
+    from ledger.state.revision import Revision
+
+KINDS = frozenset({"intent", "return", "failure", "metadata", "unseen", "decision"})
+
+
+def apply(revision: Revision, event: Event, task: Task, record: r.Record, key: bytes) -> None:
+    if isinstance(record, r.Intent):
+        _intent(revision, event, task, record, key)
+        return
+    call = revision.calls.get(event.ref or 0)
+    if call is None or call.task != event.task:
+        raise Illegal(f"it answers {event.ref}, which is no intent of its task")
+    if isinstance(record, r.Return):
+        _return(revision, event, task, call, record)
+    elif isinstance(record, r.Failure):
+        _leave(revision, call, "unsent" if record.unsent else "ambiguous")
+        _end(call, event, record)
+        call.unseen, call.lost = record.cancelled, record.lost
+        _arrive(revision, call)
+    elif isinstance(record, r.Metadata):
+        _metadata(revision, call, record)
+    elif isinstance(record, r.Terminal):
+        _attested(revision, event, call, record)
+    elif isinstance(record, r.Decision):
+        interrupt(revision)
+        after(CALL, "a call", call.state, "decision")
+        if call.decision or not (call.doubtful or (call.action and not call.ok)):
+            raise Illegal(f"intent {call.seq} isn't waiting for a decision")
+        call.decision = record.choice
+    else:
+        after(CALL, "a call", call.state, "unseen")
+        call.unseen = True
+
+
+def interrupt(revision: Revision) -> None:
+    """The study's process is gone, so its pending calls will never end."""
+    for call in list(revision.pending.values()):
+        _leave(revision, call, "interrupt")
+        call.lost = True
+        _arrive(revision, call)
+
+
+def is_late(revision: Revision, call: Call, microseconds: int) -> bool:
+    deadline = revision.protocol.budget.seconds_per_call
+    return (
+        call.state == "ambiguous"
+        or revision.tasks[call.task].phase != "open"
+        or (deadline is not None and call.reserved is not None and microseconds > deadline * accounting.MICRO)
+    )
+
+
+def _intent(revision: Revision, event: Event, task: Task, intent: r.Intent, key: bytes) -> None:
+    protocol = revision.protocol
+    previous = admission.retried(task, key, intent.lane, protocol) if task.failed else None
+    if event.ref != (previous and previous.seq):
+        raise Illegal(f"it claims to retry {event.ref}, and the rules give {previous and previous.seq}")
+    if denial := admission.deny(revision, task, intent, previous):
+        raise Illegal(f"this request had to be refused. {denial.message}")
+    if intent.reused is not None and (not revision.registration.reuse or intent.reused >= revision.first_seq):
+        raise Illegal("it claims to reuse a return, and no earlier one was registered for that")
+    once = (intent.action, intent.key) if intent.action is not None and intent.key is not None else None
+    if once in revision.keyed:
+        raise Illegal("it runs an action whose key was already used")
+    revision.step(event, task, intent, retry=previous is not None)
+    route = protocol.route(intent.url) if intent.asks_model else None
+    call = Call(
+        event.seq,
+        event.task,
+        key,
+        intent.lane,
+        event.time,
+        intent.action,
+        intent.method in r.SAFE_METHODS,
+        intent.asks_model,
+        intent.format and sys.intern(intent.format),
+        intent.model and sys.intern(intent.model),
+        intent.reserved,
+        intent.within,
+        intent.reused,
+        None if route is None else protocol.attest.index(route),
+    )
+    if previous is not None:
+        _settle(task, previous)
+        call.retry_of, call.attempt = previous, previous.attempt + 1
+    if once is not None:
+        revision.keyed[once] = call
+    revision.calls[call.seq] = revision.pending[call.seq] = call
+    task.calls.append(call)
+    revision.evidence += 1
+    accounting.count(revision.totals, call, protocol)
+
+
+def _return(revision: Revision, event: Event, task: Task, call: Call, record: r.Return) -> None:
+    if record.late != is_late(revision, call, record.microseconds):
+        raise Illegal("it misstates whether it came late")
+    if (record.status is None) != (call.action is not None):
+        raise Illegal("it isn't the form of return that its intent takes")
+    held = call.attested is not None and record.whole
+    _leave(revision, call, "late return" if record.late else "held return" if held else "return")
+    _end(call, event, record)
+    call.ok = not record.late and answered(record)
+    call.usage = record.usage
+    if held:
+        call.generation = record.id
+    if call.ok and call.action is not None:
+        revision.accepted.append(call)
+    _arrive(revision, call)
+
+
+def _metadata(revision: Revision, call: Call, record: r.Metadata) -> None:
+    after(CALL, "a call", call.state, "metadata")
+    route = revision.protocol.attest[call.attested or 0]
+    last = call.lookups[-1].slot if call.lookups else -1
+    if attestation.verdict(call, route) or not last < record.slot < len(route.poll):
+        raise Illegal("it is a lookup outside the registered polling schedule")
+    _leave(revision, call, "metadata")
+    call.lookups = [*(call.lookups or ()), record]
+    _arrive(revision, call)
+
+
+def _attested(revision: Revision, event: Event, call: Call, record: r.Terminal) -> None:
+    after(CALL, "a call", call.state, record.status)
+    verdict = attestation.verdict(call, revision.protocol.attest[call.attested or 0])
+    # With no verdict yet, only a freeze ends the wait, and it can only quarantine.
+    if record.status != (verdict[0] if verdict else "quarantined"):
+        raise Illegal(f"its metadata doesn't make intent {call.seq} {record.status}")
+    _leave(revision, call, record.status)
+    call.released, call.released_time = event.seq, event.time
+    if record.status == "quarantined":
+        call.ok = False
+        revision.freeze("attestation", f"The reply to intent {call.seq} is quarantined: {record.reason}.")
+    _arrive(revision, call)
+
+
+def _leave(revision: Revision, call: Call, move: str) -> None:
+    """Takes the call out of the totals and into its next state. `_arrive` puts it back."""
+    state = after(CALL, "a call", call.state, move)
+    accounting.count(revision.totals, call, revision.protocol, -1)
+    if call.state == "pending":
+        del revision.pending[call.seq]
+    elif call.state == "held":
+        del revision.held[call.seq]
+    call.state = state
+
+
+def _end(call: Call, event: Event, ending: r.Ending) -> None:
+    call.status, call.microseconds = ending.status, ending.microseconds
+    if not call.doubtful:  # a fenced worker's return doesn't replace the failure that the study saw
+        call.end = call.released = event.seq
+        call.released_time = event.time
+
+
+def _arrive(revision: Revision, call: Call) -> None:
+    protocol = revision.protocol
+    accounting.count(revision.totals, call, protocol)
+    if call.state == "held":
+        revision.held[call.seq] = call
+    elif not call.ok and not call.doubtful:
+        revision.tasks[call.task].failed.setdefault(call.key, []).append(call)
+    if call.state == "ambiguous":
+        call.doubtful = True
+        if protocol.stop.on_ambiguous == "freeze" and not call.safe:
+            revision.freeze("ambiguous", f'Intent {call.seq} is ambiguous, and on_ambiguous = "freeze".')
+    elif protocol.budget != budget.NO_BUDGET:
+        revision.dearest = max(revision.dearest, accounting.cost_of(call, protocol) or 0)
+        if why := budget.overspent(protocol, revision.totals, call):
+            revision.freeze("budget", why)
+
+
+def _settle(task: Task, call: Call) -> None:
+    task.failed[call.key].remove(call)
+    if not task.failed[call.key]:
+        del task.failed[call.key]

@@ -1,0 +1,206 @@
+"""Calls and tasks, as the events so far have left them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from blake3 import blake3
+from msgspec import Struct
+
+from ledger.chain.values import canonical, from_tree, plain
+from ledger.providers.records import Usage
+from ledger.state import records as r
+from ledger.state.tables import OWN_FAULTS, STATUSES
+
+NO_USAGE = Usage()
+
+
+class Call(Struct, eq=False, gc=False):
+    """An HTTP request or an action. Its bodies stay in the ledger, at `seq` and `end`."""
+
+    seq: int
+    task: int | None
+    key: bytes
+    lane: str
+    time: int
+    action: str | None
+    safe: bool
+    """GET, HEAD and OPTIONS cost nothing, and may be repeated."""
+    asks_model: bool
+    format: str | None
+    model: str | None
+    reserved: r.Reserved | None
+    within: int | None
+    reused: int | None
+    attested: int | None
+    """The index of the protocol's route that attests it."""
+    retry_of: Call | None = None
+    attempt: int = 0
+    state: str = "pending"
+    end: int | None = None
+    """Its return or failure event."""
+    released: int | None = None
+    """The event after which the study could have its ending."""
+    released_time: int = 0
+    status: int | None = None
+    ok: bool = False
+    """It was answered: whole, or as far as the study cared to read, or refused for a fault of its own."""
+    usage: Usage = NO_USAGE
+    microseconds: int = 0
+    generation: str | None = None
+    lookups: list[r.Metadata] | None = None
+    doubtful: bool = False
+    """It has been ambiguous, so sending it again takes a decision."""
+    decision: str | None = None
+    unseen: bool = False
+    """The study cancelled it, so it never had the ending."""
+    lost: bool = False
+    """Its process ended first."""
+    superseded: bool = False
+
+
+class Scored(Struct, gc=False):
+    seq: int
+    name: str
+    value: float
+    within: int | None
+
+
+class Task(Struct, eq=False):
+    """A cell of a schedule, a plain task, or (with no id) the script outside every task."""
+
+    id: int | None
+    seq: int
+    parent: Task | None
+    own_labels: r.Tree
+    scheduled: bool = False
+    lane: str = ""
+    phase: str = "open"
+    status: str | None = None
+    end: int | None = None
+    result: int | None = None
+    raised: bool = False
+    refused: str | None = None
+    abstained: bool = False
+    rejections: int = 0
+    time: r.Timing | None = None
+    totals: r.Totals | None = None
+    """As its terminal event gave them."""
+    children: list[Task] = []
+    calls: list[Call] = []
+    scores: list[Scored] = []
+    failed: dict[bytes, list[Call]] = {}
+    """By match key, the failed calls that no retry has followed."""
+    progress: dict[str, int] = {}
+    """By lane, the last step."""
+    latest_born: int = 0
+
+    @property
+    def is_cell(self) -> bool:
+        return self.scheduled or (self.parent is not None and self.parent.parent is None)
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """Its own labels over those of the tasks around it."""
+        return {name: from_tree(tree) for name, tree in self.label_trees().items()}
+
+    def label_trees(self) -> dict[str, r.Tree]:
+        inherited = self.parent.label_trees() if self.parent else {}
+        return {**inherited, **self.own_labels}
+
+    @property
+    def name(self) -> str | None:
+        """Its labels as `a=1 b=x`, for a message."""
+        if self.id is None:
+            return None
+        return describe_labels(self.label_trees()) or f"#{self.id}"
+
+    def lineage(self) -> Iterator[Task]:
+        task: Task | None = self
+        while task is not None:
+            yield task
+            task = task.parent
+
+    def cell(self) -> Task | None:
+        """The scheduled cell that this task is, or is inside."""
+        return next((task for task in self.lineage() if task.scheduled), None)
+
+    def unanswered(self) -> Iterator[Call]:
+        for calls in self.failed.values():
+            yield from calls
+
+    def trouble(self) -> str:
+        """The status that its calls, and those of its plain tasks, give it; "completed" if none is bad."""
+        found = {self.refused or "completed"}
+        for call in self.unanswered():
+            if call.state == "quarantined":
+                found.add("quarantined")
+            elif call.doubtful and (call.asks_model or call.action):
+                found.add("ambiguous")
+            elif call.asks_model:
+                found.add("provider_missing")
+        found.update(child.trouble() for child in self.children if not child.scheduled)
+        return min(found, key=STATUSES.index)
+
+    def outcome(self) -> str:
+        """The status that it would end with now."""
+        status = self.trouble()
+        if self.result is None and status not in ("quarantined", "ambiguous"):
+            return "not_admitted"
+        return "failed" if status == "completed" and self.raised else status
+
+
+class Entry(Struct, gc=False):
+    """An event that is no part of a call."""
+
+    seq: int
+    task: int | None
+    ref: int | None
+    time: int
+    record: r.Record
+    key: bytes = b""
+
+
+def describe_labels(trees: dict[str, r.Tree]) -> str:
+    texts = ((name, str(plain(tree))) for name, tree in trees.items())
+    return " ".join(f"{name}={text if len(text) <= 40 else text[:39] + '…'}" for name, text in texts)
+
+
+def answered(ending: r.Return) -> bool:
+    status = ending.status
+    if status is None:
+        return ending.error is None
+    return ending.whole or 300 <= status < 400 or status in OWN_FAULTS or (ending.closed and status < 300)
+
+
+_BOUNDARY = re.compile(r'boundary="?([^";]+)')
+
+
+def match_key(step: r.Step, payload: bytes | memoryview = b"", enclosing: bytes = b"") -> bytes:
+    """What makes two steps of one task the same step. Lanes only break ties."""
+    if isinstance(step, r.Intent) and step.action is None:
+        name = f"{step.method} {step.url}"
+        content_type = step.headers.get("content-type", "")
+        if content_type.startswith("multipart/") and (boundary := _BOUNDARY.search(content_type)):
+            payload = bytes(payload).replace(b"--" + boundary[1].encode(), b"--")
+    elif isinstance(step, r.Intent | r.Rejection | r.Resubmission):
+        name = f"action {step.action}"
+    elif isinstance(step, r.Refusal):
+        return bytes.fromhex(step.request)
+    elif isinstance(step, r.Fact | r.Score):
+        name = f"{step.kind} {step.name}"
+    elif isinstance(step, r.Begin):
+        name, payload = "task", canonical(step.labels)
+    elif isinstance(step, r.Recall):
+        name, payload = f"recall {step.action}", canonical(step.labels)
+    elif isinstance(step, r.Schedule):
+        name = f"schedule {step.digest}"
+    else:
+        name = step.kind
+    return blake3(b"%b%b\n" % (enclosing, name.encode())).update(payload).digest(16)
+
+
+def schedule_digest(cells: list[r.Tree]) -> str:
+    return blake3(b"\n".join(map(canonical, cells))).hexdigest(16)

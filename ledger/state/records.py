@@ -1,0 +1,483 @@
+"""The body of each kind of event. These are a stored format: SPEC.md lists them."""
+
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
+
+import msgspec
+from msgspec import Meta, Struct
+
+from ledger.providers.records import Usage
+from ledger.state.protocol import Protocol
+
+RULES = 1
+SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
+
+Tree = Any
+Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Quantity = Annotated[float, Meta(ge=0, le=1e15)]
+Status = Literal["completed", "failed", "provider_missing", "ambiguous", "quarantined", "not_admitted"]
+
+
+class Part(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True, gc=False):
+    pass
+
+
+class Record(Part, kw_only=True):
+    kind: ClassVar[str]
+
+
+class File(Part, kw_only=True):
+    """A project file. `stored` is the `file` event with its content, from which credentials are removed."""
+
+    path: str
+    sha256: str
+    blake3: str
+    size: Count
+    stored: Count | None = None
+
+
+class Raised(Part, kw_only=True):
+    """An exception, as far as it can be rebuilt. `type` is "module:qualname"."""
+
+    type: str
+    text: str = ""
+    state: Tree = None
+
+
+class Reserved(Part, kw_only=True):
+    """The most that a call may use. None where nothing bounds it."""
+
+    input_tokens: Count = 0
+    output_tokens: Count | None = None
+    seconds: Quantity = 0
+    cost_usd: Quantity | None = None
+
+
+class Totals(Part, kw_only=True):
+    """Counts and sums over calls, in integers so that they never depend on the order of addition."""
+
+    intents: int = 0
+    returns: int = 0
+    unsent: int = 0
+    ambiguous: int = 0
+    quarantined: int = 0
+    late: int = 0
+    retries: int = 0
+    reused: int = 0
+    actions: int = 0
+    accepted_actions: int = 0
+    calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    microseconds: int = 0
+    loading_microseconds: int = 0
+    picodollars: int = 0
+    held_calls: int = 0
+    held_input_tokens: int = 0
+    held_output_tokens: int = 0
+    held_microseconds: int = 0
+    held_picodollars: int = 0
+    unknown_usage: int = 0
+    priced: int = 0
+    unpriced: int = 0
+    held_unpriced: int = 0
+
+
+class Timing(Part, kw_only=True):
+    """A task's wall time in microseconds, by exclusive category."""
+
+    provider: Count = 0
+    actions: Count = 0
+    recall: Count = 0
+    recorder: Count = 0
+    rest: Count = 0
+
+
+# A revision's life.
+
+
+class Registration(Record, kw_only=True):
+    """The payload lists the project as it began: names ended by NUL, those of folders by "/" and NUL."""
+
+    kind = "registration"
+    format: int
+    rules: int
+    sealtrail: str
+    command: list[str]
+    protocol: Protocol
+    sources: list[File]
+    python: str
+    platform: str
+    packages: dict[str, str]
+    project: str
+    python_path: list[str] = []
+    timezone: str | None = None
+    git_commit: str | None = None
+    seed: Count
+    hash_seed: str
+    reuse: str | None = None
+
+
+class PublicProtocol(Record, kw_only=True):
+    """The part of the registration that a public copy keeps."""
+
+    kind = "protocol"
+    rules: int
+    protocol: Protocol
+
+
+class Content(Record, kw_only=True):
+    """The payload is a file's content."""
+
+    kind = "file"
+
+
+class Start(Record, kw_only=True):
+    """A study process begins. It tries the `superseded` intents again, inside the `reopened` tasks."""
+
+    kind = "start"
+    superseded: list[int] = []
+    reopened: list[int] = []
+
+
+class Stop(Record, kw_only=True):
+    """An orderly stop that leaves the revision open."""
+
+    kind = "stop"
+    reason: str
+    exit_code: int | None = None
+    totals: Totals
+
+
+class Close(Record, kw_only=True):
+    """`exit_code` is set if the script ran to its own end, `message` if the user gave a reason."""
+
+    kind = "close"
+    status: Literal["completed", "frozen"]
+    reason: str | None = None
+    message: str | None = None
+    exit_code: int | None = None
+    unanswered: bool = False
+    totals: Totals
+
+
+class Decision(Record, kw_only=True):
+    kind = "decision"
+    choice: Literal["resend", "abandon"]
+
+
+class Worker(Record, kw_only=True):
+    """A cluster worker that ran cells."""
+
+    kind = "worker"
+    name: str
+    python: str
+    platform: str
+    packages: dict[str, str]
+
+
+# Steps: what the study asks for, and must ask for again in a resume or a replay.
+
+
+class Step(Record, kw_only=True):
+    """`within` is the action whose body took the step. `born` is the last event that the study's process
+    had been handed when the step's lane began."""
+
+    lane: str = ""
+    born: Count = 0
+    within: int | None = None
+
+
+class Schedule(Step, kw_only=True):
+    """`size` task events follow it at once. `digest` is that of their labels."""
+
+    kind = "schedule"
+    size: Count
+    digest: str
+    concurrency: Count
+
+
+class Begin(Step, kw_only=True):
+    kind = "task"
+    labels: Tree
+
+
+class Intent(Step, kw_only=True):
+    """An HTTP request with its body as the payload, or an action with its arguments as the payload."""
+
+    kind = "intent"
+    method: str = ""
+    url: str = ""
+    headers: dict[str, str] = {}
+    format: str | None = None
+    model: str | None = None
+    asks_model: bool = False
+    reserved: Reserved | None = None
+    credential: str | None = None
+    reused: int | None = None
+    action: str | None = None
+    key: str | None = None
+
+
+class Refusal(Step, kw_only=True):
+    """A request that wasn't sent. `request` is its match key in hex; `ends` is how far the refusal reaches."""
+
+    kind = "refusal"
+    request: str
+    reason: str
+    message: str
+    ends: Literal["call", "cell", "run", "revision"]
+
+
+class Rejection(Step, kw_only=True):
+    """An action that its check turned down. The payload is its arguments."""
+
+    kind = "rejection"
+    action: str
+    message: str
+
+
+class Resubmission(Step, kw_only=True):
+    """An action answered with the result of the first that had its key. The payload is its arguments."""
+
+    kind = "resubmission"
+    action: str
+    key: str
+
+
+class Recall(Step, kw_only=True):
+    """It read the `count` matching actions that had returned before this event."""
+
+    kind = "recall"
+    action: str
+    labels: Tree
+    count: Count = 0
+
+
+class Fact(Step, kw_only=True):
+    kind = "fact"
+    name: str
+    value: Tree
+    ulps: Count = 0
+
+
+class Score(Step, kw_only=True):
+    kind = "score"
+    name: str
+    value: Tree
+
+
+class Abstention(Step, kw_only=True):
+    kind = "abstention"
+
+
+class Restart(Step, kw_only=True):
+    kind = "restart"
+
+
+# How calls and tasks end.
+
+
+class Ending(Record, kw_only=True):
+    """The payload is the reply's body as far as it came, in `chunks` of these sizes, or an action's result."""
+
+    microseconds: Count = 0
+    status: int | None = None
+    reason: str = "OK"
+    version: str = "HTTP/1.1"
+    headers: list[tuple[str, str]] = []
+    chunks: list[Count] = []
+    error: Raised | None = None
+
+
+class Return(Ending, kw_only=True):
+    """`closed`: the study stopped reading. `error`: raised after it. `whole`: it is complete and no error."""
+
+    kind = "return"
+    closed: bool = False
+    late: bool = False
+    whole: bool = False
+    usage: Usage = Usage()
+    model: str | None = None
+    id: str | None = None
+
+
+class Failure(Ending, kw_only=True):
+    """Unless `unsent`, the call is ambiguous.
+
+    `cancelled`: the study gave up on it. `lost`: its process ended. `withheld`: the study saw none of its body.
+    """
+
+    kind = "failure"
+    unsent: bool = False
+    cancelled: bool = False
+    lost: bool = False
+    withheld: bool = False
+
+
+class Metadata(Record, kw_only=True):
+    """One lookup of what served a call. `slot` counts from 0 in the polling schedule."""
+
+    kind = "metadata"
+    slot: Count = 0
+    found: bool = False
+    model: str | None = None
+    provider: str | None = None
+    cost_usd: Quantity | None = None
+    id: str | None = None
+    problem: str | None = None
+
+
+class Unseen(Record, kw_only=True):
+    """The study cancelled the call between the storing of its return and its delivery."""
+
+    kind = "unseen"
+
+
+class Result(Record, kw_only=True):
+    """What a task's code returned or raised."""
+
+    kind = "result"
+    value: Tree = None
+    error: Raised | None = None
+
+
+class Terminal(Record, kw_only=True):
+    """The end of a task, with its own totals, or of a call's attestation."""
+
+    kind = "terminal"
+    status: Status | Literal["observation"]
+    reason: str | None = None
+    totals: Totals | None = None
+    time: Timing | None = None
+
+
+# What surrounds the study.
+
+
+class Ambient(Record, kw_only=True):
+    """Further values that one lane read from one source, such as a clock."""
+
+    kind = "ambient"
+    lane: str = ""
+    name: str
+    values: list[Tree]
+
+
+class Tick(Record, kw_only=True):
+    """A sleep ended or a timeout fell: the `number`th wait at `site` in its lane."""
+
+    kind = "tick"
+    lane: str = ""
+    site: str
+    number: Count = 0
+
+
+class Variable(Record, kw_only=True):
+    """An environment variable at its first read. None if it was unset; a placeholder if it is secret."""
+
+    kind = "environment"
+    name: str
+    value: str | None
+
+
+class Printed(Record, kw_only=True):
+    kind = "print"
+    lane: str = ""
+    text: str
+
+
+class Loaded(Record, kw_only=True):
+    """The study ran or read this registered source."""
+
+    kind = "source"
+    path: str
+
+
+class Input(Record, kw_only=True):
+    """`secret`: a key file, of which nothing is kept but the name."""
+
+    kind = "input"
+    path: str
+    file: File | None = None
+    secret: bool = False
+
+
+class Write(Record, kw_only=True):
+    """The study is about to change `path` for the first time. `original` is what it held."""
+
+    kind = "write"
+    path: str
+    existed: bool = False
+    folder: bool = False
+    log: bool = False
+    original: File | None = None
+
+
+class Output(Record, kw_only=True):
+    """A written path as the run left it. `file` is None if it is gone."""
+
+    kind = "output"
+    path: str
+    file: File | None = None
+
+
+class Uncaptured(Record, kw_only=True):
+    """A connection that no adapter records. A `probe` sent nothing, as in a wait for a server."""
+
+    kind = "uncaptured"
+    address: str
+    where: str = ""
+    probe: bool = False
+    refused: bool = False
+
+
+# Records outside every revision.
+
+
+class Lookup(Metadata, kw_only=True):
+    """A lookup made after the fact. It changes no status."""
+
+    kind = "lookup"
+
+
+class Unblind(Record, kw_only=True):
+    kind = "unblind"
+    revision: str
+
+
+_IN_REVISION: list[type[Record]] = [
+    *(Registration, PublicProtocol, Content, Start, Stop, Close, Decision, Worker),
+    *(Schedule, Begin, Intent, Refusal, Rejection, Resubmission, Recall, Fact, Score, Abstention, Restart),
+    *(Return, Failure, Metadata, Unseen, Result, Terminal),
+    *(Ambient, Tick, Variable, Printed, Loaded, Input, Write, Output, Uncaptured),
+]
+RECORDS = {record.kind: record for record in _IN_REVISION}
+OUTSIDE: dict[str, type[Record]] = {"lookup": Lookup, "unblind": Unblind}
+
+PUBLIC_KINDS = frozenset(
+    {"protocol", "start", "stop", "close", "decision", "restart", "terminal", "score", "abstention"}
+    | {"unblind", "seal"}
+)
+"""Kinds that no copy may withhold. They hold no text of the user's but the protocol, the names of scores
+and a reason given to `ledger freeze`."""
+
+_R = TypeVar("_R", bound=Record)
+_encode = msgspec.json.Encoder().encode
+_decoders: dict[str, msgspec.json.Decoder[Record]] = {}
+
+
+def encode(record: Record, payload: bytes = b"") -> bytes:
+    return b"%b\n%b" % (_encode(record), payload) if payload else _encode(record)
+
+
+def decode(kind: str, data: bytes) -> Record:
+    """Raises KeyError for an unknown kind, and ValueError or RecursionError for a malformed body."""
+    if kind not in _decoders:
+        _decoders[kind] = msgspec.json.Decoder(RECORDS.get(kind) or OUTSIDE[kind])
+    end = data.find(b"\n")
+    return _decoders[kind].decode(data if end < 0 else data[:end])
+
+
+def read(shape: type[_R], data: bytes) -> _R:
+    """Decodes a body whose kind is known."""
+    return decode(shape.kind, data)  # type: ignore[return-value]

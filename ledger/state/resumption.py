@@ -1,0 +1,91 @@
+"""What a new process of an open revision tries again, and what it takes as history.
+
+A failure is history once the study has moved on from it: its lane took another step, a lane that began
+after it did, or its task ended other than by raising all the way up. Any other failure was still
+failing when the process died.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from ledger.state.admission import may_resend, out_of_retries
+from ledger.state.entities import Call, Task
+from ledger.state.records import Start
+
+if TYPE_CHECKING:
+    from ledger.state.revision import Revision
+
+
+def _moved_on(task: Task, lane: str, seq: int) -> bool:
+    return task.progress.get(lane, 0) > seq or task.latest_born >= seq
+
+
+def _unsettled(revision: Revision, task: Task) -> bool:
+    """Is the task open, or did it end by an exception that nothing is known to have caught?"""
+    if task.parent is None:
+        return True
+    if not _unsettled(revision, task.parent):
+        return False
+    if task.end is None:
+        return True
+    return (
+        task.raised
+        and not task.scheduled
+        and task.end > revision.last_restart
+        and not _moved_on(task.parent, task.lane, task.end)
+    )
+
+
+def still_failing(revision: Revision) -> list[Call]:
+    """With the calls that are still pending, which a dead process has left ambiguous."""
+    found = list(revision.pending.values())
+    for task in revision.tasks.values():
+        if not task.failed or not _unsettled(revision, task):
+            continue
+        for call in task.unanswered():
+            inside = revision.calls.get(call.within or 0)
+            if call.state == "quarantined" or (inside is not None and inside.ok):
+                continue
+            if (
+                call.end is None
+                or call.lost
+                or call.superseded
+                or (call.end > revision.last_restart and not _moved_on(task, call.lane, call.end))
+            ):
+                found.append(call)
+    return sorted(found, key=lambda call: call.seq)
+
+
+def undecided(revision: Revision) -> list[Call]:
+    """The ambiguous intents that hold up a resume."""
+    return [
+        call
+        for call in still_failing(revision)
+        if (call.doubtful or call.state == "pending") and not call.decision and not _resendable(call, revision)
+    ]
+
+
+def _resendable(call: Call, revision: Revision) -> bool:
+    if call.action is not None:
+        return call.decision == "resend"
+    if call.state == "pending":
+        return call.safe or revision.protocol.stop.on_ambiguous == "resend"
+    return may_resend(call, revision.protocol)
+
+
+def next_start(revision: Revision) -> Start:
+    superseded = []
+    for failing in still_failing(revision):
+        if _resendable(failing, revision) and not out_of_retries(failing, revision.protocol):
+            call: Call | None = failing
+            # Its earlier attempts go too, or they would use up the client's own retries.
+            while call is not None and not call.superseded and call.lane == failing.lane:
+                superseded.append(call.seq)
+                call = call.retry_of
+    reopened = [
+        task.id
+        for task in revision.tasks.values()
+        if task.id is not None and task.phase != "open" and _unsettled(revision, task)
+    ]
+    return Start(superseded=sorted(superseded), reopened=reopened)
