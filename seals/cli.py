@@ -84,9 +84,7 @@ def fingerprint(public_key: Path | None, pem: bool, as_json: bool) -> None:
     type=click.Path(dir_okay=False, path_type=Path),
     help="The new seal file.",
 )
-@click.option(
-    "--exclude", "excludes", multiple=True, metavar="GLOB", help="Leave out, as in .gitignore. Repeatable."
-)
+@click.option("--exclude", "excludes", multiple=True, metavar="GLOB", help="Leave out, as in .gitignore. Repeatable.")
 @click.option("--include-ignored", is_flag=True, help="Also seal the files in a folder that git ignores.")
 @_root_option
 @json_option

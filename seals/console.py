@@ -58,7 +58,8 @@ def run(command: click.Command) -> NoReturn:
     except BrokenPipeError:
         code = _drop_output()
     except Unusable as error:
-        code = _complain(str(error))
+        _complain(str(error))
+        code = error.exit_code
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         code = _complain(f"{where}{error.strerror or error}. Check the path, its permissions and free space.")
@@ -180,9 +181,7 @@ def _write_junit(path: Path, name: str, findings: Sequence[Finding], summary: st
         with path.open("rb") as file:
             start = file.read(64).removeprefix(b"\xef\xbb\xbf").lstrip()
         if start and not start.startswith(b"<"):
-            raise Unusable(
-                f"{path} exists and is not an XML report, so it was kept. Give --junit a new name."
-            )
+            raise Unusable(f"{path} exists and is not an XML report, so it was kept. Give --junit a new name.")
     doubts = sum(finding.inconclusive for finding in findings)
     counts = {
         "tests": str(len(findings) or 1),

@@ -3,3 +3,5 @@
 
 class Unusable(Exception):
     """Bad usage, or a file that can't be used. The message says what to do next; commands exit 2."""
+
+    exit_code = 2

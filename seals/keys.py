@@ -113,9 +113,7 @@ def _read_pem(path: Path) -> bytes:
         with open(path, "rb") as file:
             return file.read(MAX_KEY_BYTES).decode("utf-8-sig").encode()
     except OSError as error:
-        raise Unusable(
-            f"Can't read the key {path}: {error.strerror}. Check its path and permissions."
-        ) from error
+        raise Unusable(f"Can't read the key {path}: {error.strerror}. Check its path and permissions.") from error
 
 
 def _read_signer(path: Path) -> Signer:

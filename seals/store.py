@@ -15,9 +15,7 @@ def read_seal(path: Path) -> Seal:
 
 
 def bad_seal(path: Path, reason: object) -> Finding:
-    return Finding(
-        "bad_seal", f"This seal can't be accepted: {reason}. Restore it from git or a copy.", path=str(path)
-    )
+    return Finding("bad_seal", f"This seal can't be accepted: {reason}. Restore it from git or a copy.", path=str(path))
 
 
 def current(folder: Path, trust: frozenset[str]) -> tuple[tuple[Path, Seal] | None, list[Finding]]:

@@ -1,0 +1,95 @@
+"""Opening a ledger to add to it: locked, checked, and with a key to seal with."""
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Self
+
+from ledger.chain.event import Event, now
+from ledger.chain.writer import Writer
+from ledger.evidence.seal_checks import seal_files
+from ledger.evidence.sealing import Sealer, seals_folder
+from ledger.evidence.verify import (
+    Broken,
+    Verdict,
+    check,
+    fold,
+    refusing_damage,
+    require_intact,
+    unknown_revision,
+)
+from ledger.state import records as r
+from ledger.state.revision import Revision
+from seals.errors import Unusable
+from seals.keys import load_signer
+
+RECENT_EVENTS = 20_000
+"""Opening checks every header and seal, and the bodies of about this many of the newest events."""
+
+
+class Keeper:
+    """`wanted` names revisions to fold in full, besides the newest."""
+
+    def __init__(self, path: Path, *, create: bool = False, wanted: Collection[str] = ()) -> None:
+        if create and not path.exists() and seal_files(path):
+            raise Broken(
+                f"{seals_folder(path)} holds the seals of a ledger, and {path} is missing. Restore that"
+                " ledger, or pass --ledger with a new name."
+            )
+        signer = load_signer() if create or path.exists() else None
+        with refusing_damage(path):
+            self.writer = Writer(path, create_missing=create)
+        try:
+            self.verdict = self._check(wanted)
+            self.sealer = Sealer(self.writer, signer or load_signer(), self.verdict.seals)
+            self.sealer.publish()
+        except BaseException:
+            self.writer.close()
+            raise
+        self.newest: Revision | None = self.verdict.revisions.get("".join(self.names[-1:]))
+
+    def _check(self, wanted: Collection[str]) -> Verdict:
+        writer = self.writer
+        with refusing_damage(writer.path):
+            begins = {each.revision: each.seq for each in writer.select("kind = 'registration'", bodies=False)}
+        self.names = [name for name in begins if name]
+        for name in set(wanted) - set(begins):
+            raise unknown_revision(name, self.names, writer.path)
+        recent = max(1, writer.size - RECENT_EVENTS)
+        needed = [begins[name] for name in wanted] + [seq for seq in begins.values() if seq >= recent]
+        if self.names and (recent == 1 or self._still_open(self.names[-1])):
+            needed.append(begins[self.names[-1]])
+        bodies_from = 1 if recent == 1 else min(needed, default=writer.size + 1)
+        keep = {*wanted, *self.names[-1:]}
+        verdict = check(writer, seal_files(writer.path), frozenset(), keep.__contains__, bodies_from)
+        require_intact(verdict, writer.path)
+        if verdict.withheld:
+            raise Unusable(f"{writer.path} is a public copy, and nothing can be added to it. Use the original.")
+        return verdict
+
+    def _still_open(self, name: str) -> bool:
+        return not any(self.writer.select("kind = 'close' AND revision = ?", name, bodies=False))
+
+    def revision(self, name: str) -> Revision:
+        """Any revision, folded in full."""
+        if name not in self.verdict.revisions:
+            self.verdict.revisions[name] = fold(self.writer, name)
+        return self.verdict.revisions[name]
+
+    @property
+    def open_revision(self) -> Revision | None:
+        return self.newest if self.newest is not None and self.newest.status == "open" else None
+
+    def append_outside(self, kind: str, data: bytes, ref: int | None = None) -> Path:
+        """Adds one sealed event that belongs to no revision. Returns its seal's file."""
+        self.writer.append(Event(self.writer.size + 1, None, kind, None, ref, now(), data))
+        return self.sealer.seal(kind)[1]
+
+    def unblind(self, revision: str) -> None:
+        if revision not in self.verdict.unblinded:
+            self.append_outside("unblind", r.encode(r.Unblind(revision=revision)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.writer.close()

@@ -1,0 +1,88 @@
+"""Opening a ledger to look at it. Nothing is shown of one that is broken."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Self
+
+from ledger.chain.event import Event
+from ledger.chain.store import Store
+from ledger.evidence.seal_checks import seal_files
+from ledger.evidence.verify import Verdict, check, fold, refusing_damage, require_intact, unknown_revision
+from ledger.state.revision import Revision
+
+
+class Reader:
+    """The check runs at the first use, and folds the revisions that are wanted then in the same pass."""
+
+    def __init__(self, path: Path, store: Store | None = None, trust: frozenset[str] = frozenset()) -> None:
+        self.path, self._trust = path, trust
+        self._files = seal_files(path)
+        self._owns_store = store is None
+        with refusing_damage(path):
+            self.store = store or Store(path)
+            events = self.store.select("kind = 'registration'", bodies=False)
+            self.names = [event.revision for event in events if isinstance(event.revision, str)]
+        self._verdict: Verdict | None = None
+        self._hidden: dict[str, set[int]] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        if self._owns_store:
+            self.store.close()
+
+    def resolve(self, name: str | None) -> str:
+        """No name means the newest."""
+        if name is None and self.names:
+            return self.names[-1]
+        if name not in self.names:
+            raise unknown_revision(name or "yet", self.names, self.path)
+        return name
+
+    def check(self, wanted: Collection[str] = ()) -> Verdict:
+        """With whatever it found. `verdict` is for those that need a sound ledger."""
+        if self._verdict is None:
+            self._verdict = check(self.store, self._files, self._trust, set(wanted).__contains__)
+        return self._verdict
+
+    def verdict(self, wanted: Collection[str] = ()) -> Verdict:
+        require_intact(self.check(wanted), self.path)
+        return self.check()
+
+    def revision(self, name: str | None = None) -> Revision:
+        name = self.resolve(name)
+        revisions = self.verdict([name]).revisions
+        if name not in revisions:
+            revisions[name] = fold(self.store, name)
+        return revisions[name]
+
+    def hidden(self, name: str) -> set[int]:
+        """The events whose bodies hold a reply that isn't attested, unless `--unblind` was recorded."""
+        if name not in self._hidden:
+            revision, seqs = self.revision(name), set[int]()
+            if revision.protocol.attest and name not in self.verdict().unblinded:
+                calls = {seq for seq, call in revision.calls.items() if call.attested is not None}
+                shown = {seq for seq in calls if revision.calls[seq].state in ("returned", "unsent")}
+                endings = self.store.select("revision = ? AND kind IN ('return', 'failure')", name, bodies=False)
+                seqs = {event.seq for event in endings if event.ref in calls and event.ref not in shown}
+            self._hidden[name] = seqs
+        return self._hidden[name]
+
+    def visible(self, event: Event) -> Event:
+        """The event, without its body if that is hidden."""
+        if event.kind in ("return", "failure") and event.revision and event.seq in self.hidden(event.revision):
+            event.data = None
+        return event
+
+    def event(self, seq: int) -> Event:
+        return self.visible(self.store.event(seq))
+
+    def events(self, revision: str | None = None, kind: str | None = None) -> Iterator[Event]:
+        name = None if revision is None else self.resolve(revision)
+        self.verdict([name] if name else ())
+        query = "(?1 IS NULL OR revision = ?1) AND (?2 IS NULL OR kind = ?2)"
+        return map(self.visible, self.store.select(query, name, kind))

@@ -1,0 +1,118 @@
+"""Making a ledger's seals: each is an event, and a numbered file beside the ledger."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from ledger.chain.event import Event, now
+from ledger.chain.store import Store
+from ledger.chain.writer import Writer
+from seals.digests import Digest
+from seals.envelope import Statement, open_seal, sign
+from seals.keys import Signer
+from seals.paths import write_new
+
+LEDGER_TYPE = "urn:sealtrail:ledger:v1"
+EXPORT_TYPE = "urn:sealtrail:export:v1"
+MANIFEST = "manifest.json"
+
+
+class Predicate(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """`size` and `head` are the ledger's just before the seal's own event, whose header it repeats."""
+
+    ledger: str
+    size: int
+    head: str
+    previous: str | None
+    number: int
+    revision: str | None
+    time: int
+    purpose: str
+    scopes: list[str] = []
+    excludes: list[str] = []
+
+    @property
+    def file_name(self) -> str:
+        return "-".join(filter(None, [f"{self.number:04d}", self.revision, self.purpose])) + ".json"
+
+
+class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """The predicate of a public copy's manifest. Every body of the `withheld` kinds is absent."""
+
+    ledger: str
+    size: int
+    head: str
+    withheld: list[str]
+    scopes: list[str] = []
+    excludes: list[str] = []
+
+
+class Sealed(msgspec.Struct):
+    """A seal that the ledger holds at `seq`."""
+
+    seq: int
+    predicate: Predicate
+    digest: str
+    signer: str
+
+
+def seals_folder(ledger: Path) -> Path:
+    return ledger.with_name(f"{ledger.stem}.seals")
+
+
+def ledger_id(store: Store) -> str:
+    """The first event's hash, which its salt makes unique."""
+    return store.hash_at(1).hex()
+
+
+class Sealer:
+    """Continues the series `seals`, which a check of the ledger has returned."""
+
+    def __init__(self, writer: Writer, signer: Signer, seals: list[Sealed]) -> None:
+        self._writer, self._signer, self.seals = writer, signer, seals
+        self._folder = seals_folder(writer.path)
+
+    def seal(
+        self,
+        purpose: str,
+        revision: str | None = None,
+        files: dict[str, Digest] | None = None,
+        scopes: Sequence[str] = (),
+        excludes: Sequence[str] = (),
+    ) -> tuple[Event, Path]:
+        """Commits the pending events together with their seal, and then writes its file."""
+        writer = self._writer
+        predicate = Predicate(
+            ledger=ledger_id(writer),
+            size=writer.size,
+            head=writer.head.hex(),
+            previous=self.seals[-1].digest if self.seals else None,
+            number=len(self.seals) + 1,
+            revision=revision,
+            time=now(),
+            purpose=purpose,
+            scopes=list(scopes),
+            excludes=list(excludes),
+        )
+        text = sign(Statement(files or {}, LEDGER_TYPE, msgspec.to_builtins(predicate)), self._signer)
+        event = Event(writer.size + 1, revision, "seal", None, None, predicate.time, b"{}\n" + text)
+        writer.append(event)
+        writer.commit()
+        self.seals.append(Sealed(event.seq, predicate, open_seal(text).digest, self._signer.fingerprint))
+        self.publish()
+        return event, self.newest_file()
+
+    def newest_file(self) -> Path:
+        return self._folder / self.seals[-1].predicate.file_name
+
+    def publish(self) -> None:
+        """Writes the files that are missing, as after a crash between a seal's commit and its file."""
+        present = set(os.listdir(self._folder)) if self._folder.is_dir() else set()
+        for sealed in self.seals:
+            if sealed.predicate.file_name not in present:
+                write_new(self._folder / sealed.predicate.file_name, self._writer.event(sealed.seq).payload)
+        key_name = f"{self._signer.fingerprint.partition(':')[2][:16]}.pem"
+        if key_name not in present and any(each.signer == self._signer.fingerprint for each in self.seals):
+            write_new(self._folder / key_name, self._signer.public_pem)
