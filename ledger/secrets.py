@@ -95,9 +95,7 @@ class Secrets:
             value = self._clean_url(value)
         return self.scrub_text(self._hide_keys(value))
 
-    def request(
-        self, url: str, headers: Iterable[tuple[str, str]]
-    ) -> tuple[str, dict[str, str], dict[str, str]]:
+    def request(self, url: str, headers: Iterable[tuple[str, str]]) -> tuple[str, dict[str, str], dict[str, str]]:
         """Learns a request's credentials. Returns the URL and headers to store, and the credential headers.
 
         Names come back lower-cased. A proxy's credential isn't the origin's: it is learned, not returned.
@@ -204,9 +202,7 @@ class Secrets:
         if isinstance(tree, str):
             return self.scrub_text(tree)
         if isinstance(tree, dict):
-            return dict(
-                zip(map(self._scrub_strings, tree), map(self._scrub_strings, tree.values()), strict=True)
-            )
+            return dict(zip(map(self._scrub_strings, tree), map(self._scrub_strings, tree.values()), strict=True))
         if isinstance(tree, list | tuple):
             return list(map(self._scrub_strings, tree))
         return tree

@@ -34,9 +34,7 @@ _DESCRIPTIONS = _set(
     " limit message method mode model name number path phrase policy prefix prompt provider region size sock"
     " source timeout ttl type uri url var version word words"
 )
-_IDENTIFIERS = _set(
-    "checksum commit digest dir file folder hash id model path rev revision run seed sha uuid version"
-)
+_IDENTIFIERS = _set("checksum commit digest dir file folder hash id model path rev revision run seed sha uuid version")
 
 # Patterns stay text until first used: every study process imports this module.
 KEY_SHAPE = (
@@ -95,9 +93,7 @@ def secret_file(name: str) -> bool:
         return False
     words = _words(stem)
     last = words[-1] if words else ""
-    return stem == "key" or (
-        secret_name(stem) and (last in _SECRET_WORDS or last in ("key", "keys", "token"))
-    )
+    return stem == "key" or (secret_name(stem) and (last in _SECRET_WORDS or last in ("key", "keys", "token")))
 
 
 def sdk_setting(name: str) -> bool:
@@ -117,9 +113,7 @@ def random_token(value: str) -> bool:
     if re.fullmatch(r"[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}", value) and re.search("[A-Z]", value):
         has_folder = any(re.fullmatch(r"[A-Z]?[a-z]{3,}[0-9]*", part) for part in value.split("/"))
         return not has_folder and _jumbled(re.sub("[+/=]", "", value))
-    if not re.fullmatch(r"[A-Za-z0-9_-][A-Za-z0-9_.-]{19,}={0,2}", value) or re.search(
-        r"\.[a-z]\w{0,10}$", value
-    ):
+    if not re.fullmatch(r"[A-Za-z0-9_-][A-Za-z0-9_.-]{19,}={0,2}", value) or re.search(r"\.[a-z]\w{0,10}$", value):
         return False
     return any(map(_jumbled, re.findall(r"[A-Za-z0-9]{16,}", value)))
 

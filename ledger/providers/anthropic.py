@@ -35,9 +35,7 @@ def read(frames: Frames) -> Reading:
         ended = ended or not frames.streamed or event.type == "message_stop"
         failed = failed or bool(event.error) or event.type == "error"
     whole = ended and not failed
-    return Reading(
-        _usage(counts, ended), name(message.model), name(message.id), name(message.provider), whole
-    )
+    return Reading(_usage(counts, ended), name(message.model), name(message.id), name(message.provider), whole)
 
 
 def _usage(counts: dict[str, Any], ended: bool) -> Usage:

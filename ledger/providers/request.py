@@ -72,9 +72,7 @@ def read_request(method: str, url: str, body: bytes) -> Asked:
     wire_format = _format(path, model)
     if not (wire_format or model or fields.messages or fields.prompt or _OTHER_MODEL_PATH.search(path)):
         return Asked()
-    return Asked(
-        wire_format, model, True, _input_bound(body, fields, model), _output_cap(wire_format, fields)
-    )
+    return Asked(wire_format, model, True, _input_bound(body, fields, model), _output_cap(wire_format, fields))
 
 
 def _format(path: str, model: str | None) -> str | None:
@@ -100,9 +98,7 @@ def _input_bound(body: bytes, fields: _Body, model: str | None) -> int:
     What the provider adds from its own side (a stored conversation, a search, a long linked
     document) can't be known from the request.
     """
-    has_preamble = (
-        fields.tools or fields.models or any(word in (model or "") for word in MODELS_WITH_PREAMBLE)
-    )
+    has_preamble = fields.tools or fields.models or any(word in (model or "") for word in MODELS_WITH_PREAMBLE)
     bound = len(body) + (PREAMBLE_TOKENS if has_preamble else 0)
     for attachment in _ATTACHMENT.finditer(body):
         bound += TILED_IMAGE_TOKENS if "gpt-4o-mini" in (model or "") else ATTACHMENT_TOKENS

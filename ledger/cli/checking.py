@@ -1,0 +1,48 @@
+"""`ledger verify`."""
+
+from pathlib import Path
+
+import click
+
+from ledger.cli.options import counted, ledger_option
+from ledger.evidence import verify as checks
+from ledger.state.public import UNCHECKED
+from seals import console
+from seals.findings import FINDING, HOLDS, exit_code
+from seals.keys import trusted
+
+
+@click.command()
+@ledger_option
+@console.key_option
+@console.json_option
+@console.junit_option
+def verify(ledger: Path, keys: tuple[Path, ...], as_json: bool, junit: Path | None) -> None:
+    """Check the chain, the seals and the order of events. No study code runs.
+
+    Exits 0 if all of that holds, 1 at the first bad event, and 3 if the ledger is intact but unproven.
+    """
+    verdict = checks.verify(ledger, trusted(keys))
+    unchecked = list(UNCHECKED) if verdict.withheld else []
+    code = exit_code(verdict.findings)
+    summary = f"{ledger} is broken."
+    if code != FINDING:
+        statuses = list(verdict.statuses.items())
+        revisions = ", ".join(f"{name} {status}" for name, status in statuses[-5:])
+        summary = (
+            f"{ledger} {'verifies' if code == HOLDS else 'is intact, but not proven'}:"
+            f" {counted(verdict.events, 'event')}, {counted(len(verdict.seals), 'seal')}"
+            f"{f' ({revisions})' if revisions else ''}."
+        )
+        if unchecked:
+            summary += f"\nIt is a public copy, with {verdict.withheld:,} bodies withheld. It can't show: "
+            summary += f"{'; '.join(unchecked)}."
+    payload = {
+        "events": verdict.events,
+        "head": verdict.head,
+        "sealed_events": verdict.sealed_events,
+        "withheld": verdict.withheld,
+        "revisions": verdict.statuses,
+        "unchecked": unchecked,
+    }
+    console.conclude("ledger verify", verdict.findings, summary, payload, as_json=as_json, junit=junit)

@@ -1,0 +1,57 @@
+"""A long run's progress, on standard error."""
+
+import sys
+from collections import Counter
+from time import monotonic
+
+import click
+
+from ledger.cli.options import counted, say
+from ledger.state.revision import Revision
+
+FIRST_AFTER_S = 2.0
+LOG_EVERY_S = 10.0
+TERMINAL_EVERY_S = 0.5
+
+
+def cell_counts(revision: Revision) -> Counter[str]:
+    return Counter(task.status or "open" for task in revision.tasks.values() if task.is_cell)
+
+
+def usage(revision: Revision) -> str:
+    totals = revision.totals
+    text = counted(totals.intents, "call")
+    if totals.input_tokens or totals.output_tokens:
+        text += f", {totals.input_tokens:,} tokens in and {totals.output_tokens:,} out"
+    return text
+
+
+class Progress:
+    """On a terminal it keeps to one line, and leaves the cursor at its start for the study's own output."""
+
+    def __init__(self) -> None:
+        self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._due = monotonic() + FIRST_AFTER_S
+        self._shown = ""
+
+    def __call__(self, revision: Revision) -> None:
+        if (now := monotonic()) < self._due:
+            return
+        self._due = now + (TERMINAL_EVERY_S if self._on_terminal else LOG_EVERY_S)
+        cells = cell_counts(revision)
+        done = f"{cells.total() - cells['open']:,} of {counted(cells.total(), 'cell')}, " if cells else ""
+        line = f"{revision.name}: {done}{usage(revision)}"
+        if line != self._shown and (cells or revision.totals.intents):
+            self._shown = line
+            if self._on_terminal:  # at the right edge, where the study's next line won't run into it
+                click.echo(f"\x1b7\x1b[999C\x1b[{len(line)}D{line}\x1b8", err=True, nl=False)
+            else:
+                say(line)
+
+    def clear(self) -> None:
+        if self._on_terminal and self._shown:
+            click.echo("\x1b[K", err=True, nl=False)
+
+    def warn(self, text: str) -> None:
+        self.clear()
+        say(text)

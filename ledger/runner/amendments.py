@@ -1,0 +1,98 @@
+"""What can be added to a ledger between runs: decisions, a freeze, notes and lookups."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from msgspec import structs
+
+from ledger.chain.values import dumps
+from ledger.evidence.keeper import Keeper
+from ledger.runner import closing
+from ledger.runner.journal import Journal
+from ledger.runner.lookup import Function, load_function, look_up
+from ledger.secrets import Secrets
+from ledger.state import records as r
+from ledger.state import resumption
+from ledger.state.entities import Call
+from ledger.state.revision import Revision
+from seals.errors import Unusable
+
+
+def _journal(keeper: Keeper, verb: str) -> Journal:
+    if keeper.open_revision is None:
+        raise Unusable(f"No revision is open, so there is nothing to {verb}. `ledger run` starts the next one.")
+    return Journal(keeper.writer, keeper.open_revision)
+
+
+def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[int]) -> tuple[Revision, list[Call]]:
+    """Records the decision on the named intents, or on all that hold up a resume. Returns those decided."""
+    with Keeper(ledger) as keeper:
+        journal = _journal(keeper, "resolve")
+        revision = journal.revision
+        waiting = resumption.undecided(revision)
+        raised = [call for call in resumption.still_failing(revision) if call.action and not call.decision]
+        allowed = {call.seq: call for call in (*waiting, *(raised if choice == "resend" else ()))}
+        if unknown := [seq for seq in seqs if seq not in allowed]:
+            listed = f"Those are: {', '.join(map(str, allowed))}." if allowed else "None is."
+            raise Unusable(f"Event {unknown[0]} is no intent that is waiting for a decision. {listed}")
+        chosen = [allowed[seq] for seq in dict.fromkeys(seqs)]
+        chosen = chosen or [call for call in waiting if choice == "abandon" or call.action is None]
+        if not chosen and waiting:
+            raise Unusable(
+                f"An action is run again only by its number, since it may have had its effect:"
+                f" `ledger resolve --resend {waiting[0].seq}`."
+            )
+        if not chosen:
+            raise Unusable(f"No intent of {revision.name} is waiting for a decision. Resume it with `ledger run`.")
+        for call in chosen:
+            journal.record(r.Decision(choice=choice), call.task, call.seq)
+        closing.seal(journal, keeper.sealer, "decision", Path.cwd())
+        return revision, chosen
+
+
+def freeze(ledger: Path, reason: str) -> tuple[Revision, Path]:
+    with Keeper(ledger) as keeper:
+        journal = _journal(keeper, "freeze")
+        message = Secrets(os.environ).scrub_text(reason).encode(errors="backslashreplace").decode()
+        return journal.revision, closing.close(journal, keeper.sealer, Path.cwd(), reason="user", message=message)
+
+
+def note(ledger: Path, text: str) -> Path:
+    with Keeper(ledger) as keeper:
+        about = keeper.names[-1] if keeper.names else None
+        return keeper.append_outside("note", dumps({"text": Secrets(os.environ).scrub_text(text), "after": about}))
+
+
+def lookup(ledger: Path, seq: int) -> r.Lookup:
+    """Asks once what served a call, and records the answer outside its revision."""
+    with Keeper(ledger) as keeper:
+        store = keeper.writer
+        event = store.event(seq) if 0 < seq <= store.size else None
+        if event is not None and event.kind in ("return", "failure", "metadata") and event.ref:
+            event = store.event(event.ref)
+        if event is None or event.kind != "intent" or event.revision is None:
+            raise Unusable(f"Event {seq} is no call. `ledger log --kind intent` lists them.")
+        revision, intent = keeper.revision(event.revision), r.read(r.Intent, event.data or b"")
+        call, route = revision.calls[event.seq], revision.protocol.route(intent.url)
+        if call.end is None or call.status is None:
+            raise Unusable(f"Intent {call.seq} got no response, so it has no generation to look up.")
+        via: str | Function = route.via if route else "ollama" if intent.format == "ollama" else "openrouter"
+        if route is not None and ":" in route.via:
+            via = load_function(route.via, lambda path: None)
+        key = os.environ.get(intent.credential) if intent.credential else None
+        if intent.credential and not key and via == "openrouter":
+            raise Unusable(f"The lookup needs the key that the call used. Set {intent.credential}.")
+        ending = store.event(call.end)
+        record, body = look_up(
+            via,
+            intent,
+            r.decode(ending.kind, ending.data or b""),  # type: ignore[arg-type]
+            ending.payload,
+            {"authorization": f"Bearer {key}"} if key else {},
+            Secrets(os.environ),
+        )
+        found = r.Lookup(**structs.asdict(record))
+        keeper.append_outside("lookup", r.encode(found, body), call.seq)
+        return found

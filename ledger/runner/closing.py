@@ -1,0 +1,80 @@
+"""Bringing a revision to rest under a seal: registered, stopped, completed or frozen."""
+
+from pathlib import Path
+from typing import Literal
+
+from ledger.evidence.sealing import Sealer
+from ledger.runner.journal import Journal
+from ledger.state import records as r
+from ledger.state.attestation import verdict
+from ledger.state.workspace import Workspace
+from seals.digests import Digest
+from seals.paths import git_ignored, matcher
+
+
+def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
+    revision = journal.revision
+    workspace, protocol = Workspace(revision), revision.protocol
+    files = workspace.sources if purpose == "registration" or not revision.last_start else workspace.sealed_files()
+    private, ignored = matcher(protocol.private), git_ignored(root, files)
+    public = {
+        name: Digest(file.sha256, file.blake3)
+        for name, file in files.items()
+        if name not in ignored and not private(name)
+    }
+    event, path = sealer.seal(purpose, revision.name, public, protocol.sources, protocol.private)
+    revision.apply(event)
+    return path
+
+
+def end_calls(journal: Journal) -> None:
+    for call in list(journal.revision.pending.values()):
+        journal.lose(call)
+
+
+def stop(journal: Journal, sealer: Sealer, root: Path, reason: str, exit_code: int | None = None) -> Path:
+    end_calls(journal)
+    journal.record(r.Stop(reason=reason, exit_code=exit_code, totals=journal.totals()))
+    return seal(journal, sealer, "stop", root)
+
+
+def settle(journal: Journal) -> None:
+    """Gives every call and task that is still open its last status, which may yet freeze the revision."""
+    revision = journal.revision
+    end_calls(journal)
+    for call in list(revision.held.values()):
+        status, reason = verdict(call, revision.protocol.attest[call.attested or 0]) or (
+            "quarantined",
+            "the revision ended before its attestation did",
+        )
+        journal.record(r.Terminal(status=status, reason=reason), call.task, call.seq)  # type: ignore[arg-type]
+    for task in reversed(list(revision.tasks.values())):  # inner tasks first
+        if task.id is not None and task.status is None:
+            journal.end_task(task)
+
+
+def close(
+    journal: Journal,
+    sealer: Sealer,
+    root: Path,
+    *,
+    exit_code: int | None = None,
+    reason: str | None = None,
+    message: str | None = None,
+) -> Path:
+    """Completes the revision if the script ran to its end and nothing says otherwise, and else freezes it."""
+    revision = journal.revision
+    settle(journal)
+    reason = reason or (revision.halt.reason if revision.halt else None)
+    status: Literal["completed", "frozen"] = "frozen" if reason else "completed"
+    journal.record(
+        r.Close(
+            status=status,
+            reason=reason,
+            message=message,
+            exit_code=exit_code,
+            unanswered=revision.unanswered(),
+            totals=journal.totals(),
+        )
+    )
+    return seal(journal, sealer, "evidence", root)

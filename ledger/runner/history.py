@@ -1,0 +1,258 @@
+"""Answering a study from its revision's record, and noticing where it leaves it.
+
+A resume goes live where the record ends, and stops at a difference. A replay never goes live, and collects
+the differences as findings. A fresh run is a resume of an empty record.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from ledger.chain.tolerance import compare, explain
+from ledger.runner import differences
+from ledger.runner.desk import Desk, Peer, Ticket
+from ledger.state import records as r
+from ledger.state.entities import Call, Entry, Task
+from ledger.state.order import Order
+from ledger.state.playback import Playback, Recorded, required, shares_work
+from ledger.wire import Reply
+from seals.findings import FINDING, Finding
+
+RECORD_STALL_S = 5.0
+END_OF_RECORD = "The record ends here."
+
+
+class History:
+    def __init__(self, desk: Desk, go_live: Callable[[Ticket], None] | None) -> None:
+        self._desk, self._revision, self._go_live = desk, desk.revision, go_live
+        self.replay = go_live is None
+        self.playback = Playback(desk.revision)
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self.counts: Counter[str] = Counter()
+        self.on_held: Callable[[Ticket, Call], None] = lambda ticket, call: self._past_the_end(ticket)
+        self.on_entry: Callable[[Ticket, Entry], None] = lambda ticket, entry: None
+        self._order: Order[tuple[Ticket, Call | None]] = Order(self.playback.places)
+        self._finished = {task.id for task in self._revision.tasks.values() if task.result is not None}
+        self._diverged: set[int | None] = set()
+        self._early: list[Ticket] = []
+        """New requests that wait until the record has been asked for again."""
+        self._any_lane = self.replay
+
+    def step(self, ticket: Ticket) -> None:
+        record, task = ticket.record, ticket.task
+        ticket.key = self._revision.key_of(record, ticket.payload)
+        step = None
+        if self.playback.offers(task.id, ticket.key):
+            any_lane = self._any_lane or shares_work(record.lane)
+            step = self.playback.take(task.id, ticket.key, record.lane, any_lane=any_lane, fits=_fit(record))
+        if step is None:
+            self._new(ticket)
+        elif isinstance(record, r.Rejection) != (isinstance(step, Entry) and step.record.kind == "rejection"):
+            was, now = ("accepted", "rejects") if isinstance(record, r.Rejection) else ("rejected", "accepts")
+            message = f"The action {record.action} was {was}, and its check now {now} it."
+            self.differ(ticket, Finding("action_verdict_differs", message, step.seq, task.name))
+        elif isinstance(step, Call):
+            self._call(ticket, step)
+        else:
+            self._entry(ticket, step)
+
+    def _call(self, ticket: Ticket, call: Call) -> None:
+        self._order.reached(call.seq)
+        if call.action is not None:
+            self.counts["actions"] += call.ok
+        else:
+            self.counts["safe_requests" if call.safe else "requests"] += 1
+        if call.state == "held" and not call.unseen:
+            self.on_held(ticket, call)
+        elif (call.lost or call.state == "pending") and call.seq > self._revision.last_start:
+            self._past_the_end(ticket)
+        elif call.released is None or call.unseen or call.lost or call.within is not None:
+            self._desk.deliver(ticket, call)
+        else:
+            self._order.wait(call.released, (ticket, call), (call.task, call.lane))
+
+    def _entry(self, ticket: Ticket, entry: Entry) -> None:
+        desk, was, record = self._desk, entry.record, ticket.record
+        if isinstance(was, r.Refusal):
+            if was.ends == "revision":
+                self._past_the_end(ticket, was.message)
+            else:
+                desk.halt(ticket, was.message, was.ends)
+        elif isinstance(was, r.Resubmission):
+            self.counts["resubmissions"] += 1
+            desk.deliver(ticket, self._revision.calls[entry.ref or 0])
+        elif isinstance(was, r.Fact | r.Score):
+            ulps = was.ulps if isinstance(was, r.Fact) else 0
+            verdict = compare(was.value, record.value, ulps)
+            self.counts[f"{was.kind}s_{verdict}"] += 1
+            if verdict == "beyond":
+                message = f"The {was.kind} {was.name!r} differs: {explain(was.value, record.value, ulps)}"
+                self.find(Finding(f"{was.kind}_differs", message, entry.seq, ticket.task.name))
+            desk.reply(ticket, "recorded" if verdict == "within" else "ok", value=was.value)
+        else:
+            self.counts[f"{was.kind}s"] += 1
+            self.on_entry(ticket, entry)
+
+    def _new(self, ticket: Ticket) -> None:
+        record, task, playback = ticket.record, ticket.task, self.playback
+        due_in_lane = playback.left_in_lane(task.id, record.lane) and not shares_work(record.lane)
+        if self._go_live is None:
+            if due_in_lane or self._ran_to_its_end(task):
+                self._unexpected(ticket)
+            else:
+                self._past_the_end(ticket)
+        elif record.within is not None:
+            self._go_live(ticket)
+        elif task.id in self._finished or (due_in_lane and getattr(record, "method", "") not in r.SAFE_METHODS):
+            self._unexpected(ticket)
+        elif isinstance(record, r.Intent) and playback.calls_left(task.id) and not self._is_due(ticket):
+            self._early.append(ticket)
+        else:
+            self._go_live(ticket)
+
+    def _is_due(self, ticket: Ticket) -> bool:
+        """A GET costs nothing, and a call that is being tried again is no new request."""
+        failed = ticket.task.failed.get(ticket.key, ())
+        return ticket.record.method in r.SAFE_METHODS or any(call.superseded for call in failed)
+
+    def _ran_to_its_end(self, task: Task) -> bool:
+        close = self._revision.close
+        return task.id in self._finished or (task.id is None and close is not None and close.exit_code == 0)
+
+    def _unexpected(self, ticket: Ticket) -> None:
+        finding = differences.unexpected(self._desk.store, self.playback, ticket)
+        if isinstance(ticket.record, r.Fact | r.Score | r.Abstention):
+            self.find(finding)
+            self._desk.reply(ticket)
+        else:
+            self.differ(ticket, finding)
+
+    def _past_the_end(self, ticket: Ticket, message: str = END_OF_RECORD) -> None:
+        """Where the recorded run was stopped. Other lanes finish their part of the record first."""
+        if isinstance(ticket.record, r.Fact | r.Score | r.Abstention):
+            self._desk.reply(ticket)
+        elif ticket.task.cell() is not None:
+            self._desk.halt(ticket, message, "cell")
+        else:
+            self._early.append(ticket)
+
+    def find(self, finding: Finding) -> None:
+        self.findings.append(finding)
+        if not self.replay:
+            self._desk.stop("diverged", finding.message, FINDING)
+
+    def differ(self, ticket: Ticket, finding: Finding) -> None:
+        """A difference that the study can't go on from. In a replay, the other cells still can."""
+        cell = ticket.task.cell() if self.replay else None
+        if not self._desk.deaf and (cell.id if cell else None) not in self._diverged:
+            self.find(finding)
+        if cell is not None:
+            self._diverged.add(cell.id)
+            self._desk.halt(ticket, finding.message, "cell")
+        else:
+            self._diverged.add(None)
+            self._desk.stop("diverged", finding.message, FINDING)
+            self._desk.halt(ticket, finding.message, "run")
+
+    def has_diverged(self, task: Task) -> bool:
+        return any(each.id in self._diverged for each in task.lineage())
+
+    def end_task(self, task: Task) -> None:
+        """Whatever the task hasn't asked for by now, it never will."""
+        self._order.end_task(task.id)
+        left = self.playback.give_up(task.id)
+        for step in left:  # a task that was never begun
+            if isinstance(step, Entry) and isinstance(step.record, r.Begin | r.Schedule):
+                self._forget_children(task, step)
+        if self.has_diverged(task):
+            return
+        missing = [step for step in left if required(step)]
+        if missing:
+            self.find(differences.never_made(self._desk.store, task, missing[0], len(missing) - 1))
+        if skipped := sum(isinstance(step, Call) and step.safe and not step.within for step in left):
+            self.notes.append(f"{skipped} recorded GET requests weren't repeated, as when a cache is warm.")
+
+    def _forget_children(self, parent: Task, step: Entry) -> None:
+        first = step.seq + (step.record.kind == "schedule")
+        size = step.record.size if isinstance(step.record, r.Schedule) else 1
+        for child in parent.children:
+            if first <= child.seq < first + size:
+                self._diverged.add(child.id)
+
+    def finish(self) -> None:
+        """The study has ended."""
+        for task_id in sorted(self.playback.tasks_left(), key=lambda task_id: task_id or 0):
+            self.end_task(self._revision.tasks[task_id])
+
+    def tapes(self, ticket: Ticket) -> None:
+        task = ticket.task.id
+        value: Any = self.playback.tapes.get(task, {}), list(self.playback.ticks.get(task, ()))
+        self._desk.reply(ticket, value=value)
+
+    def wait(self, ticket: Ticket) -> None:
+        wait, task = ticket.record, ticket.task.id
+        seq = self.playback.ticks.get(task, {}).get((wait.lane, wait.site, wait.number), 0)
+        self._order.wait(seq, (ticket, None), (task, wait.lane) if wait.blocking else None)
+
+    def withdraw(self, peer: Peer, ticket_id: int | None) -> None:
+        """With no id, all of the peer's."""
+        self._early = [
+            ticket for ticket in self._early if ticket.peer is not peer or ticket_id not in (None, ticket.id)
+        ]
+
+    def advance(self) -> float | None:
+        """Answers what is due. Returns how long to bear a silent study before calling `stalled`."""
+        for ticket, call in self._order.due():
+            if call is None:
+                self._desk.send(ticket, Reply(ticket.id, ordered=True))
+            elif call.state == "quarantined":
+                self._past_the_end(ticket, f"The reply to intent {call.seq} is quarantined.")
+            else:
+                self._desk.deliver(ticket, call)
+        patience_s = self._order.patience_s()
+        if self._early:
+            self._release_early(patience_s is None)
+        return RECORD_STALL_S if patience_s is None and self._early else patience_s
+
+    def _release_early(self, nothing_waits: bool) -> None:
+        stopping = self._desk.stopping
+        if self._go_live is not None and stopping is None:
+            ready = [ticket for ticket in self._early if not self.playback.calls_left(ticket.task.id)]
+            self._go_on_with(ready, self._go_live)
+        elif stopping is not None or (nothing_waits and not self.playback.steps_left):
+            self._end_early()
+
+    def _go_on_with(self, tickets: list[Ticket], proceed: Callable[[Ticket], None]) -> None:
+        if tickets:
+            self._early = [ticket for ticket in self._early if ticket not in tickets]
+            for ticket in tickets:
+                proceed(ticket)
+
+    def _end_early(self) -> None:
+        if self._revision.status != "completed":  # otherwise the script ended with these calls in flight
+            self._desk.stop("end_of_record", END_OF_RECORD)
+        if self._desk.stopping is not None:
+            for ticket in self._early:
+                self._desk.halt(ticket, self._desk.stopping.message, "run")
+            self._early.clear()
+
+    def stalled(self) -> None:
+        if self._order.patience_s() is not None:
+            self._order.skip()
+        elif self._go_live is None:
+            self._desk.stop("end_of_record", END_OF_RECORD)
+        elif elsewhere := [each for each in self._early if self.playback.offers(each.task.id, each.key)]:
+            self._any_lane = True  # the lanes aren't those that were recorded
+            self._go_on_with(elsewhere, self.step)
+        elif on_track := [t for t in self._early if (t.task.id, t.record.lane) in self.playback.known_lanes]:
+            self._go_on_with(on_track, self._go_live)  # they fill the pool that the other lanes wait for
+        elif self._early:
+            self._unexpected(self._early.pop(0))
+
+
+def _fit(record: r.Step) -> Callable[[Recorded], bool] | None:
+    if not isinstance(record, r.Fact | r.Score):
+        return None
+    ulps = record.ulps if isinstance(record, r.Fact) else 0
+    return lambda step: compare(step.record.value, record.value, ulps) != "beyond"  # type: ignore[union-attr]

@@ -1,0 +1,95 @@
+"""One read-only lookup of what served a call."""
+
+import sys
+from collections.abc import Callable, Mapping
+from types import ModuleType
+from typing import Any
+
+import msgspec
+
+from ledger.providers.encoding import decode_content
+from ledger.providers.frames import header
+from ledger.providers.identity import Identity, lookup_url, read_identity
+from ledger.secrets import PLACEHOLDER, Secrets
+from ledger.state import records as r
+from seals.errors import Unusable
+
+TIMEOUT_S = 20
+MAX_RECORD_BYTES = 4 << 20
+
+Function = Callable[[dict[str, Any]], Any]
+
+
+def load_function(via: str, source: Callable[[str], bytes | None]) -> Function:
+    """The user's "module:function". A module of the project is compiled from what `source` gives for its path."""
+    import importlib
+
+    name, _, attribute = via.partition(":")
+    path = f"{name.replace('.', '/')}.py"
+    sys.dont_write_bytecode = True
+    if "" not in sys.path:
+        sys.path.append("")
+    try:
+        if (code := source(path)) is None:
+            module = importlib.import_module(name)
+        else:
+            module = sys.modules.setdefault(f"_attest_{name}", ModuleType(f"_attest_{name}"))
+            module.__file__ = path
+            exec(compile(code, path, "exec"), vars(module))
+        function: Function = getattr(module, attribute)
+    except Exception as error:
+        raise Unusable(f'[[attest]] via = "{via}" can\'t be loaded: {error!r}. Mend it in ledger.toml.') from None
+    return function
+
+
+def look_up(
+    via: str | Function,
+    intent: r.Intent,
+    ending: r.Ending,
+    reply: bytes,
+    credentials: Mapping[str, str],
+    secrets: Secrets,
+) -> tuple[r.Metadata, bytes]:
+    """The record, and the body that it came in. A lookup that fails is a record that wasn't found."""
+    headers = [(name.lower(), value) for name, value in ending.headers]
+    model, generation = (ending.model, ending.id) if isinstance(ending, r.Return) else (None, None)
+    generation = generation or header(headers, "x-generation-id") or None
+    body = b""
+    try:
+        if via == "response":
+            identity = Identity(model) if model else None
+        elif isinstance(via, str):
+            body = _get(lookup_url(via, intent.url, generation), credentials)
+            identity = read_identity(via, intent.model, body)
+        else:
+            content = decode_content(reply, header(headers, "content-encoding") or "")
+            call = {
+                "url": intent.url,
+                "model": intent.model,
+                "id": generation,
+                "served": model,
+                "body": content,
+            }
+            found = via(call)
+            identity = Identity(found) if isinstance(found, str) else msgspec.convert(found, Identity | None)
+        record = r.Metadata(found=True, **msgspec.structs.asdict(identity)) if identity else r.Metadata()
+        return r.read(r.Metadata, secrets.scrub(r.encode(record))), secrets.scrub(body)
+    except Exception as error:
+        problem = secrets.scrub_text(f"{type(error).__name__}: {error}")
+        return r.Metadata(problem=problem.encode(errors="backslashreplace").decode()[:500]), b""
+
+
+def _get(url: str | None, credentials: Mapping[str, str]) -> bytes:
+    import urllib.request
+
+    if url is None or not url.startswith(("http://", "https://")):
+        raise ValueError("the reply names no generation, or its route has no such lookup")
+
+    class StayAtTheOrigin(urllib.request.HTTPRedirectHandler):
+        def redirect_request(self, *_: object) -> None:
+            return None
+
+    headers = {name: value for name, value in credentials.items() if PLACEHOLDER not in value}
+    opener = urllib.request.build_opener(StayAtTheOrigin)
+    with opener.open(urllib.request.Request(url, headers=headers), timeout=TIMEOUT_S) as response:
+        return bytes(response.read(MAX_RECORD_BYTES))

@@ -1,0 +1,85 @@
+"""What a revision registers before its first dispatch."""
+
+import os
+import sys
+
+from ledger.chain.event import FORMAT
+from ledger.runner.files import measure
+from ledger.runner.journal import Journal
+from ledger.runner.project import Project
+from ledger.secrets import Secrets
+from ledger.state import records as r
+from ledger.versions import interpreter, packages, platform
+
+
+def seeds(inherited: r.Registration | None) -> tuple[int, str]:
+    """For `random` and NumPy, and for PYTHONHASHSEED. One that the user set stays."""
+    if inherited is not None:
+        return inherited.seed, inherited.hash_seed
+    chosen = os.environ.get("PYTHONHASHSEED", "")
+    return int.from_bytes(os.urandom(4)), chosen if chosen.isdecimal() else str(int.from_bytes(os.urandom(4)))
+
+
+def register(
+    journal: Journal,
+    project: Project,
+    secrets: Secrets,
+    seed: tuple[int, str],
+    reuse: str | None,
+    stored: dict[str, int],
+) -> None:
+    sources, contents = [], []
+    for name in project.sources:
+        file, data = measure(project.root, name)
+        if data is not None and file.blake3 not in stored:
+            contents.append(secrets.scrub_file(data))
+            stored[file.blake3] = journal.writer.size + 2 + len(contents)  # after the two events below
+        file.stored = stored.get(file.blake3)
+        sources.append(file)
+    installed = packages()
+    registration = r.Registration(
+        format=FORMAT,
+        rules=r.RULES,
+        sealtrail=installed.get("sealtrail", ""),
+        command=secrets.command(project.command),
+        protocol=project.protocol,
+        sources=sources,
+        python=interpreter(),
+        platform=platform(),
+        packages=installed,
+        project=str(project.root),
+        python_path=_python_path(project),
+        timezone=_timezone(),
+        git_commit=_git_commit(project),
+        seed=seed[0],
+        hash_seed=seed[1],
+        reuse=reuse,
+    )
+    journal.record(registration, payload="".join(f"{name}\0" for name in project.listing).encode())
+    journal.record(r.PublicProtocol(rules=r.RULES, protocol=project.protocol))
+    for content in contents:
+        journal.record(r.Content(), payload=content)
+
+
+def _python_path(project: Project) -> list[str]:
+    """The project's own folders on the import path, as PYTHONPATH or an editable install puts them there."""
+    library = (sys.prefix, sys.base_prefix)
+    paths = (os.path.realpath(path) for path in sys.path[1:] if path and not path.startswith(library))
+    names = (os.path.relpath(path, project.root) for path in paths)
+    return [name for name in names if name != ".." and not name.startswith("../")]
+
+
+def _timezone() -> str | None:
+    return os.environ.get("TZ") or os.path.realpath("/etc/localtime").partition("/zoneinfo/")[2] or None
+
+
+def _git_commit(project: Project) -> str | None:
+    import subprocess
+
+    if not any((folder / ".git").exists() for folder in (project.root, *project.root.parents)):
+        return None
+    try:
+        done = subprocess.run(["git", "rev-parse", "-q", "--verify", "HEAD"], capture_output=True, check=False)
+    except OSError:
+        return None
+    return done.stdout.decode().strip() or None

@@ -1,0 +1,231 @@
+"""`ledger run`: choosing the revision, running its study, and bringing it to rest."""
+
+import os
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from msgspec import Struct
+
+from ledger.evidence.keeper import Keeper
+from ledger.runner import closing, originals, registration
+from ledger.runner.desk import Stopping
+from ledger.runner.environment import study_environment
+from ledger.runner.files import Files, changed
+from ledger.runner.journal import Journal
+from ledger.runner.lookup import load_function
+from ledger.runner.project import Project, survey
+from ledger.runner.reuse import Reusable
+from ledger.runner.server import Study
+from ledger.runner.session import Recording, Session
+from ledger.secrets import PLACEHOLDER, Secrets
+from ledger.state import resumption
+from ledger.state.revision import Revision
+from ledger.state.workspace import Workspace
+from ledger.wire import Config
+from seals.errors import Unusable
+from seals.findings import Finding
+
+
+class Options(Struct, kw_only=True):
+    new: bool = False
+    reuse: str | None = None
+    register_only: bool = False
+    scheduler: str | None = None
+
+
+class Outcome(Struct):
+    """How a run ended. `exit_code` is the script's own, if it ended by itself."""
+
+    revision: Revision
+    seal: Path | None = None
+    stopping: Stopping | None = None
+    exit_code: int | None = None
+    findings: list[Finding] = []
+
+
+def run(
+    command: Sequence[str],
+    ledger: Path,
+    options: Options,
+    warn: Callable[[str], None],
+    on_turn: Callable[[Revision], None],
+) -> Outcome:
+    project = survey(command, ledger)
+    if options.reuse and not ledger.exists():
+        raise Unusable(f"There is no ledger at {ledger}, so no {options.reuse} to reuse. Leave --reuse out.")
+    with Keeper(ledger, create=True, wanted=[options.reuse] if options.reuse else []) as keeper:
+        return _Run(keeper, project, options, warn, on_turn).go()
+
+
+class _Run:
+    def __init__(
+        self,
+        keeper: Keeper,
+        project: Project,
+        options: Options,
+        warn: Callable[[str], None],
+        on_turn: Callable[[Revision], None],
+    ) -> None:
+        self._keeper, self._project, self._options = keeper, project, options
+        self._warn, self._on_turn = warn, on_turn
+        self._root, self._sealer = project.root, keeper.sealer
+        self._secrets = Secrets(os.environ)
+        self._command = self._secrets.command(project.command)
+        known = Workspace(keeper.newest).files() if keeper.newest else []
+        self._stored = {file.blake3: file.stored for file in known if file.stored}
+
+    def go(self) -> Outcome:
+        keeper, options = self._keeper, self._options
+        if (revision := keeper.open_revision) is not None:
+            journal = Journal(keeper.writer, revision)
+            changes = self._changes(revision)
+            same_reuse = options.reuse == revision.registration.reuse and not changes
+            if not changes and not options.new and (options.reuse is None or same_reuse):
+                return self._resume(journal)
+            if revision.calls and not options.new and options.reuse is None:
+                raise Unusable(
+                    f"{revision.name} is open and holds {len(revision.calls)} intents, and since then"
+                    f" {'; '.join(changes[:5])}. Undo that to resume it, or choose: `--reuse {revision.name}`"
+                    " starts a new revision that answers identical requests from its returns, and `--new`"
+                    " starts one that pays for everything again."
+                )
+            if options.reuse == revision.name and resumption.undecided(revision):
+                return Outcome(revision, stopping=Stopping("ambiguous", "Nothing was sent."))
+            self._supersede(journal)
+        return self._begin()
+
+    def _changes(self, revision: Revision) -> list[str]:
+        registered, workspace, project = revision.registration, Workspace(revision), self._project
+        sources = workspace.binding_sources() if revision.last_start else workspace.sources
+        files = [*sources.values(), *workspace.binding_inputs().values()]
+        changes = [f"{file.path} changed" for file in changed(self._root, files)]
+        made = {*workspace.sources, *workspace.writes, *workspace.inputs}
+        changes += [
+            f"{name} was added"
+            for name in project.sources
+            if name not in made and not (revision.last_start and name.endswith(".py"))
+        ]
+        if registered.command != self._command:
+            changes.append(f"the command changed from `{' '.join(registered.command)}`")
+        return changes
+
+    def _supersede(self, journal: Journal) -> None:
+        revision, options = journal.revision, self._options
+        if options.reuse == revision.name:  # the new revision starts from the folder as this one found it
+            self._rewind(revision, strict=False)
+            self._project = survey(self._project.command, self._keeper.writer.path)
+        closing.close(journal, self._sealer, self._root, reason="superseded")
+        self._warn(f"{revision.name} is frozen as superseded.")
+
+    def _rewind(self, revision: Revision, *, strict: bool = True, quiet: bool = False) -> None:
+        workspace = Workspace(revision)
+        if not strict:  # a source that the user has since edited is theirs, not the broken attempt's
+            workspace.writes = {k: v for k, v in workspace.writes.items() if k not in self._project.sources}
+        try:
+            aside = originals.rewind(self._root, self._keeper.writer, revision.name, workspace)
+        except Unusable:
+            if strict:
+                raise
+            return
+        if aside is not None and not quiet:
+            self._warn(f"What {revision.name} had written is now in {aside}.")
+
+    def _begin(self) -> Outcome:
+        keeper, reuse = self._keeper, self._options.reuse
+        journal = Journal(keeper.writer, Revision(f"r{len(keeper.names) + 1}"))
+        seeds = registration.seeds(keeper.verdict.revisions[reuse].registration if reuse else None)
+        with ExitStack() as stack:
+            # The interpreter starts up meanwhile. Its tap gets no answer until the registration is sealed.
+            study = None if self._options.register_only else stack.enter_context(self._launch(seeds, None))
+            registration.register(journal, self._project, self._secrets, seeds, reuse, self._stored)
+            seal = closing.seal(journal, self._sealer, "registration", self._root)
+            if study is None:
+                return Outcome(journal.revision, seal, Stopping("registered", "Nothing was run.", 0))
+            outcome = self._attempt(journal, study)
+        return outcome or self._go_on(journal, restarted=True)
+
+    def _resume(self, journal: Journal) -> Outcome:
+        revision = journal.revision
+        if self._options.register_only:
+            return Outcome(revision, stopping=Stopping("registered", "Nothing was run.", 0))
+        if revision.protocol.stop.on_ambiguous == "freeze":
+            closing.end_calls(journal)
+        if revision.halt is not None:
+            return Outcome(revision, closing.close(journal, self._sealer, self._root))
+        if resumption.undecided(revision):
+            return Outcome(revision, stopping=Stopping("ambiguous", "Nothing was sent."))
+        if revision.last_start:
+            self._warn(f"Resuming {revision.name}.")
+        for name, value in Workspace(revision).variables.items():
+            if name in os.environ and PLACEHOLDER not in (value or "") and os.environ[name] != value:
+                self._warn(f"{name} is fed back as {revision.name} recorded it: {value or 'unset'}.")
+        return self._go_on(journal, restarted=False)
+
+    def _go_on(self, journal: Journal, *, restarted: bool) -> Outcome:
+        revision = journal.revision
+        seeds = revision.registration.seed, revision.registration.hash_seed
+        while True:
+            self._rewind(revision, quiet=restarted)
+            with self._launch(seeds, revision, revision.restarts if restarted else 0) as study:
+                if outcome := self._attempt(journal, study):
+                    return outcome
+            restarted = True
+
+    def _launch(self, seeds: tuple[int, str], revision: Revision | None, restarts: int = 0) -> Study:
+        variables = Workspace(revision).variables if revision else {}
+        config = Config(
+            root=str(self._root),
+            project=revision.registration.project if revision else str(self._root),
+            seed=seeds[0],
+            history=revision is not None,
+            attested=bool(self._project.protocol.attest),
+            environment=variables,
+            silent_until_restart=restarts,
+            scheduler=self._options.scheduler,
+        )
+        return Study(self._project.command, config, study_environment(seeds[1], variables, replay=False))
+
+    def _attempt(self, journal: Journal, study: Study) -> Outcome | None:
+        """Serves one study process to its end. None if the study is to restart."""
+        revision, writer = journal.revision, self._keeper.writer
+        journal.record(resumption.next_start(revision))
+        files = Files(self._root, journal, self._secrets, self._stored, self._warn)
+        if self._project.script is not None:
+            files.load(self._project.script)
+        try:
+            functions = {
+                route.via: load_function(route.via, files.load)
+                for route in revision.protocol.attest
+                if ":" in route.via
+            }
+        except Unusable:
+            closing.stop(journal, self._sealer, self._root, "error")
+            raise
+        recording = Recording(journal, files, self._secrets, functions, self._reusable(revision))
+        session = Session(revision, writer, self._warn, recording)
+        code = study.serve(session, lambda: self._on_turn(revision))
+
+        exit_code = None if study.killed else code
+        closing.end_calls(journal)
+        if exit_code == 0 and not session.desk.stopping and not revision.halt:
+            session.history.finish()
+        stopping = session.desk.stopping
+        outcome = Outcome(revision, None, stopping, exit_code, session.history.findings)
+        if revision.halt is not None or (stopping is None and exit_code == 0):
+            files.seal_outputs()
+            ran_through = exit_code if stopping is None else None
+            outcome.seal = closing.close(journal, self._sealer, self._root, exit_code=ran_through)
+        elif stopping is not None and stopping.reason == "restart" and not resumption.undecided(revision):
+            writer.commit()
+            return None
+        else:
+            reason = stopping.reason if stopping else "crashed" if code < 0 else "failed"
+            outcome.seal = closing.stop(journal, self._sealer, self._root, reason, None if stopping else code)
+        return outcome
+
+    def _reusable(self, revision: Revision) -> Reusable | None:
+        name = revision.registration.reuse
+        if name is None:
+            return None
+        return Reusable(self._keeper.writer, self._keeper.revision(name), revision)

@@ -1,0 +1,105 @@
+"""Recording an exception, and raising its like again."""
+
+import sys
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from ledger.chain.values import Unstorable, from_tree, to_tree
+from ledger.state.records import Raised
+from ledger.tap.recorder import storable
+
+MAX_NESTING = 4
+_OS_FIELDS = ("errno", "strerror", "filename")
+
+
+def type_name(error: BaseException) -> str:
+    module = type(error).__module__
+    return f"{'__main__' if module == '__mp_main__' else module}:{type(error).__qualname__}"
+
+
+def text_of(error: BaseException) -> str:
+    try:
+        return storable(str(error))[:20_000]
+    except Exception:
+        return ""
+
+
+def capture(error: BaseException, depth: int = 0) -> Raised:
+    """With its arguments and attributes. One that can't be stored is kept as its `repr`."""
+    attributes = dict(vars(error))
+    if isinstance(error, OSError):
+        attributes |= {name: value for name in _OS_FIELDS if (value := getattr(error, name)) is not None}
+    state = {
+        "args": [_capture_value(value, depth) for value in error.args],
+        "attributes": {name: _capture_value(value, depth) for name, value in attributes.items()},
+    }
+    return Raised(type=type_name(error), text=text_of(error), state=state)
+
+
+def _capture_value(value: object, depth: int) -> dict[str, Any]:
+    if isinstance(value, BaseException) and depth < MAX_NESTING:
+        return {"error": msgspec.to_builtins(capture(value, depth + 1))}
+    try:
+        return {"value": to_tree(value)}
+    except Unstorable:
+        return {"repr": storable(repr(value))[:500]}
+
+
+class _Shown(str):
+    """Stands in for an object that couldn't be stored."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def rebuild(raised: Raised) -> BaseException:
+    """The same class, attributes and text, without running the class's `__init__`."""
+    kind = _find_class(raised.type)
+    state = raised.state or {}
+    arguments = tuple(map(_rebuild_value, state.get("args", ())))
+    attributes = {name: _rebuild_value(value) for name, value in state.get("attributes", {}).items()}
+    error = _instance(kind, arguments, attributes)
+    if text_of(error) != raised.text:
+        namespace = {"__str__": lambda _: raised.text, "__module__": kind.__module__}
+        twin = type(kind.__name__, (kind,), {**namespace, "__qualname__": kind.__qualname__})
+        error = _instance(twin, arguments, attributes)
+    return error
+
+
+def _instance(kind: type[BaseException], arguments: tuple[Any, ...], attributes: dict[str, Any]) -> BaseException:
+    try:
+        builtin = kind.__module__ == "builtins"  # some keep their arguments in fields of their own
+        error = kind(*arguments) if builtin else kind.__new__(kind)
+    except Exception:
+        error = Exception.__new__(type(kind.__name__, (Exception,), {"__module__": kind.__module__}))
+    error.args = arguments
+    for name, value in attributes.items():
+        with suppress(Exception):
+            setattr(error, name, value)
+    return error
+
+
+def _rebuild_value(stored: dict[str, Any]) -> object:
+    if "error" in stored:
+        return rebuild(msgspec.convert(stored["error"], Raised))
+    return from_tree(stored["value"], classes=True) if "value" in stored else _Shown(stored.get("repr", ""))
+
+
+def _find_class(name: str) -> type[BaseException]:
+    module, _, qualname = name.partition(":")
+    if module not in sys.modules:
+        with suppress(Exception):
+            __import__(module)
+    found: Any = sys.modules.get(module)
+    for part in qualname.split("."):
+        found = getattr(found, part, None)
+    if isinstance(found, type) and issubclass(found, BaseException):
+        return found
+    kinds: list[type[BaseException]] = [BaseException]
+    for kind in kinds:  # one defined inside a function
+        if (kind.__module__, kind.__qualname__) == (module, qualname):
+            return kind
+        kinds += kind.__subclasses__()
+    return type(qualname.rpartition(".")[2], (Exception,), {"__module__": module, "__qualname__": qualname})

@@ -1,0 +1,68 @@
+"""Running our code when a module is imported, and when Python raises an audit event."""
+
+import sys
+from collections.abc import Callable, Sequence
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+_on_import: dict[str, list[Callable[[Any], None]]] = {}
+_on_audit: dict[str, list[Callable[..., None]]] = {}
+
+
+class _Finder:
+    """Lets the other finders find a module, and adds our step after it has run."""
+
+    @classmethod
+    def find_spec(cls, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if name not in _on_import:
+            return None
+        others = (finder for finder in sys.meta_path if finder is not cls and hasattr(finder, "find_spec"))
+        spec = next(filter(None, (finder.find_spec(name, path, target) for finder in others)), None)
+        if spec is not None and spec.loader is not None:
+            spec.loader = _Loader(spec.loader)  # type: ignore[assignment]
+        return spec
+
+
+class _Loader:
+    def __init__(self, loader: Any) -> None:
+        self._loader = loader
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._loader, name)
+
+    def exec_module(self, module: Any) -> None:
+        name = module.__spec__.name
+        module.__loader__ = module.__spec__.loader = self._loader
+        self._loader.exec_module(module)
+        for patch in _on_import.get(name, ()):
+            patch(module)
+
+
+def when_imported(name: str, patch: Callable[[Any], None]) -> None:
+    if name in sys.modules:
+        patch(sys.modules[name])
+        return
+    if not _on_import:
+        sys.meta_path.insert(0, _Finder)
+    _on_import.setdefault(name, []).append(patch)
+
+
+def when_audited(event: str, handler: Callable[..., None]) -> None:
+    """`handler` gets the event's arguments."""
+    if not _on_audit:
+        sys.addaudithook(_audit)
+    _on_audit.setdefault(event, []).append(handler)
+
+
+def _audit(event: str, arguments: tuple[Any, ...]) -> None:
+    if event in _on_audit:
+        for handler in _on_audit[event]:
+            handler(*arguments)
+
+
+def wraps(original: Any) -> Callable[[Any], Any]:
+    """`functools.wraps`, for a replacement whose signature is the original's business."""
+    from functools import update_wrapper
+
+    return lambda wrapper: update_wrapper(wrapper, original)

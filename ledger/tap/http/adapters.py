@@ -1,0 +1,19 @@
+"""Which adapter patches which library. Each is loaded only once the study imports its library."""
+
+from functools import partial
+from importlib import import_module
+from typing import Any
+
+from ledger.tap.hooks import when_imported
+from ledger.tap.recorder import Recorder
+
+ADAPTERS = {"httpx": "httpx", "httpx2": "httpx"}
+
+
+def install(recorder: Recorder) -> None:
+    for name, adapter in ADAPTERS.items():
+        when_imported(name, partial(_adapt, recorder, adapter))
+
+
+def _adapt(recorder: Recorder, adapter: str, module: Any) -> None:
+    import_module(f"ledger.tap.http.{adapter}").patch(recorder, module)

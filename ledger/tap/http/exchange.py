@@ -1,0 +1,244 @@
+"""One HTTP attempt, live or recorded. An adapter only translates between this and its library's objects."""
+
+import re
+from collections import deque
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Protocol, TypeVar
+
+from msgspec import Struct
+
+from ledger.exceptions import Stopped
+from ledger.providers.encoding import decode_content, ends_stream
+from ledger.state import records as r
+from ledger.tap import errors, sockets
+from ledger.tap.ambient import variables
+from ledger.tap.call import Call
+from ledger.tap.place import MUTED, Place, at
+from ledger.tap.recorder import Recorder, storable
+from ledger.tap.stopwatch import PROVIDER
+
+T = TypeVar("T")
+_STREAM_TYPES = re.compile("event-stream|ndjson|jsonl")
+_TAIL_BYTES = 256
+
+unfinished: set["Exchange"] = set()
+"""Live replies that the study has neither read to their end nor closed."""
+
+
+class Head(Struct):
+    status: int
+    reason: str
+    version: str
+    headers: list[tuple[str, str]]
+
+
+class Transport(Protocol):
+    """The real client, for one attempt. A blocking one's coroutines never suspend."""
+
+    blocking: bool
+
+    async def send(self) -> Head: ...
+
+    async def read(self) -> bytes:
+        """The next bytes of the body as soon as there are any, with its content coding; b"" at its end."""
+
+    async def close(self) -> None: ...
+
+    def unsent(self, error: BaseException) -> bool:
+        """Does this error from `send` prove that no byte of the request left?"""
+
+    def connection_error(self, message: str) -> Exception:
+        """What the client raises for a connection that was dropped."""
+
+
+class Exchange:
+    """After `open`, `live` says whether the transport was used."""
+
+    def __init__(self, recorder: Recorder, place: Place, transport: Transport) -> None:
+        self._call = Call(recorder, place, PROVIDER, blocking=transport.blocking)
+        self._transport = transport
+        self.live = False
+        self._head: Head | None = None
+        self._received: list[bytes] = []
+        self._ready: deque[bytes] = deque()
+        self._error: BaseException | None = None
+        self._ended = False
+        self._left: int | None = None
+        self._is_stream = self._hold = False
+        self._recorded: r.Ending | None = None
+        self._parked = False
+
+    async def open(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Head:
+        """Raises the client's own error, live or recorded, if no response came."""
+        recorder, place = self._call.recorder, self._call.place
+        url, kept, credentials = recorder.secrets.request(sockets.stable_url(url), headers)
+        credential = recorder.secrets.name_of(credentials) if credentials else None
+        variables.before_request(url, body, credential)
+        intent = r.Intent(
+            lane=place.lane,
+            born=place.born,
+            within=place.within,
+            method=method,
+            url=storable(url),
+            headers=kept,
+            credential=credential,
+        )
+        reply, ending = await self._call.begin(intent, body, credentials if recorder.config.attested else None)
+        if reply.verb == "stop":
+            raise self._transport.connection_error(reply.value[0])
+        if ending is not None:
+            return await self._open_recorded(ending, reply.payload, parked=reply.verb == "parked")
+        self.live = True
+        try:
+            head = self._head = await self._live(self._transport.send)
+        except BaseException as error:
+            await self._fail(error, unsent=self._transport.unsent(error))
+            raise
+        self._expect(method, head)
+        unfinished.add(self)
+        self._hold = reply.verb == "hold"
+        if self._hold or self._left == 0:
+            await self._receive(to_the_end=True)
+        return head
+
+    def _expect(self, method: str, head: Head) -> None:
+        for name, value in head.headers:
+            name = name.lower()
+            if name == "content-length" and value.isdecimal():
+                self._left = int(value)
+            elif name == "content-type":
+                self._is_stream = _STREAM_TYPES.search(value) is not None
+        if method == "HEAD" or head.status in (204, 304):
+            self._left = 0
+
+    async def _live(self, operation: Callable[[], Awaitable[T]]) -> T:
+        self._call.timing(1)
+        try:
+            with at(MUTED):
+                return await operation()
+        finally:
+            self._call.timing(-1)
+
+    async def read(self) -> bytes:
+        """The next chunk, or b"" at the end. The study never sees a reply's end before that is on disk."""
+        if not self._ready and not self._ended:
+            await self._receive(to_the_end=False)
+        if self._ready:
+            return self._ready.popleft()
+        if self._error is not None:
+            raise self._error
+        if self._recorded is not None:
+            if self._parked:
+                await self._call.await_cancellation(self._recorded)
+            if isinstance(self._recorded, r.Return) and self._recorded.closed:
+                self._call.leave_record("The study reads more of this reply than it did when recorded.")
+        return b""
+
+    async def _receive(self, *, to_the_end: bool) -> None:
+        received, complete = self._received, False
+        try:
+            while chunk := await self._live(self._transport.read):
+                tail = received[-1][-_TAIL_BYTES:] if received and self._is_stream else b""
+                received.append(chunk)
+                self._ready.append(chunk)
+                if self._left is not None:
+                    self._left -= len(chunk)
+                complete = complete or self._left == 0 or (self._is_stream and ends_stream(tail + chunk))
+                if not (to_the_end or complete):
+                    return
+        except BaseException as error:
+            if not complete:
+                await self._fail(error)
+            elif isinstance(error, Exception):  # the reply is whole, and only its connection ended badly
+                await self._end(r.Return(error=errors.capture(error)))
+            else:
+                self._end_at_once(r.Return())
+                self._call.recorder.post(r.Unseen(), self._call.place, ref=self._call.seq)
+            if not isinstance(error, Exception):
+                raise
+            self._error = error
+        else:
+            await self._end(r.Return())
+
+    async def _fail(self, error: BaseException, *, unsent: bool = False) -> None:
+        failure = self._call.failure(error, unsent=unsent)
+        if self._hold:  # part of a reply is no more attested than all of it
+            failure.withheld = True
+            self._ready.clear()
+        if failure.cancelled:
+            self._end_at_once(failure)
+        else:
+            await self._end(failure)
+
+    async def _end(self, ending: r.Ending) -> None:
+        try:
+            await self._call.end(ending, self._finish(ending))
+        except Stopped as stop:
+            self._ready.clear()
+            self._error = stop
+            if self._head is not None:
+                await self._live(self._transport.close)
+            raise
+
+    def _end_at_once(self, ending: r.Ending) -> None:
+        self._call.end_at_once(ending, self._finish(ending))
+
+    def _finish(self, ending: r.Ending) -> bytes:
+        """Fills in the reply as it may be stored, and returns its body."""
+        self._ended = True
+        unfinished.discard(self)
+        head, secrets = self._head, self._call.recorder.secrets
+        if head is None:
+            return b""
+        chunks, self._received = self._received, []
+        ending.status, ending.reason, ending.version = head.status, storable(head.reason), head.version
+        ending.headers = [(name, storable(value)) for name, value in secrets.response_headers(head.headers)]
+        body = b"".join(chunks)
+        coding = next((value for name, value in head.headers if name.lower() == "content-encoding"), "")
+        content = decode_content(body, coding) if coding else body
+        if (scrubbed := secrets.scrub(content)) is content:
+            ending.chunks = [len(chunk) for chunk in chunks] if len(chunks) > 1 else []
+            return body
+        replaced = {"content-encoding": "gzip"} if content is not body else {}
+        if replaced:
+            import gzip
+
+            scrubbed = gzip.compress(scrubbed, mtime=0)
+        replaced["content-length"] = str(len(scrubbed) + (self._left or 0))
+        ending.headers = [(name, replaced.get(name.lower(), value)) for name, value in ending.headers]
+        return scrubbed
+
+    async def close(self) -> None:
+        """Where the study stops reading, the part received is the return."""
+        if self.live:
+            await self._live(self._transport.close)
+            if not self._ended:
+                await self._end(r.Return(closed=True))
+
+    def drop(self) -> None:
+        """`close` for a finalizer, or at exit."""
+        if self.live and not self._ended:
+            self._end_at_once(r.Return(closed=True))
+
+    async def _open_recorded(self, ending: r.Ending, body: bytes, *, parked: bool) -> Head:
+        self._ended, self._recorded, self._parked = True, ending, parked
+        if ending.error is not None and not parked:
+            self._error = errors.rebuild(ending.error)
+        elif isinstance(ending, r.Failure) and not parked:
+            self._error = self._transport.connection_error("The call was cut off, and then abandoned.")
+        if ending.status is None:
+            raise self._error or await self._call.await_cancellation(ending)
+        at_byte = 0
+        for size in ending.chunks or ([len(body)] if body else []):
+            self._ready.append(body[at_byte : at_byte + size])
+            at_byte += size
+        if isinstance(ending, r.Failure) and ending.withheld:
+            self._ready.clear()
+        elif parked and isinstance(ending, r.Return) and self._ready:
+            self._ready.pop()
+        return Head(ending.status, ending.reason, ending.version, ending.headers)
+
+
+def drop_unfinished() -> None:
+    for exchange in list(unfinished):
+        exchange.drop()

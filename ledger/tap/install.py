@@ -1,0 +1,89 @@
+"""Putting the tap into a process, before any of the study's code runs."""
+
+import atexit
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import msgspec
+
+from ledger import wire
+from ledger.exceptions import Stopped
+from ledger.tap import files, frames, lanes, sockets
+from ledger.tap import recorder as recorders
+from ledger.tap.ambient import clocks, completion, console, seeds, variables, virtual, waits
+from ledger.tap.hooks import when_imported
+from ledger.tap.http import adapters, exchange
+from ledger.tap.place import from_spec, here
+from ledger.tap.recorder import Recorder
+from seals.errors import Unusable
+
+
+def install() -> None:
+    folder = os.environ[wire.FOLDER_VARIABLE]
+    with open(f"{folder}/config", "rb") as file:
+        config = msgspec.json.decode(file.read(), type=wire.Config)
+    first_process = _is_first(folder)
+    recorder = Recorder(config, f"{folder}/socket")
+    frames.set_root(config.root)
+    if config.guard is not None:
+        module, _, function = config.guard.partition(":")
+        getattr(import_module(module), function)(recorder, first_process)
+    recorders.active = recorder
+    virtual.enabled = config.replay
+
+    seeds.install(config.seed)
+    if spec := os.environ.pop(wire.PLACE_VARIABLE, None):
+        lanes.adopt(from_spec(msgspec.json.decode(spec)))
+    elif not first_process:  # started by a shell, or by multiprocessing, which says more later
+        lanes.adopt(here().child("p", "", 0))
+    lanes.install(recorder)
+    clocks.install()
+    waits.install(recorder)
+    completion.install(recorder)
+    variables.install(recorder)
+    console.install(recorder)
+    sockets.install(recorder)
+    files.install(recorder, first_process=first_process)
+    adapters.install(recorder)
+    _quiet_stops(recorder)
+    os.register_at_fork(after_in_child=exchange.unfinished.clear)
+    atexit.register(_at_exit, recorder)
+
+
+def _is_first(folder: str) -> bool:
+    try:
+        os.mkdir(f"{folder}/started")
+    except OSError:
+        return False
+    return True
+
+
+def _at_exit(recorder: Recorder) -> None:
+    exchange.drop_unfinished()
+    recorder.drain()
+
+
+def _is_stop(error: BaseException | None) -> bool:
+    if isinstance(error, BaseExceptionGroup):
+        return error.split(Stopped)[1] is None
+    return isinstance(error, Stopped)
+
+
+def _quiet_stops(recorder: Recorder) -> None:
+    """The runner says why it stopped the study, and what misuse of the API it met. Neither needs a traceback."""
+    show = sys.excepthook
+
+    def excepthook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        if isinstance(error, Unusable):
+            recorder.remark("error", frames.locate(error))
+        elif not _is_stop(error):
+            show(kind, error, traceback)
+
+    def quieten(threading: Any) -> None:
+        show_for_thread = threading.excepthook
+        threading.excepthook = lambda info: _is_stop(info.exc_value) or show_for_thread(info)
+
+    sys.excepthook = excepthook
+    when_imported("threading", quieten)

@@ -1,0 +1,193 @@
+"""Giving each thread, pool item, asyncio task and child process its lane."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from ledger import wire
+from ledger.tap import place as places
+from ledger.tap import recorder as recorders
+from ledger.tap.ambient import seeds
+from ledger.tap.baton import pass_on
+from ledger.tap.frames import site
+from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.place import Place, at, here
+from ledger.tap.recorder import Recorder
+
+
+class _Item:
+    """A pool's work item with its place. It can be pickled if its function can."""
+
+    def __init__(self, place: Place, function: Callable[..., Any]) -> None:
+        self._place, self._function, self._submitter = place, function, os.getpid()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            with at(self._place, item=True):
+                return self._function(*args, **kwargs)
+        finally:
+            if self._submitter != os.getpid() and recorders.active is not None:
+                recorders.active.drain()  # a pool ends its workers without warning
+
+
+def adopt(place: Place) -> None:
+    """Makes this process the one that `place` was made for."""
+    places.set_main(place)
+    seeds.reseed(place.lane, place.task.id)
+
+
+class _Adopt:
+    """Unpickling this in a spawned child sets its place before the study's script is imported there."""
+
+    def __init__(self, place: Place) -> None:
+        self._place = place
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return adopt, (self._place,)
+
+
+def install(recorder: Recorder) -> None:
+    def child(sort: str, parent: Place | None = None) -> Place:
+        return (parent or here()).child(sort, site(), recorder.link.last_seen)
+
+    when_imported("threading", partial(_threads, child))
+    when_imported("concurrent.futures.thread", partial(_thread_pool, child))
+    when_imported("concurrent.futures.process", lambda module: _submit(child, module.ProcessPoolExecutor))
+    when_imported("multiprocessing.pool", partial(_pool, child))
+    when_imported("multiprocessing.spawn", partial(_spawn, child))
+    when_imported("asyncio.base_events", partial(_asyncio, child))
+    when_imported("subprocess", partial(_subprocess, child))
+    _fork(child, recorder)
+
+
+Child = Callable[..., Place]
+
+
+def _threads(child: Child, threading: Any) -> None:
+    start = threading.Thread.start
+
+    @wraps(start)
+    def start_in_lane(thread: Any) -> None:
+        place, run = child("t"), thread.run
+
+        def run_in_lane() -> None:
+            try:
+                with at(place):
+                    run()
+            finally:
+                vars(thread).pop("run", None)
+                pass_on()
+
+        thread.run = run_in_lane
+        start(thread)
+
+    threading.Thread.start = start_in_lane
+
+
+def _submit(child: Child, executor: Any) -> None:
+    submit = executor.submit
+
+    @wraps(submit)
+    def submit_in_lane(self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return submit(self, _Item(child("i"), function), *args, **kwargs)
+
+    executor.submit = submit_in_lane
+
+
+def _thread_pool(child: Child, module: Any) -> None:
+    _submit(child, module.ThreadPoolExecutor)
+    run = module._WorkItem.run
+
+    def run_then_pass(*args: Any) -> None:
+        try:
+            run(*args)  # which also sets the future's result
+        finally:
+            pass_on()
+
+    module._WorkItem.run = run_then_pass
+
+
+def _pool(child: Child, module: Any) -> None:
+    pool = module.Pool
+    generate, apply_async = pool._guarded_task_generation, pool.apply_async
+
+    def generate_in_lanes(self: Any, job: Any, function: Any, items: Any) -> Iterator[Any]:
+        batch = child("i")  # now, since the pool's own thread draws the items
+        return (
+            (job, index, _Item(batch.child("i", "", batch.born), each), *rest)
+            for job, index, each, *rest in generate(self, job, function, items)
+        )
+
+    @wraps(apply_async)
+    def apply_in_lane(self: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
+        return apply_async(self, _Item(child("i"), func), *args, **kwargs)
+
+    pool._guarded_task_generation, pool.apply_async = generate_in_lanes, apply_in_lane
+
+
+def _spawn(child: Child, module: Any) -> None:
+    prepare = module.get_preparation_data
+    module.get_preparation_data = lambda name: {**prepare(name), "sealtrail": _Adopt(child("p"))}
+
+
+def _asyncio(child: Child, module: Any) -> None:
+    create_task = module.BaseEventLoop.create_task
+
+    @wraps(create_task)
+    def create_in_lane(loop: Any, coro: Any, *, context: Any = None, **kwargs: Any) -> Any:
+        # A coroutine handed over from another thread keeps that thread's task.
+        handed_over = places.variable.get(None) if loop.is_running() else None
+        if context is None:
+            context = copy_context()
+            context.run(places.variable.set, child("a", handed_over))
+        elif not loop.is_running():  # `asyncio.run`, whose caller waits: it goes on in the caller's lane
+            context.run(places.variable.set, here())
+        return create_task(loop, coro, context=context, **kwargs)
+
+    module.BaseEventLoop.create_task = create_in_lane
+
+
+def _subprocess(child: Child, module: Any) -> None:
+    execute = module.Popen._execute_child
+    position = execute.__code__.co_varnames.index("env")
+    ours = {name: os.environ[name] for name in (wire.FOLDER_VARIABLE, "PYTHONHASHSEED") if name in os.environ}
+    site_folder = os.path.join(os.path.dirname(__file__), "site")
+
+    @wraps(execute)
+    def execute_with_tap(*args: Any) -> Any:
+        pass_on()
+        place = child("p")
+        with at(places.MUTED):
+            environment = {**ours, **(os.environ if args[position] is None else args[position])}
+        paths = os.fsdecode(environment.get("PYTHONPATH", "")).split(os.pathsep)
+        environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [site_folder, *paths])))
+        environment[wire.PLACE_VARIABLE] = msgspec.json.encode(place.spec()).decode()
+        return execute(*args[:position], environment, *args[position + 1 :])
+
+    module.Popen._execute_child = execute_with_tap
+
+
+def _fork(child: Child, recorder: Recorder) -> None:
+    forking: list[Place] = []
+
+    def in_child() -> None:
+        recorder.reconnect()
+        places.set_main(forking[-1])
+        seeds.reseed(forking[-1].lane, forking[-1].task.id, numpy=False)  # NumPy's state is inherited
+
+    def before() -> None:
+        forking[:] = [child("p")]
+
+    os.register_at_fork(before=before, after_in_child=in_child)
+    leave = os._exit
+
+    @wraps(leave)
+    def drain_and_leave(status: int) -> None:
+        recorder.drain()
+        leave(status)
+
+    os._exit = drain_and_leave

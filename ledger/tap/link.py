@@ -1,0 +1,184 @@
+"""One process's connection to the runner, shared by all of its threads and event loops."""
+
+import _socket
+import posix
+from _queue import SimpleQueue
+from _thread import allocate_lock, get_ident, start_new_thread
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import count
+from typing import Any, NoReturn
+from weakref import WeakKeyDictionary
+
+from ledger import wire
+from ledger.tap.baton import LoopQueue, Turn, pass_on
+from ledger.wire import Message, Reply
+
+MAX_BATCHED = 4096
+
+
+class _Waiter:
+    __slots__ = ("queue", "reply", "turn")
+
+    def __init__(self) -> None:
+        self.queue: SimpleQueue[None] = SimpleQueue()
+        self.reply: Reply | None = None
+        self.turn: Turn | None = None
+
+
+class Link:
+    """Whichever thread is waiting reads for all of them. Once an event loop waits, a thread of ours does.
+
+    `pack` turns the items given to `batch` into messages. They leave ahead of the next message.
+    """
+
+    def __init__(self, path: str, pack: Callable[[list[Any]], list[Message]]) -> None:
+        self._path, self._pack = path, pack
+        self._socket: _socket.socket | None = None
+        self._outbox: deque[Any] = deque()
+        self._sending, self._reading = allocate_lock(), allocate_lock()
+        self._reader = 0
+        self._frames = wire.Frames()
+        self._waiters: dict[int, _Waiter] = {}
+        self._callbacks: dict[int, tuple[Any, Callable[[Reply], None]]] = {}
+        self._queues: WeakKeyDictionary[Any, LoopQueue] = WeakKeyDictionary()
+        self._last_turn: Turn | None = None
+        self._has_thread = False
+        self.next_id = count(1).__next__
+        self.last_seen = 0
+        """The latest event that the study has been handed."""
+
+    def abandon(self) -> None:
+        """In a forked child, which must not keep its parent's connection alive."""
+        if self._socket is not None:
+            self._socket.close()
+
+    def batch(self, item: Any) -> None:
+        self._outbox.append(item)
+        if len(self._outbox) > MAX_BATCHED:
+            self.flush()
+
+    def post(self, message: Message) -> None:
+        self._outbox.append(wire.frame(message))
+        self.flush()
+
+    def flush(self, *, last: bool = False) -> None:
+        """Never waits for the lock, whose holder sends this too: a finalizer may call from inside a send."""
+        outbox = self._outbox
+        while outbox and (self._sending.acquire(timeout=5) if last else self._sending.acquire(False)):
+            try:
+                frames: list[bytes] = []
+                batched = []
+                while outbox:
+                    item = outbox.popleft()
+                    if type(item) is not bytes:
+                        batched.append(item)
+                    if batched and (type(item) is bytes or not outbox):
+                        frames += map(wire.frame, self._pack(batched))
+                        batched = []
+                    if type(item) is bytes:
+                        frames.append(item)
+                self._connection().sendall(b"".join(frames))
+            except (ConnectionError, FileNotFoundError):
+                _runner_lost()
+            finally:
+                self._sending.release()
+
+    def _connection(self) -> _socket.socket:
+        if self._socket is None:
+            stream = _socket.socket(_socket.AF_UNIX)
+            stream.settimeout(None)
+            stream.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 1 << 20)
+            stream.connect(self._path)
+            self._socket = stream
+        return self._socket
+
+    def ask(self, message: Message) -> Reply:
+        waiter = self._waiters[message.id] = _Waiter()
+        pass_on()
+        try:
+            self.post(message)
+            while self._socket is None:  # another thread is connecting
+                with self._sending:
+                    pass
+            while waiter.reply is None:
+                if self._reader == get_ident():  # a signal handler, inside this thread's own wait
+                    self._read()
+                elif self._reading.acquire(False):
+                    self._lead(waiter)
+                else:
+                    waiter.queue.get()
+            if waiter.turn is not None:
+                waiter.turn.take()
+                self.last_seen = max(self.last_seen, waiter.reply.seq)
+            return waiter.reply
+        except BaseException:
+            if waiter.turn is not None:
+                waiter.turn.end()
+            raise
+        finally:
+            del self._waiters[message.id]
+            if self._waiters and not self._reading.locked():
+                for other in list(self._waiters.values()):
+                    if other.reply is None:
+                        other.queue.put(None)
+                        break
+
+    def _lead(self, waiter: _Waiter) -> None:
+        try:
+            self._reader = get_ident()
+            while waiter.reply is None:
+                self._read()
+        finally:
+            self._reader = 0
+            self._reading.release()
+
+    def ask_on(self, loop: Any, message: Message, callback: Callable[[Reply], None]) -> None:
+        """The loop runs `callback` with the reply."""
+        self._callbacks[message.id] = loop, callback
+        self.post(message)
+        if not self._has_thread:
+            self._has_thread = True
+            start_new_thread(self._read_for_good, ())
+
+    def _read_for_good(self) -> None:
+        with self._sending:
+            self._connection()
+        self._reading.acquire()
+        while True:
+            self._read()
+
+    def _read(self) -> None:
+        try:
+            data = self._connection().recv(120_000)
+        except ConnectionError:
+            data = b""
+        if not data:
+            _runner_lost()
+        for frame in self._frames.feed(data):
+            reply = wire.decode_reply(frame)
+            if (waiter := self._waiters.get(reply.id)) is not None:
+                if reply.ordered:
+                    waiter.turn = self._last_turn = Turn(self._last_turn)
+                waiter.reply = reply
+                waiter.queue.put(None)
+            elif reply.id in self._callbacks:
+                loop, callback = self._callbacks.pop(reply.id)
+                with suppress(RuntimeError):  # the loop is closed
+                    loop.call_soon_threadsafe(self._on_loop, loop, callback, reply)
+
+    def _on_loop(self, loop: Any, callback: Callable[[Reply], None], reply: Reply) -> None:
+        def hand_over() -> None:
+            self.last_seen = max(self.last_seen, reply.seq)
+            callback(reply)
+
+        if reply.ordered:
+            self._queues.setdefault(loop, LoopQueue()).add(loop, hand_over)
+        else:
+            callback(reply)
+
+
+def _runner_lost() -> NoReturn:
+    """Nothing could be recorded any more, so nothing more may happen."""
+    posix._exit(1)

@@ -1,0 +1,128 @@
+"""Where in the study the running code is: its task, its lane, and the action around it.
+
+A lane names one thread, pool item, asyncio task or process by how it came to be: its parent's lane, the
+function that started it, and how many that function had started before. That is the same in a replay.
+"""
+
+from _thread import _local, get_ident
+from binascii import crc32
+from contextvars import ContextVar
+from typing import Any
+
+from ledger.tap.stopwatch import Stopwatch
+
+MAX_LANE_CHARS = 120
+
+Spec = tuple[int | None, str, int, int | None, bool, bool]
+
+
+class Task:
+    def __init__(self, id: int | None, outer: "Task | None" = None, labels: dict[str, Any] | None = None) -> None:
+        self.id = id
+        self.labels: dict[str, Any] = {**(outer.labels if outer else {}), **(labels or {})}
+        self.stopwatch: Stopwatch | None = Stopwatch(outer.stopwatch) if outer is not None else None
+        self.history: Any = None
+        """Its recorded ambient values and timers, once they were asked for."""
+
+
+class Place:
+    """`quiet`: ambient values, prints and files aren't recorded, as in an action's body. `muted`: nothing is."""
+
+    __slots__ = ("born", "counts", "lane", "muted", "quiet", "tapes", "task", "thread", "within")
+
+    def __init__(
+        self,
+        task: Task,
+        lane: str = "",
+        born: int = 0,
+        within: int | None = None,
+        quiet: bool = False,
+        muted: bool = False,
+    ) -> None:
+        self.task, self.lane, self.born, self.within = task, lane, born, within
+        self.quiet, self.muted = quiet, muted
+        self.thread = get_ident()
+        self.counts: dict[str, int] = {}
+        self.tapes: dict[str, Any] = {}
+
+    def count(self, name: str) -> int:
+        """0 the first time, then 1, and so on."""
+        number = self.counts[name] = self.counts.get(name, -1) + 1
+        return number
+
+    def child(self, sort: str, site: str, born: int) -> "Place":
+        """`sort` is t for a thread, i for a pool item, a for an asyncio task, or p for a process."""
+        if self.muted:
+            return self
+        lane = f"{self.lane}/" if self.lane else ""
+        if len(lane) > MAX_LANE_CHARS:
+            lane = f"h{crc32(lane.encode()):x}/"
+        lane += f"{sort}{site}.{self.count(sort + site)}"
+        return Place(self.task, lane, born, self.within, self.quiet)
+
+    def inside(self, task: Task) -> "Place":
+        """Lanes are named afresh in each task."""
+        return Place(task, "", 0, self.within, self.quiet)
+
+    def spec(self) -> Spec:
+        return self.task.id, self.lane, self.born, self.within, self.quiet, self.muted
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return from_spec, (self.spec(),)
+
+
+def from_spec(spec: Spec) -> Place:
+    task, lane, born, within, quiet, muted = spec
+    return MUTED if muted else Place(ROOT if task is None else Task(task), lane, born, within, quiet)
+
+
+ROOT = Task(None)
+MUTED = Place(ROOT, quiet=True, muted=True)
+variable: ContextVar[Place] = ContextVar("sealtrail_place")
+_main = Place(ROOT)
+
+
+class _Thread(_local):
+    item: Place | None = None
+
+
+_thread = _Thread()
+
+
+def set_main(place: Place) -> None:
+    """Makes this the place of the process, as in a child."""
+    global _main
+    _main = _thread.item = place
+    place.thread = get_ident()
+    variable.set(place)
+
+
+def here() -> Place:
+    place = variable.get(None)
+    if place is not None and (place.muted or place.thread == get_ident()):
+        return place
+    # Libraries copy the submitter's context into a pool, whose items still need a lane each.
+    return _thread.item or place or _main
+
+
+class at:
+    """Runs a block in a place. An `item` also owns its thread until the block ends."""
+
+    __slots__ = ("_before", "_item", "_place", "_token")
+
+    def __init__(self, place: Place, *, item: bool = False) -> None:
+        self._place, self._item = place, item
+
+    def __enter__(self) -> None:
+        self._place.thread = get_ident()
+        self._token = variable.set(self._place)
+        if self._item:
+            self._before, _thread.item = _thread.item, self._place
+
+    def __exit__(self, *_: object) -> None:
+        if self._item:
+            _thread.item = self._before
+        try:  # noqa: SIM105
+            variable.reset(self._token)
+        except ValueError:  # a generator was finished in another context
+            pass

@@ -1,0 +1,130 @@
+"""This process's side of the recorder: what every part of the tap sends its records through."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from ledger.exceptions import Stopped
+from ledger.secrets import Secrets
+from ledger.state import records as r
+from ledger.tap.link import Link
+from ledger.tap.place import Place, here
+from ledger.tap.stopwatch import RECORDER
+from ledger.wire import Config, Message, Remark, Reply
+
+
+class Recorder:
+    def __init__(self, config: Config, socket_path: str) -> None:
+        self.config, self._socket_path = config, socket_path
+        self.secrets = Secrets(os.environ)
+        self.secrets.command(sys.orig_argv)
+        self.link = Link(socket_path, self._pack)
+        self.buffers: list[Callable[[], None]] = []
+        """Each sends what a part of the tap has held back."""
+        self.restarts_passed = 0
+        self._moved = config.root != config.project
+        self._root, self._project = config.root.encode(), config.project.encode()
+
+    def reconnect(self) -> None:
+        self.link.abandon()
+        self.link = Link(self._socket_path, self._pack)
+
+    def clean(self, data: bytes) -> bytes:
+        """Without credentials, and with the project's path as it was recorded."""
+        data = self.secrets.scrub(data)
+        return data.replace(self._root, self._project) if self._moved else data
+
+    def message(
+        self,
+        record: r.Record,
+        task: int | None,
+        payload: bytes = b"",
+        ref: int | None = None,
+        extra: Any = None,
+    ) -> Message:
+        if payload and not isinstance(record, r.Ending):
+            payload = self.clean(payload)
+        return Message(0, task, record.kind, self.clean(r.encode(record)), payload, ref, extra)
+
+    def _pack(self, readings: list[tuple[Place, str, Any]]) -> list[Message]:
+        tapes: dict[tuple[int | None, str, str], list[Any]] = {}
+        for place, name, value in readings:
+            tapes.setdefault((place.task.id, place.lane, name), []).append(value)
+        return [
+            self.message(r.Ambient(lane=lane, name=name, values=values), task)
+            for (task, lane, name), values in tapes.items()
+        ]
+
+    def post(self, record: r.Record, place: Place, payload: bytes = b"", ref: int | None = None) -> None:
+        stopwatch = place.task.stopwatch
+        if stopwatch is not None:
+            stopwatch.change(RECORDER, 1)
+        self.link.post(self.message(record, place.task.id, payload, ref))
+        if stopwatch is not None:
+            stopwatch.change(RECORDER, -1)
+
+    def ask(self, message: Message, place: Place, category: int = RECORDER) -> Reply:
+        """Raises Stopped if the runner says so."""
+        message.id = self.link.next_id()
+        stopwatch = place.task.stopwatch
+        if stopwatch is None:
+            return self._obey(self.link.ask(message))
+        stopwatch.change(category, 1)
+        try:
+            return self._obey(self.link.ask(message))
+        finally:
+            stopwatch.change(category, -1)
+
+    async def ask_async(self, message: Message, place: Place) -> Reply:
+        loop = sys.modules["asyncio"].get_running_loop()
+        future = loop.create_future()
+        message.id = self.link.next_id()
+        stopwatch = place.task.stopwatch
+        if stopwatch is not None:
+            stopwatch.change(RECORDER, 1)
+        try:
+            self.link.ask_on(loop, message, lambda reply: future.done() or future.set_result(reply))
+            return self._obey(await future)
+        finally:
+            if stopwatch is not None:
+                stopwatch.change(RECORDER, -1)
+
+    def step(self, record: r.Record, place: Place, payload: bytes = b"", extra: Any = None) -> Reply:
+        return self.ask(self.message(record, place.task.id, payload, None, extra), place)
+
+    def _obey(self, reply: Reply) -> Reply:
+        if reply.verb == "stop" and reply.value[1] != "call":
+            self.drain()  # the runner may end this process at any moment now
+            raise Stopped(*reply.value)
+        return reply
+
+    def remark(self, topic: Any, text: str) -> None:
+        self.post(Remark(topic=topic, text=storable(text)), here())
+
+    def give_up(self, topic: Any, text: str, place: Place, ref: int | None = None) -> NoReturn:
+        """Reports a "difference" or an "error" that the study can't go on from."""
+        self.ask(self.message(Remark(topic=topic, text=storable(text)), place.task.id, ref=ref), place)
+        raise Stopped(text)
+
+    def drain(self) -> None:
+        """Sends everything that is held back."""
+        for send in self.buffers:
+            send()
+        self.link.flush(last=True)
+        with suppress(Exception):
+            sys.stdout.flush()
+
+
+active: Recorder | None = None
+"""None outside `ledger run`."""
+
+
+def storable(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+
+
+def stamp(place: Place) -> dict[str, Any]:
+    """The fields that say where a step was taken."""
+    return {"lane": place.lane, "born": place.born, "within": place.within}

@@ -1,0 +1,144 @@
+"""What a tap and its runner say to each other: msgpack frames, each after its length in 4 bytes."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from ledger.state import records
+from ledger.state.records import Record
+
+FOLDER_VARIABLE = "SEALTRAIL_TAP"
+"""Names a private folder that holds the runner's `socket` and the tap's `config`."""
+PLACE_VARIABLE = "SEALTRAIL_PLACE"
+
+
+class Config(Struct, kw_only=True):
+    """`root` is the folder that the study runs in. In a replay it stands in for `project`."""
+
+    root: str
+    project: str
+    seed: int
+    history: bool = False
+    replay: bool = False
+    attested: bool = False
+    """Only then does the runner need the credentials of a request, for its lookups."""
+    guard: str | None = None
+    """A "module:function" that each process calls first, with its recorder and whether it is the first."""
+    home: str | None = None
+    """A replay's temporary folder."""
+    environment: dict[str, str | None] = {}
+    silent_until_restart: int = 0
+    scheduler: str | None = None
+
+
+class Message(Struct, array_like=True, gc=False):
+    """`line` is the JSON of a record of this `kind`. An `id` of 0 wants no reply."""
+
+    id: int
+    task: int | None
+    kind: str
+    line: bytes
+    payload: bytes = b""
+    ref: int | None = None
+    extra: Any = None
+
+
+Verb = Literal["ok", "go", "hold", "recorded", "parked", "stop"]
+
+
+class Reply(Struct, array_like=True, gc=False):
+    """To an intent: "go" live, go live and "hold" the reply back, here is what was "recorded" (`kind`, `line`
+    and `payload`; "parked" if the study cancelled it), or "stop" (`value` is the message and its reach).
+
+    The tap hands `ordered` replies to the study one at a time.
+    """
+
+    id: int
+    verb: Verb = "ok"
+    seq: int = 0
+    ordered: bool = False
+    value: Any = None
+    kind: str = ""
+    line: bytes = b""
+    payload: bytes = b""
+
+
+class Admit(Record):
+    """May this cell run? The reply's value is None, or the status that it has without running."""
+
+    kind = "admit"
+
+
+class Withdraw(Record):
+    """The study cancelled the intent in the message with the id `ref`, before it had the answer."""
+
+    kind = "withdraw"
+
+
+class Tapes(Record):
+    """Asks for a task's recorded ambient values and timers."""
+
+    kind = "tapes"
+
+
+class Wait(records.Tick, kw_only=True):
+    """Asks for a recorded timer to fall in its turn. `blocking`: its lane does nothing else meanwhile."""
+
+    kind = "wait"
+    blocking: bool = True
+
+
+class Touch(Record, kw_only=True):
+    """The study is about to use a project file. The reply to "load" carries the sealed source, if it is one."""
+
+    kind = "touch"
+    path: str
+    use: Literal["load", "read", "write", "log"]
+
+
+class Remark(Record, kw_only=True):
+    """Something that only the tap can see.
+
+    "difference": the study left its record. "error": it misused the API. "cause": a likely reason for a
+    divergence. "denied", "redirected" and "guard": what the replay's guard did, and which guards held.
+    """
+
+    kind = "remark"
+    topic: Literal["difference", "error", "warning", "cause", "denied", "redirected", "guard"]
+    text: str
+
+
+_DECODERS = {each.kind: msgspec.json.Decoder(each).decode for each in (Admit, Withdraw, Tapes, Wait, Touch, Remark)}
+_encode = msgspec.msgpack.Encoder().encode
+decode_message = msgspec.msgpack.Decoder(Message).decode
+decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+def record_of(message: Message) -> Record:
+    decode = _DECODERS.get(message.kind)
+    return decode(message.line) if decode else records.decode(message.kind, message.line)
+
+
+def frame(item: Message | Reply) -> bytes:
+    data = _encode(item)
+    return len(data).to_bytes(4) + data
+
+
+class Frames:
+    """Splits a byte stream back into frames."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> list[bytes | memoryview]:
+        if not self._buffer and len(data) == int.from_bytes(data[:4]) + 4:
+            return [memoryview(data)[4:]]
+        buffer, at = self._buffer, 0
+        buffer += data
+        frames: list[bytes | memoryview] = []
+        while len(buffer) >= at + 4 and len(buffer) >= (end := at + 4 + int.from_bytes(buffer[at : at + 4])):
+            frames.append(memoryview(buffer[at + 4 : end]))
+            at = end
+        del buffer[:at]
+        return frames
