@@ -38,8 +38,7 @@ class Overlay:
         self._environments = tuple(
             f"{path}/"
             for path in (places.resolved(sys.prefix), *(f"{self.project}/{name}" for name in names))
-            if path.startswith(f"{self.project}/")
-            and (exists(f"{path}/pyvenv.cfg") or exists(f"{path}/conda-meta"))
+            if path.startswith(f"{self.project}/") and (exists(f"{path}/pyvenv.cfg") or exists(f"{path}/conda-meta"))
         )
 
     def name(self, path: str) -> str:
@@ -71,9 +70,7 @@ class Overlay:
 
     def in_project(self, name: str) -> bool:
         return (
-            under(name, self.project)
-            and not under(name, self.home)
-            and not f"{name}/".startswith(self._environments)
+            under(name, self.project) and not under(name, self.home) and not f"{name}/".startswith(self._environments)
         )
 
     def twin(self, name: str) -> str:
@@ -104,11 +101,7 @@ class Overlay:
         place = self.locate(name)
         if place == name and not exists(twin) and not exists(f"{self.home}/removed{name}"):
             return None
-        found = {
-            entry.name: entry
-            for entry in posix.scandir(place)
-            if place == twin or not self._hidden(entry.path)
-        }
+        found = {entry.name: entry for entry in posix.scandir(place) if place == twin or not self._hidden(entry.path)}
         if place != twin and exists(twin):
             for entry in posix.scandir(twin):
                 if entry.name not in found or not self._merged(found[entry.name].path, entry.path):

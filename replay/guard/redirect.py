@@ -100,9 +100,7 @@ class Redirector:
                 error.filename = os.fspath(path)
             raise
 
-    def _through(
-        self, place: Callable[[str], str], original: Function, path: Any, args: Any, options: Any
-    ) -> Any:
+    def _through(self, place: Callable[[str], str], original: Function, path: Any, args: Any, options: Any) -> Any:
         return self._call(original, path, self._aim(path, options.get("dir_fd"), place), args, options)
 
     def _new(self, name: str) -> str:

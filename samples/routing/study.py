@@ -26,19 +26,14 @@ PREFIX: list[Message] = [
 
 
 def describe(instance: vrp.Instance) -> str:
-    rows = [
-        f"{c} {instance.points[c][0]} {instance.points[c][1]} {instance.demands[c]}"
-        for c in instance.customers
-    ]
+    rows = [f"{c} {instance.points[c][0]} {instance.points[c][1]} {instance.demands[c]}" for c in instance.customers]
     heading = f"Depot: 50 50. Vehicles: {instance.vehicles}. Capacity: {int(instance.capacity)}."
     return "\n".join([heading, "customer x y demand", *rows])
 
 
 def parse(reply: str, instance: vrp.Instance) -> vrp.Routes | None:
     try:
-        routes = [
-            list(route) for route in json.loads(reply[reply.index("{") : reply.rindex("}") + 1])["routes"]
-        ]
+        routes = [list(route) for route in json.loads(reply[reply.index("{") : reply.rindex("}") + 1])["routes"]]
     except (ValueError, KeyError, TypeError):
         return None
     known = all(type(c) is int and c in instance.customers for route in routes for c in route)
@@ -65,9 +60,7 @@ def converse(instance: vrp.Instance, prefix: list[Message], model: str) -> list[
     plans = []
     for _ in range(args.rounds):
         messages = opening + history[-2 * REMEMBERED_ROUNDS :]
-        completion = client.chat.completions.create(
-            model=model, messages=messages, max_completion_tokens=4096
-        )
+        completion = client.chat.completions.create(model=model, messages=messages, max_completion_tokens=4096)
         reply = completion.choices[0].message.content or ""
         routes = parse(reply, instance)
         if routes is None:

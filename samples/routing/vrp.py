@@ -46,9 +46,7 @@ def violations(instance: Instance, routes: Routes) -> list[str]:
     found = {
         "customers left out": [c for c in instance.customers if not visits[c]],
         "customers visited more than once": [c for c in instance.customers if visits[c] > 1],
-        "routes over capacity": [
-            n for n, load in enumerate(loads(instance, routes), 1) if load > instance.capacity
-        ],
+        "routes over capacity": [n for n, load in enumerate(loads(instance, routes), 1) if load > instance.capacity],
         "routes with no vehicle": list(range(instance.vehicles + 1, len(routes) + 1)),
     }
     return [f"{fault}: {where}" for fault, where in found.items() if where]

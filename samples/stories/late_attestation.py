@@ -10,9 +10,7 @@ from samples.simulated_provider import Faults
 
 def record(demo: Demo) -> None:
     if not demo.simulated:
-        demo.say(
-            "The failing revisions need the simulated provider's faults, so only the corrected one runs."
-        )
+        demo.say("The failing revisions need the simulated provider's faults, so only the corrected one runs.")
         demo.run_study()
         return
     protocol = demo.folder / "ledger.toml"

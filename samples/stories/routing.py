@@ -6,6 +6,4 @@ from samples.demo import Demo
 def present(demo: Demo) -> None:
     demo.run("ledger", "show", "--by", "arm")
     demo.say("The two model arms' first requests differ (exit 1), and by the prefix alone:")
-    demo.run(
-        "ledger", "diff", "r1", "r1", "--left", "arm=uncalibrated", "--right", "arm=calibrated", expect=1
-    )
+    demo.run("ledger", "diff", "r1", "r1", "--left", "arm=uncalibrated", "--right", "arm=calibrated", expect=1)

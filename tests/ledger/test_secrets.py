@@ -189,9 +189,7 @@ def test_every_spelling_of_a_secret_is_scrubbed(spell):
     assert secrets.scrub_tree({"a": [1, {spell(secret): spell(secret)}]}) == {"a": [1, {HIDDEN: HIDDEN}]}
 
 
-@pytest.mark.parametrize(
-    "dummy", ["test", "ollama", "EMPTY", "not-needed", "anything", "placeholder", HIDDEN]
-)
+@pytest.mark.parametrize("dummy", ["test", "ollama", "EMPTY", "not-needed", "anything", "placeholder", HIDDEN])
 def test_a_dummy_key_that_is_a_word_leaves_text_alone(dummy):
     secrets = Secrets({"OPENAI_API_KEY": dummy, "HF_TOKEN": KEY})
     secrets.request(f"{URL}?key={dummy}", [("Authorization", f"Bearer {dummy}")])
@@ -226,9 +224,7 @@ def test_threads_lose_no_key():
 
 
 def test_a_command_line_loses_only_its_credentials():
-    line = (
-        "study.py --api-key {0} --token={0} llm.api_key={0} {1} --key {1} --db pg://me:{0}@db --max-tokens 5"
-    )
+    line = "study.py --api-key {0} --token={0} llm.api_key={0} {1} --key {1} --db pg://me:{0}@db --max-tokens 5"
     line += f" --key score --use-auth-token data.csv --password --verbose --revision {token(40, 1)}"
     secrets = Secrets({})
     stored = secrets.command(line.format("abc", KEY).split())
@@ -253,9 +249,7 @@ def test_a_command_line_loses_only_its_credentials():
     ids=range(10),
 )
 def test_a_key_in_a_file_is_replaced_and_every_other_byte_kept(line, secret):
-    before, after = (
-        b"\xff\xc3\xa9\r\n" + line.format(value).encode() + b"\r\n" for value in (secret, HIDDEN)
-    )
+    before, after = (b"\xff\xc3\xa9\r\n" + line.format(value).encode() + b"\r\n" for value in (secret, HIDDEN))
     assert Secrets({}).scrub_file(before) == Secrets({}).scrub_file(after) == after
 
 

@@ -81,9 +81,7 @@ def test_many_chats_are_held_at_once():
 
 def test_the_command_prints_a_url_that_answers():
     command = [sys.executable, "-S", "-m", "samples.simulated_provider", "--port", "0"]
-    with subprocess.Popen(
-        command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True
-    ) as server:
+    with subprocess.Popen(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True) as server:
         try:
             assert chat(server.stdout.readline().strip()).system_fingerprint == "simulated"
         finally:

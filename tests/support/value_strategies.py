@@ -9,9 +9,7 @@ seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=100, suppress_health_check=list(HealthCheck)
 )
 
-texts = st.text(st.sampled_from('a$"\\\né😀\x00\ud83d\ude00'), max_size=4) | st.sampled_from(
-    ["$tuple", "$dict"]
-)
+texts = st.text(st.sampled_from('a$"\\\né😀\x00\ud83d\ude00'), max_size=4) | st.sampled_from(["$tuple", "$dict"])
 hashable = st.one_of(
     st.none(),
     st.booleans(),

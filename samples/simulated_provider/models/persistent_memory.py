@@ -14,9 +14,7 @@ def reply(request: dict[str, Any]) -> str:
 
     if "label" in known or known["decisions_left"] == 1:
         label = known.get("label")
-        return json.dumps(
-            {"action": "finish", "label": label if label in ("shrinks", "holds") else "abstain"}
-        )
+        return json.dumps({"action": "finish", "label": label if label in ("shrinks", "holds") else "abstain"})
     if roll == 0:
         return "Let me think about which step comes next."
     if not known["observations"]:

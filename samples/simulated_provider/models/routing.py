@@ -36,18 +36,14 @@ def reply(request: dict[str, Any]) -> str:
 
 def _sweep(points: list[Point], demands: list[int], capacity: int) -> Routes:
     routes: Routes = [[]]
-    for customer in sorted(
-        range(1, len(points)), key=lambda c: math.atan2(points[c][1] - 50, points[c][0] - 50)
-    ):
+    for customer in sorted(range(1, len(points)), key=lambda c: math.atan2(points[c][1] - 50, points[c][0] - 50)):
         if sum(demands[c] for c in routes[-1]) + demands[customer] > capacity:
             routes.append([])
         routes[-1].append(customer)
     return routes
 
 
-def _try_change(
-    routes: Routes, points: list[Point], demands: list[int], capacity: int, rng: random.Random
-) -> None:
+def _try_change(routes: Routes, points: list[Point], demands: list[int], capacity: int, rng: random.Random) -> None:
     """Reverses a stretch of a route, or hands a customer to a neighbouring route, if that is shorter."""
 
     def length(route: list[int]) -> float:

@@ -61,9 +61,7 @@ def test_only_identical_values_are_exact_and_any_difference_gets_one_line(a, b):
     a, b = to_tree(a), to_tree(b)
     assert compare(a, a, 3) == "exact"
     assert compare(a, b, 3) == compare(b, a, 3)
-    assert (
-        (compare(a, b, 3) == "exact") == (canonical(a) == canonical(b)) == (explain(a, b) == "no difference")
-    )
+    assert (compare(a, b, 3) == "exact") == (canonical(a) == canonical(b)) == (explain(a, b) == "no difference")
     assert explain(a, b).isprintable()
     assert len(explain(a, b)) < 320
 

@@ -31,9 +31,7 @@ output = 8
 ROUTE = '[[attest]]\nvia = "response"\nmodels = { a = "b" }\n'
 
 
-@pytest.mark.parametrize(
-    "data", [FULL.encode(), FULL.replace("\n", "\r\n").encode("utf-8-sig")], ids=["lf", "bom"]
-)
+@pytest.mark.parametrize("data", [FULL.encode(), FULL.replace("\n", "\r\n").encode("utf-8-sig")], ids=["lf", "bom"])
 def test_a_full_file_is_read_and_survives_storage(data):
     protocol = parse_protocol(data)
     assert protocol == Protocol(
@@ -42,9 +40,7 @@ def test_a_full_file_is_read_and_survives_storage(data):
         sources=("prompts/**",),
         budget=Budget(input_tokens=1_600_000, cost_usd=20),
         stop=Stop(on_ambiguous="freeze", max_retries=0),
-        attest=(
-            Attest(via="checks.routes:lookup", host="localhost:11434", poll=(0, 0.5), models={"a": "a-1"}),
-        ),
+        attest=(Attest(via="checks.routes:lookup", host="localhost:11434", poll=(0, 0.5), models={"a": "a-1"}),),
         prices={"gpt-4.1": Price(input=2, output=8)},
     )
     assert msgspec.json.decode(msgspec.json.encode(protocol), type=Protocol) == protocol

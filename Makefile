@@ -1,0 +1,33 @@
+# Each target sets up what it needs in .venv, with pip.
+PYTHON ?= python3
+SAMPLE ?= routing
+BIN := $(CURDIR)/.venv/bin
+export PATH := $(BIN):$(CURDIR)/build/tools/bin:$(PATH)
+
+.PHONY: demo demo-local demo-cluster lint test test-all bench
+.PRECIOUS: .venv/extra-%
+
+.venv/bin/python:
+	$(PYTHON) -m venv .venv
+
+.venv/extra-%: pyproject.toml | .venv/bin/python
+	.venv/bin/python -m pip install --quiet --editable ".[$(subst _,-,$*)]"
+	@touch $@
+
+demo: .venv/extra-$(SAMPLE)
+	.venv/bin/python -m samples.demo $(SAMPLE)
+
+demo-local: .venv/extra-local-model
+	.venv/bin/python -m samples.local_model
+
+lint: .venv/extra-test
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+test: lint
+	.venv/bin/pytest -q -n auto
+
+test-all: lint .venv/extra-test-all
+	.venv/bin/pytest -q -n auto -m ""

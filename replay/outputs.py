@@ -1,0 +1,160 @@
+"""Comparing what a replay wrote and printed with what was recorded."""
+
+import gzip
+import io
+import os
+import re
+import sqlite3
+import zipfile
+from collections import Counter
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from ledger.chain.store import Store
+from ledger.runner.files import measure
+from ledger.runner.project import MAX_STORED_BYTES, is_secret
+from ledger.secrets import Secrets
+from ledger.state import records as r
+from ledger.state.revision import Revision
+from ledger.state.workspace import Workspace
+from ledger.views.changes import changed_words
+from seals.findings import Finding
+from seals.paths import safe_name
+
+_ADDRESS = rb"(?<= at )0x[0-9a-f]{6,16}"
+_CREATED = (
+    rb"/(?:Creation|Mod)Date ?\([^)]*\)|/ID ?\[[^\]]*\]|<dc:date>[^<]*|%%CreationDate:[^\n]*"
+    rb'|(?<=["#])[a-zA-Z_]{1,8}[0-9a-f]{10}(?=[")])'  # the random ids in matplotlib's SVG
+)
+_NOTEBOOK_TIMES = rb'"\d{4}-\d\d-\d\dT[0-9:.]+Z?"|"duration": [0-9.e-]+|"id": "[0-9a-f]{8}"'
+_MAX_EXPANDED = 16 * MAX_STORED_BYTES
+
+
+def _without_times(name: str, data: bytes) -> object:
+    """The content of a format that embeds when it was made. Raises for one that is malformed."""
+    if data.startswith(b"PK\3\4"):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:  # a member's CRC-32 and size stand for its content
+            members = [each for each in archive.infolist() if not each.filename.startswith("docProps/")]
+            return [(each.filename, each.CRC, each.file_size) for each in members]
+    if data.startswith(b"\x1f\x8b"):
+        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(_MAX_EXPANDED)
+    if data.startswith(b"SQLite format 3\0"):
+        with closing(sqlite3.connect(":memory:")) as database:
+            database.deserialize(data[:18] + b"\1\1" + data[20:])  # out of WAL mode, which memory lacks
+            return list(database.iterdump())
+    if name.endswith((".pdf", ".svg", ".ps", ".eps")):
+        return re.sub(_CREATED, b"", data)
+    return re.sub(_NOTEBOOK_TIMES, b"", data) if name.endswith(".ipynb") else data
+
+
+class Comparison:
+    def __init__(self, store: Store, revision: Revision, scratch: Path) -> None:
+        self._store, self._revision, self._scratch = store, revision, scratch
+        self._workspace = Workspace(revision)
+        self._secrets = Secrets(os.environ)
+        steps = (getattr(entry.record, "lane", "") for entry in revision.entries)
+        self._concurrent = (
+            any(steps)
+            or any(call.lane and call.within is None for call in revision.calls.values())
+            or any(isinstance(e.record, r.Schedule) and e.record.concurrency > 1 for e in revision.entries)
+        )
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self.compared = 0
+
+    def _excuse(self, was: bytes, now: bytes) -> str | None:
+        """Why two texts that differ still count as the same."""
+        now = now.replace(os.fsencode(self._scratch), self._revision.registration.project.encode())
+        if was == now:
+            return "the project's path"
+        was, now = re.sub(_ADDRESS, b"", was), re.sub(_ADDRESS, b"", now)
+        if was == now:
+            return "memory addresses"
+        if self._concurrent and Counter(was.splitlines()) == Counter(now.splitlines()):
+            return "the order of its lines, under concurrency"
+        return None
+
+    def files(self, written: set[str], volatile: Callable[[str], bool]) -> None:
+        space = self._workspace
+        for name in sorted(filter(safe_name, {*space.writes, *written})):
+            if is_secret(name):
+                continue
+            if volatile(name):
+                self.notes.append(f"{name} is volatile, and wasn't compared.")
+            else:
+                self._file(name, space.outputs.get(name), name in space.writes)
+
+    def _file(self, name: str, was: r.File | None, recorded: bool) -> None:
+        seq = self._workspace.seqs.get(("output", name))
+        now, data = measure(self._scratch, name) if (self._scratch / name).is_file() else (None, None)
+        log = name.endswith(".log") or (recorded and self._workspace.writes[name].log)
+        if was is None and now is None:
+            return
+        if was is not None and now is not None and was.blake3 == now.blake3:
+            self.compared += 1
+        elif log:
+            self.notes.append(f"{name} differs, and is a log.")
+        elif was is None or now is None:
+            what = "The replay wrote it, and the run didn't" if now else "The run wrote it, and the replay didn't"
+            self.findings.append(Finding("output_extra" if now else "output_missing", f"{what}.", seq, path=name))
+        else:
+            self.compared += 1
+            change = self._change(name, was, data)
+            if change is not None:
+                advice = "If it can't be the same twice, list it under `volatile` in ledger.toml."
+                self.findings.append(Finding("output_differs", f"It differs{change}. {advice}", seq, path=name))
+
+    def _change(self, name: str, file: r.File, data: bytes | None) -> str | None:
+        """None if the difference is only a note."""
+        if file.stored is None or data is None:
+            return ""
+        was, now = self._store.event(file.stored).payload, self._secrets.scrub_file(data)
+        excuse = "a credential" if was == now else self._excuse(was, now)
+        try:
+            if excuse is None and _without_times(name, was) == _without_times(name, now):
+                excuse = "its packaging, or the time at which it was made"
+        except Exception:  # not the format that it seemed, so its bytes decide
+            pass
+        if excuse is not None:
+            self.notes.append(f"{name} differs only in {excuse}.")
+            return None
+        return "" if b"\0" in was[:4096] else f" at {_first_change(was, now)}"
+
+    def printed(self, replayed: list[tuple[int | None, r.Printed]]) -> None:
+        revision = self._revision
+        entries = [e for e in revision.entries if isinstance(e.record, r.Printed) and e.seq > revision.last_start]
+        was = _by_lane([(entry.task, entry.record) for entry in entries])  # type: ignore[misc]
+        now = _by_lane(replayed)
+        differing = [lane for lane in {**was, **now} if was.get(lane) != now.get(lane)]
+        excuses = {lane: self._excuse(was.get(lane, b""), now.get(lane, b"")) for lane in differing}
+        tasks = dict.fromkeys(task for (task, _), excuse in excuses.items() if excuse is None)
+        reasons = set(filter(None, excuses.values()))
+        for task in tasks:  # threads that share a queue may print each other's lines
+            old, new = (b"".join(text for (of, _), text in each.items() if of == task) for each in (was, now))
+            if excuse := self._excuse(old, new):
+                reasons.add(excuse)
+                continue
+            seq = next((entry.seq for entry in entries if entry.task == task), None)
+            message = f"The printed text differs at {_first_change(old, new)}"
+            self.findings.append(Finding("print_differs", message, seq, revision.tasks[task].name))
+            if len(self.findings) > 50:
+                break
+        self.notes += [f"The printed text differs only in {reason}." for reason in sorted(reasons)]
+
+
+def _by_lane(prints: list[tuple[int | None, r.Printed]]) -> dict[tuple[int | None, str], bytes]:
+    parts: dict[tuple[int | None, str], list[str]] = {}
+    for task, printed in prints:
+        parts.setdefault((task, printed.lane), []).append(printed.text)
+    return {lane: "".join(texts).encode() for lane, texts in parts.items()}
+
+
+def _first_change(was: bytes, now: bytes) -> str:
+    old, new = was.splitlines(keepends=True), now.splitlines(keepends=True)
+    at = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
+    at = min(len(old), len(new)) if at is None else at
+    before, after = (b"".join(lines[at : at + 1]).decode(errors="backslashreplace") for lines in (old, new))
+    if before.rstrip("\n") != after.rstrip("\n"):
+        before, after = before.rstrip("\n"), after.rstrip("\n")
+    return f"line {at + 1}: {changed_words(before, after)}"

@@ -1,0 +1,111 @@
+"""A folder that looks as the project did when the revision began."""
+
+import os
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from ledger.chain.store import Store
+from ledger.runner import originals
+from ledger.runner.files import changed
+from ledger.runner.project import is_secret
+from ledger.secrets import PLACEHOLDER
+from ledger.state import records as r
+from ledger.state.revision import Revision
+from ledger.state.workspace import Workspace
+from seals.paths import safe_name
+
+MAX_COPIED_BYTES = 1 << 20
+MAX_COPIED_TOTAL = 256 << 20
+"""Past these, a file is a link to the real one, which the guard replaces by a copy before any write."""
+
+
+class Scratch:
+    """`stored` are the files to take from the ledger rather than from today's project."""
+
+    def __init__(self, store: Store, revision: Revision, project: Path, folder: Path) -> None:
+        self._store, self._project, self.folder = store, project, folder
+        self._workspace = Workspace(revision)
+        self._listing = store.event(revision.first_seq).payload.decode(errors="replace").split("\0")
+        self._budget = MAX_COPIED_TOTAL
+        self._done: set[str] = set()
+        self._folders = {""}
+        self.unrestored: list[r.File] = []
+        """Originals of which neither the ledger nor the project has a copy."""
+
+    def lay_out(self, stored: Iterable[r.File], extra: Iterable[str] = ()) -> None:
+        """`extra` are today's files to add, such as new sources."""
+        space = self._workspace
+        self.folder.mkdir(parents=True)
+        for name in self._listing:
+            if name.endswith("/") and safe_name(name[:-1]):
+                self._folder(name[:-1])
+        for write in space.writes.values():
+            if write.folder and safe_name(write.path):
+                self._folder(write.path)
+            elif write.original is not None:
+                self._original(write.original)
+            elif safe_name(write.path) and (top := write.path.partition("/")[0]) not in space.writes:
+                self._folder(top if top != write.path else "")  # it may be a link that is written through
+            self._done.add(write.path)
+        for file in stored:
+            self._original(file)
+        for name in (*space.sources, *space.inputs, *extra):
+            self._today(name, needed=True)
+        for name in self._listing:
+            self._today(name, needed=False)
+
+    def _folder(self, name: str) -> bool:
+        """Makes a real folder, so that no name from the ledger leads out through a link. False if a file is there."""
+        if name not in self._folders:
+            if not self._folder(name.rpartition("/")[0]) or os.path.lexists(self.folder / name):
+                return False
+            (self.folder / name).mkdir()
+            self._folders.add(name)
+            if (self._project / name).is_symlink() and (self._project / name).is_dir():
+                self._listing += [f"{name}/{child}" for child in os.listdir(self._project / name)]
+        return True
+
+    def _claim(self, name: str) -> Path | None:
+        if name in self._done or name in self._folders or not safe_name(name):
+            return None
+        self._done.add(name)
+        return self.folder / name if self._folder(name.rpartition("/")[0]) else None
+
+    def _original(self, file: r.File) -> None:
+        if (target := self._claim(file.path)) is None:
+            return
+        real = self._project / file.path
+        exact = originals.exact_content(self._store, file)
+        if exact is not None:
+            target.write_bytes(exact)
+        elif not changed(self._project, [file]):
+            self._copy(real, target, file.size)
+        elif originals.begins_with(real, file):
+            originals.copy_start(real, target, file.size)
+        else:  # the stored copy lacks only its credentials
+            target.write_bytes(self._store.event(file.stored).payload if file.stored else b"")
+            if file.stored is None:
+                self.unrestored.append(file)
+        if not target.is_symlink() and real.is_file():
+            target.chmod(real.stat().st_mode & 0o777 | 0o600)
+
+    def _today(self, name: str, *, needed: bool) -> None:
+        if (target := self._claim(name)) is None:
+            return
+        real = self._project / name
+        if real.is_dir():
+            target.symlink_to(real.resolve())
+        elif real.is_file() and os.access(real, os.R_OK):
+            self._copy(real, target, 0 if name.endswith(".py") else real.stat().st_size)
+        elif is_secret(name):
+            target.write_text("" if ".env" in name else PLACEHOLDER)
+        elif not needed:  # the study never read it, though it may have seen its name
+            target.touch()
+
+    def _copy(self, real: Path, target: Path, size: int) -> None:
+        if size <= MAX_COPIED_BYTES and size <= self._budget:
+            self._budget -= size
+            shutil.copy2(real, target)
+        else:
+            target.symlink_to(real.resolve())
