@@ -37,12 +37,7 @@ def plot(trades: dict[str, Trade], title: str, path: str) -> None:
         surface = axes.pcolormesh(speeds, costs, net_s, cmap="RdBu", norm=CenteredNorm(), shading="gouraud")
         axes.plot(speeds, line, color="black", label="break-even")
         axes.plot(1, trade.break_even_s(), "o", color="black", label="measured")
-        axes.set(
-            title=name,
-            xscale="log",
-            xlabel="provider speed (1 = as measured)",
-            ylabel="seconds a calibration",
-        )
+        axes.set(title=name, xscale="log", xlabel="provider speed (1 = as measured)", ylabel="seconds a calibration")
         axes.legend()
         figure.colorbar(surface, label="seconds that memory saves")
     figure.savefig(path, dpi=120)

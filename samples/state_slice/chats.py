@@ -18,29 +18,10 @@ TOPICS = {
 }
 DECIDE = ("Let's settle the {topic}: we go with {value}.", "Agreed, the {topic} will be {value}.")
 CHANGE = ("Change of plan for the {topic}: we switch to {value}.", "Scrap that {topic}; we move to {value}.")
-OBJECT = (
-    "I disagree on the {topic}. I want {value}, so it is open.",
-    "Reopening the {topic}: I argue for {value}.",
-)
-ASIDE = (
-    "Another team has {value} as its {topic}, for what it is worth.",
-    "I saw {value} in a talk on some {topic}.",
-)
-CHORES = (
-    "onboarding guide",
-    "expense report",
-    "office move",
-    "support rota",
-    "style guide",
-    "customer survey",
-)
-PROGRESS = (
-    "is nearly done",
-    "needs another read",
-    "took all morning",
-    "is waiting for comments",
-    "has grown again",
-)
+OBJECT = ("I disagree on the {topic}. I want {value}, so it is open.", "Reopening the {topic}: I argue for {value}.")
+ASIDE = ("Another team has {value} as its {topic}, for what it is worth.", "I saw {value} in a talk on some {topic}.")
+CHORES = ("onboarding guide", "expense report", "office move", "support rota", "style guide", "customer survey")
+PROGRESS = ("is nearly done", "needs another read", "took all morning", "is waiting for comments", "has grown again")
 FOLLOW_UPS = ("I will post a summary", "we can look at it together", "somebody should tidy the notes")
 TIMES = ("after lunch", "before the weekly call", "once the room is free", "early tomorrow")
 

@@ -1,6 +1,7 @@
 """What the model is given under each condition."""
 
 import random
+from collections.abc import Callable
 
 import chats
 import retrieval
@@ -24,7 +25,7 @@ def padded(text: str, budget: int) -> str:
 
 def context(condition: str, model: Model, case: int, length: str, budget: int) -> str:
     chat = chats.generate(case, length)
-    return {
+    builders: dict[str, Callable[[], str]] = {
         "A": lambda: "\n".join(chat.turns),
         "B": lambda: chat.state().slice(),
         "B_auto": lambda: model.extract(chat).slice(),
@@ -35,7 +36,8 @@ def context(condition: str, model: Model, case: int, length: str, budget: int) -
         "contradictory": lambda: chat.state().contradictory().slice(),
         "R1": lambda: retrieval.retrieve(retrieval.bm25, chat.turns, budget),
         "R2n": lambda: retrieval.retrieve(retrieval.dense, chat.turns, budget),
-    }[condition]()
+    }
+    return builders[condition]()
 
 
 def routed_state(condition: str, chat: chats.Chat) -> State:

@@ -91,10 +91,7 @@ class Model:
     def ask(self, instruction: str, context: str) -> str:
         response = client().chat.completions.create(
             model=self.name,
-            messages=[
-                {"role": "system", "content": instruction},
-                {"role": "user", "content": f"Context:\n{context}"},
-            ],
+            messages=[{"role": "system", "content": instruction}, {"role": "user", "content": f"Context:\n{context}"}],
             response_format={"type": "json_object"},
             temperature=0,
             seed=7,

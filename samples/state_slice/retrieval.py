@@ -37,7 +37,7 @@ def bm25(turns: Sequence[str], queries: Sequence[str]) -> list[list[int]]:
 def dense(turns: Sequence[str], queries: Sequence[str]) -> list[list[int]]:
     """An action, so a replay takes the ranking from the record and never loads the model."""
     vectors = np.stack(list(embedder().embed([turn.partition(": ")[2] for turn in turns])))
-    return [best_first(vectors @ query) for query in embedder().embed(list(queries))]
+    return [best_first(np.dot(vectors, query)) for query in embedder().embed(list(queries))]
 
 
 @cache

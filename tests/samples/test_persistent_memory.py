@@ -204,11 +204,7 @@ def test_a_peek_planted_after_the_run_changes_no_result_and_is_named_as_a_change
         *(
             pytest.param(*case, marks=pytest.mark.heavy)
             for case in [
-                (
-                    PEEK_THROUGH_A_TOOL,
-                    "baseline_policy_public_context_only",
-                    "does not follow from the readings",
-                ),
+                (PEEK_THROUGH_A_TOOL, "baseline_policy_public_context_only", "does not follow from the readings"),
                 (COARSE_SENSOR, "sensor_precision", "not six-decimal"),
                 (LEAK, "memory_scope", "memory leaks"),
                 (DOUBLE_SCORE, "labels_rescored", "should be [1]"),

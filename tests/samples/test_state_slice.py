@@ -200,14 +200,7 @@ def test_a_replay_recomputes_the_gates(gated):
 
 
 def test_a_malformed_reply_is_a_counted_rejection(tmp_path):
-    extractions = [
-        "",
-        "{}",
-        '{"claims": [[1]]}',
-        '{"claims": [["queue", "\\udc00", "active", 1]]}',
-        "}{",
-        "\udc00",
-    ]
+    extractions = ["", "{}", '{"claims": [[1]]}', '{"claims": [["queue", "\\udc00", "active", 1]]}', "}{", "\udc00"]
     answers = [
         '{"decisions": []}',
         answer({"queue": 7}),
