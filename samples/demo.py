@@ -4,6 +4,7 @@ Arguments that the demo doesn't know go to the study.
 """
 
 import argparse
+import json
 import os
 import shlex
 import shutil
@@ -44,9 +45,9 @@ class Demo:
         print(f"\n$ {shlex.join(command)}", flush=True)
         self._execute(command, expect, folder or self.folder, None)
 
-    def read(self, *command: str) -> str:
+    def read(self, *command: str, expect: int = 0, folder: Path | None = None) -> str:
         """A command's standard output, which is not shown."""
-        return self._execute(command, 0, self.folder, subprocess.PIPE)
+        return self._execute(command, expect, folder or self.folder, subprocess.PIPE)
 
     def _execute(self, command: Sequence[str], expect: int, folder: Path, stdout: int | None) -> str:
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
@@ -122,6 +123,10 @@ def _catch_tampering(demo: Demo) -> None:
             database.execute("UPDATE events SET body = ? WHERE seq = ?", (flipped, seq))
         demo.say(f"In a copy, one bit of the score at event {seq} is flipped. This check must fail:")
         demo.run("ledger", "verify", expect=1, folder=copy)
+        # A crash exits 1 too, so the finding itself is checked.
+        findings = json.loads(demo.read("ledger", "verify", "--json", expect=1, folder=copy))["findings"]
+        if not any(finding.get("seq") == seq for finding in findings):
+            raise DemoFailed(f"`ledger verify` did not name event {seq}")
 
 
 def main() -> None:
@@ -131,7 +136,7 @@ def main() -> None:
     args, study_args = parser.parse_known_args()
     try:
         perform(Demo(args.name, args.into / args.name, study_args))
-    except (DemoFailed, OSError) as error:
+    except (DemoFailed, OSError, json.JSONDecodeError) as error:
         sys.exit(f"\nThe demo FAILED: {error}")
 
 
