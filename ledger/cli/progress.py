@@ -39,7 +39,7 @@ class Progress:
             return
         self._due = now + (TERMINAL_EVERY_S if self._on_terminal else LOG_EVERY_S)
         cells = cell_counts(revision)
-        done = f"{cells.total() - cells['open']:,} of {counted(cells.total(), 'cell')}, " if cells else ""
+        done = f"{cells.total() - cells['open'] - cells['not_admitted']:,} of {counted(cells.total(), 'cell')}, " if cells else ""
         line = f"{revision.name}: {done}{usage(revision)}"
         if line != self._shown and (cells or revision.totals.intents):
             self._shown = line

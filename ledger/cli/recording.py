@@ -87,7 +87,9 @@ def _conclude(outcome: runner.Outcome, where: str, study: str) -> int:
     if revision.status == "frozen":
         say(f"{name} is frozen and not estimable. {revision.halt.message if revision.halt else ''}")
         say(_summary(revision))
-        say(f"`ledger show{where}` has the counts. Mend the cause; {reuse} then keeps the admitted replies.")
+        kept = any(call.ok and call.reserved for call in revision.calls.values())
+        then = f"{reuse} then keeps the admitted replies" if kept else f"{resume} then starts a new revision"
+        say(f"`ledger show{where}` has the counts. Mend the cause; {then}.")
         return INCONCLUSIVE
 
     code = stopping.exit_code if stopping else outcome.exit_code or INCONCLUSIVE

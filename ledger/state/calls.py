@@ -109,7 +109,11 @@ def _return(revision: Revision, event: Event, task: Task, call: Call, record: r.
         raise Illegal("it misstates whether it came late")
     if (record.status is None) != (call.action is not None):
         raise Illegal("it isn't the form of return that its intent takes")
-    held = call.attested is not None and record.whole
+    if record.whole and not 200 <= (record.status or 0) < 300:
+        raise Illegal("it calls a reply whole that has no 2xx status")
+    # Part of a generation needs attesting as much as all of it. An error that names none has nothing to attest.
+    generated = record.whole or ((record.status or 0) < 300 and bool(record.id or record.model))
+    held = call.attested is not None and generated
     _leave(revision, call, "late return" if record.late else "held return" if held else "return")
     _end(call, event, record)
     call.ok = not record.late and answered(record)

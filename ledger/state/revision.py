@@ -56,7 +56,7 @@ class Revision:
 
     @property
     def status(self) -> str:
-        return self.close.status if self.close else "open"
+        return self.close.status if self.close and self.phase == "closed" else "open"
 
     @property
     def stop_reason(self) -> str | None:

@@ -13,7 +13,8 @@ REVISION: dict[str, dict[str, str]] = {
     "new": {"registration": "registering"},
     "registering": {"protocol": "registered"},
     "registered": {"file": "registered", "seal": "resting"},
-    "resting": {"start": "running", "decision": "stopping", "terminal": "running", "close": "closing"},
+    "resting": {"start": "running", "decision": "stopping", "terminal": "settling", "close": "closing"},
+    "settling": {"terminal": "settling", "close": "closing"},
     "running": {
         **dict.fromkeys(RECORDS.keys() - _LIFE, "running"),
         "start": "running",
