@@ -1,0 +1,1 @@
+"""Comparing two revisions, or two arms. `compare.compare` is the way in."""

@@ -1,0 +1,60 @@
+"""One side of a comparison: a revision, and the means to read its bodies."""
+
+from collections import defaultdict
+from functools import cached_property
+
+from ledger.evidence.reading import Reader
+from ledger.state import records as r
+from ledger.state.entities import Entry, Task
+from ledger.state.public import PublicRevision
+from ledger.state.workspace import Workspace
+from ledger.views.changes import short
+
+_BY_TASK = frozenset({"fact", "result", "refusal", "rejection", "resubmission", "print"})
+
+
+class Side:
+    """`arm` holds the labels that pick some of its cells."""
+
+    def __init__(self, reader: Reader, revision: str, name: str, arm: dict[str, str]) -> None:
+        self.reader, self.arm = reader, arm
+        self.revision = reader.revision(revision)
+        self.revision_name = name
+        self.name = " ".join([name, *(f"{label}={value}" for label, value in arm.items())])
+        self.public = isinstance(self.revision, PublicRevision)
+        self._project = b"" if self.public else self.revision.registration.project.rstrip("/").encode()
+        self._entries: dict[int | None, list[Entry]] = defaultdict(list)
+        for entry in self.revision.entries:
+            if entry.record.kind in _BY_TASK and self._stands(entry.record):
+                self._entries[entry.task].append(entry)
+
+    def _stands(self, record: r.Record) -> bool:
+        """False inside an action that a resume ran again."""
+        call = self.revision.calls.get(record.within or 0) if isinstance(record, r.Step) else None
+        return call is None or not call.superseded
+
+    def entries(self, task: Task, *kinds: str) -> list[Entry]:
+        return [entry for entry in self._entries.get(task.id, ()) if entry.record.kind in kinds]
+
+    def shows(self, kind: str) -> bool:
+        """A public copy has either all the bodies of a kind or none."""
+        if not self.public:
+            return True
+        events = self.reader.store.select("revision = ? AND kind = ? AND body IS NULL", self.revision.name, kind)
+        return next(events, None) is None
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return Workspace(self.revision)
+
+    def content(self, file: r.File) -> bytes | None:
+        """None if it was too large to store."""
+        return None if file.stored is None else self.reader.event(file.stored).payload
+
+    def portable(self, data: bytes) -> bytes:
+        """With the project's path taken out."""
+        return data.replace(self._project, b"<project>") if self._project else data
+
+
+def place(task: Task) -> str:
+    return short(task.name or "the script")
