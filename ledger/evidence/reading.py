@@ -8,6 +8,7 @@ from ledger.chain.event import Event
 from ledger.chain.store import Store
 from ledger.evidence.seal_checks import seal_files
 from ledger.evidence.verify import Verdict, check, fold, refusing_damage, require_intact, unknown_revision
+from ledger.state import records as r
 from ledger.state.revision import Revision
 
 
@@ -21,7 +22,8 @@ class Reader:
         with refusing_damage(path):
             self.store = store or Store(path)
             events = self.store.select("kind = 'registration'", bodies=False)
-            self.names = [event.revision for event in events if isinstance(event.revision, str)]
+            self.begins = {event.revision: event.seq for event in events if isinstance(event.revision, str)}
+        self.names = list(self.begins)
         self._verdict: Verdict | None = None
         self._hidden: dict[str, set[int]] = {}
 
@@ -40,6 +42,7 @@ class Reader:
         if name is None and self.names:
             return self.names[-1]
         if name not in self.names:
+            self.verdict()  # damage may be why it is missing
             raise unknown_revision(name or "yet", self.names, self.path)
         return name
 
@@ -63,14 +66,24 @@ class Reader:
     def hidden(self, name: str) -> set[int]:
         """The events whose bodies hold a reply that isn't attested, unless `--unblind` was recorded."""
         if name not in self._hidden:
-            revision, seqs = self.revision(name), set[int]()
-            if revision.protocol.attest and name not in self.verdict().unblinded:
+            seqs = set[int]()
+            if name not in self.verdict([name]).unblinded and self._attests(name):
+                revision = self.revision(name)
                 calls = {seq for seq, call in revision.calls.items() if call.attested is not None}
                 shown = {seq for seq in calls if revision.calls[seq].state in ("returned", "unsent")}
                 endings = self.store.select("revision = ? AND kind IN ('return', 'failure')", name, bodies=False)
                 seqs = {event.seq for event in endings if event.ref in calls and event.ref not in shown}
             self._hidden[name] = seqs
         return self._hidden[name]
+
+    def _attests(self, name: str) -> bool:
+        """Read from its `protocol` event, which spares folding a revision that hides nothing."""
+        event = next(self.store.select("seq > ? AND revision = ? AND kind = 'protocol'", self.begins[name], name), None)
+        return event is not None and bool(r.read(r.PublicProtocol, event.data or b"").protocol.attest)
+
+    def kinds(self) -> set[str]:
+        """Those that occur."""
+        return {kind for (kind,) in self.store.connection.execute("SELECT DISTINCT kind FROM events")}
 
     def visible(self, event: Event) -> Event:
         """The event, without its body if that is hidden."""

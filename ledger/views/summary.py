@@ -1,0 +1,180 @@
+"""A revision in figures: what `ledger show --json` prints. It reads the fold, and no call's body."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import structs
+
+from ledger.chain.values import canonical, plain
+from ledger.evidence.reading import Reader
+from ledger.state import accounting
+from ledger.state import records as r
+from ledger.state.entities import Task
+from ledger.state.public import PublicRevision
+from ledger.state.revision import Revision
+from ledger.state.tables import STATUSES
+from ledger.views import tally
+from seals.errors import Unusable
+
+Figures = dict[str, Any]
+
+
+def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> Figures:
+    """Builtins only. A sum or a mean may be NaN or infinite, if a score is."""
+    revision = reader.revision(name)
+    tasks = list(revision.tasks.values())
+    names = list(dict.fromkeys(score.name for task in tasks for score in task.scores))
+    found = {
+        "revision": revision.name,
+        "status": revision.status,
+        "stop_reason": revision.stop_reason,
+        "estimable": tally.estimable(revision),
+        "public": isinstance(revision, PublicRevision),
+        "question": revision.protocol.question,
+        "restarts": revision.restarts,
+        "unanswered": revision.unanswered(),
+        **_figures(revision, tasks, revision.totals, names),
+        "budget": {name: most for name, most in structs.asdict(revision.protocol.budget).items() if most is not None},
+        "quarantined": [call.seq for call in revision.calls.values() if call.state == "quarantined"],
+        "unblinded": revision.name in reader.verdict().unblinded,
+        **_afterwards(reader, revision),
+    }
+    if by:
+        found["groups"] = [
+            {"labels": labels, **_figures(revision, members, tally.totals_of(revision, members), names)}
+            for labels, members in groups(revision, by)
+        ]
+    return found
+
+
+def require_labels(revision: Revision, names: Sequence[str]) -> None:
+    known = tally.label_names(revision)
+    for name in names:
+        if name in known:
+            continue
+        if not known and isinstance(revision, PublicRevision):
+            raise Unusable("This public copy has no labels. Ask for one made with `ledger export --include labels`.")
+        if not known:
+            raise Unusable(f"{revision.name} has no labels. A study gets them from `ledger.map` and `ledger.task`.")
+        raise Unusable(f"{revision.name} has no label {name!r}. {tally.nearest(name, known)}")
+
+
+def groups(revision: Revision, by: Sequence[str]) -> list[tuple[dict[str, Any], list[Task]]]:
+    """Each task in one group, by its inherited labels, in order of first appearance. An absent label is None."""
+    require_labels(revision, by)
+    found: dict[bytes, tuple[dict[str, Any], list[Task]]] = {}
+    root = revision.root
+    outside = root.scores or root.rejections or root.abstained or tally.totals_of(revision, [root]) != r.Totals()
+    for task in [*list(revision.tasks.values())[1:], *([root] if outside else [])]:
+        trees = task.label_trees()
+        values = [trees.get(name) for name in by]
+        if (key := canonical(values)) not in found:
+            found[key] = dict(zip(by, map(plain, values), strict=True)), []
+        found[key][1].append(task)
+    return list(found.values())
+
+
+def counted_scores(revision: Revision, tasks: Sequence[Task]) -> dict[str, list[float]]:
+    """By name, the values of the tasks' own scores that count."""
+    values: dict[str, list[float]] = {}
+    for task in tasks:
+        if task.scores and tally.scores_count(revision, task):
+            for score in task.scores:
+                values.setdefault(score.name, []).append(score.value)
+    return values
+
+
+def _figures(revision: Revision, tasks: Sequence[Task], totals: r.Totals, names: list[str]) -> Figures:
+    cells = Counter(task.status or "open" for task in tasks if task.is_cell)
+    missing = cells.total() - cells["completed"]
+    values = counted_scores(revision, tasks)
+    recorded = Counter(score.name for task in tasks for score in task.scores)
+    usage = {
+        "calls": accounting.call_counts(totals),
+        "accounting": tally.amounts(totals),
+        "unknown_usage": totals.unknown_usage,
+        "actions": totals.actions,
+        "accepted_actions": totals.accepted_actions,
+    }
+    stated = not isinstance(revision, PublicRevision) or revision.stop or revision.close
+    return {
+        "cells": {status: cells[status] for status in (*reversed(STATUSES), "open") if cells[status]},
+        **(usage if stated else _unknown(usage)),
+        "scores": [
+            _score(name, values.get(name, []), recorded[name], missing, tally.estimable(revision)) for name in names
+        ],
+        "rejections": sum(task.rejections for task in tasks),
+        "abstentions": sum(task.abstained for task in tasks),
+        "failures": cells["failed"],
+        "time": _time(revision, tasks, totals),
+    }
+
+
+def _unknown(figures: Figures) -> Figures:
+    return {name: _unknown(each) if isinstance(each, dict) else None for name, each in figures.items()}
+
+
+def _score(name: str, values: list[float], recorded: int, missing: int, estimable: bool) -> Figures:
+    total = _sum(values) if values and estimable else None
+    return {
+        "name": name,
+        "n": len(values),
+        "missing": missing,
+        "sum": total,
+        "mean": None if total is None else total / len(values),
+        "excluded": recorded - len(values),
+    }
+
+
+def _sum(values: list[float]) -> float:
+    try:
+        return math.fsum(values)
+    except (ValueError, OverflowError):  # it refuses to give an infinity or a NaN of its own making
+        return sum(values)
+
+
+def _time(revision: Revision, tasks: Sequence[Task], totals: r.Totals) -> dict[str, float] | None:
+    """A task's time holds that of the tasks inside it. So count the outermost, less what other groups have."""
+    timed = {task.id for task in tasks if task.time is not None}
+    if not timed:
+        return None
+    shares: dict[int | None, Sequence[int]] = {}
+
+    def visit(task: Task, owner: int | None) -> None:
+        if task.id in timed and owner is None:
+            owner, shares[task.id] = task.id, tally.spent(task)
+        elif task.id not in timed and task.time is not None:
+            if owner is not None:
+                shares[owner] = [max(0, a - b) for a, b in zip(shares[owner], tally.spent(task), strict=True)]
+            return
+        for child in task.children:
+            visit(child, owner)
+        timed.discard(task.id)
+
+    for task in tasks:  # outer tasks come first
+        if task.id in timed:
+            visit(task, None)
+    loading = totals.loading_microseconds
+    if loading and revision.root in tasks:
+        loading -= tally.totals_of(revision, [revision.root]).loading_microseconds
+    return tally.seconds([sum(column) for column in zip(*shares.values(), strict=True)], loading)
+
+
+def _afterwards(reader: Reader, revision: Revision) -> Figures:
+    """The notes made while it was the newest, and the lookups of its calls. A withheld one has only its place."""
+    notes, lookups = [], []
+    end = min((seq for seq in reader.begins.values() if seq > revision.first_seq), default=reader.store.size + 1)
+    where = "seq > ? AND revision IS NULL AND kind IN ('note', 'lookup')"
+    for event in reader.store.select(where, revision.first_seq):
+        place = {"seq": event.seq, "time": event.time}
+        if event.kind == "note" and event.seq < end:
+            body = event.body
+            text = body.get("text", body) if isinstance(body, dict) else body
+            notes.append({**place, "text": None if event.data is None else str(text)})
+        elif event.kind == "lookup" and revision.first_seq < (event.ref or 0) < end:
+            record = structs.asdict(r.read(r.Lookup, event.data)) if event.data is not None else {}
+            fields = (name for name in r.Lookup.__struct_fields__ if name != "slot")
+            lookups.append({**place, "call": event.ref, **{name: record.get(name) for name in fields}})
+    return {"notes": notes, "lookups": lookups}

@@ -1,0 +1,87 @@
+"""The rules of counting that every view shares."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from msgspec import structs
+
+from ledger.state import accounting
+from ledger.state import records as r
+from ledger.state.entities import Task
+from ledger.state.public import PublicRevision
+from ledger.state.revision import Revision
+
+CATEGORIES = r.Timing.__struct_fields__
+TIMES = ("wall", *CATEGORIES, "loading")
+NO_TIME = (0,) * len(CATEGORIES)
+
+
+def estimable(revision: Revision) -> bool:
+    return revision.status == "completed"
+
+
+def scores_count(revision: Revision, task: Task) -> bool:
+    """It and every task around it completed. Outside every task: no model request there went unanswered."""
+    if task.parent is None:
+        return not revision.unanswered()
+    while task.parent is not None:
+        if task.status != "completed":
+            return False
+        task = task.parent
+    return True
+
+
+def family(task: Task) -> Iterator[Task]:
+    """The task and all that are inside it."""
+    yield task
+    for child in task.children:
+        yield from family(child)
+
+
+def totals_of(revision: Revision, tasks: Iterable[Task]) -> r.Totals:
+    """Of the tasks' own calls."""
+    if not isinstance(revision, PublicRevision):
+        return accounting.totals_of((call for task in tasks for call in task.calls), revision.protocol)
+    return accounting.combined(revision.task_totals(task) if task.id else _remainder(revision) for task in tasks)
+
+
+def _remainder(revision: PublicRevision) -> r.Totals:
+    """A public copy states no totals for the calls outside every task."""
+    inside = accounting.combined(map(revision.task_totals, revision.tasks.values()))
+    pairs = zip(r.Totals.__struct_fields__, structs.astuple(revision.totals), structs.astuple(inside), strict=True)
+    return r.Totals(**{name: max(0, whole - part) for name, whole, part in pairs})
+
+
+def amounts(totals: r.Totals) -> dict[str, dict[str, Any]]:
+    """The accounting, with None in place of a zero that only means that nothing was reported."""
+    found = accounting.accounting(totals)
+    doubtful = [("actual", "input_tokens"), ("actual", "output_tokens")] if totals.unknown_usage else []
+    if totals.unknown_usage or totals.held_calls:  # a request need not bound its output
+        doubtful += [("outstanding", "output_tokens"), ("committed", "output_tokens")]
+    for part, name in doubtful:
+        found[part][name] = found[part][name] or None
+    return found
+
+
+def spent(task: Task) -> tuple[int, ...]:
+    """Microseconds by category, with the tasks inside it."""
+    return NO_TIME if task.time is None else structs.astuple(task.time)
+
+
+def seconds(microseconds: Sequence[int], loading: int) -> dict[str, float]:
+    figures = sum(microseconds), *microseconds, min(loading, microseconds[CATEGORIES.index("provider")])
+    return {name: figure / accounting.MICRO for name, figure in zip(TIMES, figures, strict=True)}
+
+
+def label_names(revision: Revision) -> list[str]:
+    return list(dict.fromkeys(name for task in revision.tasks.values() for name in task.own_labels))
+
+
+def nearest(word: str, names: Iterable[str]) -> str:
+    """A sentence that points from a wrong name to a valid one."""
+    from difflib import get_close_matches
+
+    valid = list(names)
+    if close := get_close_matches(word[:200], valid, n=1, cutoff=0.5):
+        return f"Did you mean {close[0]!r}?"
+    return f"Use one of: {', '.join(valid[:20])}{', …' * (len(valid) > 20)}." if valid else "It has none."
