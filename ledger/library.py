@@ -2,7 +2,9 @@
 
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -21,7 +23,7 @@ class Ledger:
     """Reading checks the chain and the seals first, and never writes.
 
     With `create=True` it opens the ledger for writing, making it if need be. Use that as a context manager:
-    leaving the block seals what was appended.
+    leaving the block seals what was appended. Threads may share it.
     """
 
     def __init__(self, path: str | os.PathLike[str] = "study.ledger", *, create: bool = False) -> None:
@@ -29,6 +31,8 @@ class Ledger:
         self._keeper = Keeper(self.path, create=True) if create else None
         self._reader = None if create else Reader(self.path)
         self._kinds: set[str] = set()
+        self._turn = threading.RLock()
+        self._busy = False
 
     def __enter__(self) -> Self:
         return self
@@ -37,19 +41,18 @@ class Ledger:
         self.close()
 
     def close(self) -> None:
-        keeper, self._keeper = self._keeper, None
+        if self._keeper is not None:
+            with self._writing() as keeper, keeper:
+                self._keeper = None
+                if self._kinds and not keeper.writer.failed:
+                    self._seal(keeper)
         if self._reader is not None:
             self._reader.close()
             self._reader = None
-        if keeper is not None:
-            with keeper:
-                if self._kinds and not keeper.writer.failed:
-                    self._seal(keeper)
 
     def _read(self) -> Reader:
-        if self._reader is None or (self._keeper and self._reader.store.size != self._keeper.writer.size):
-            store = self._keeper.writer if self._keeper else None
-            self._reader = Reader(self.path, store)
+        if self._reader is None:
+            self._reader = Reader(self.path, self._keeper.writer if self._keeper else None)
         return self._reader
 
     def events(self, revision: str | None = None, kind: str | None = None) -> Iterator[Event]:
@@ -71,20 +74,21 @@ class Ledger:
 
     def append(self, kind: str, body: Any) -> int:
         """Adds one event, which is on disk when this returns its seq."""
-        self.extend([(kind, body)])
-        return self._write().writer.size
+        return self.extend([(kind, body)])
 
-    def extend(self, pairs: Iterable[tuple[str, Any]]) -> None:
-        """Adds `(kind, body)` pairs in one commit: all of them, or none."""
-        writer, kinds = self._write().writer, self._kinds
-        writer.extend((kind if kind in kinds else self._admit(kind), dumps(body)) for kind, body in pairs)
+    def extend(self, pairs: Iterable[tuple[str, Any]]) -> int:
+        """Adds `(kind, body)` pairs in one commit, all of them or none. Returns the last event's seq."""
+        with self._writing() as keeper:
+            kinds = self._kinds
+            keeper.writer.extend((kind if kind in kinds else self._admit(kind), dumps(body)) for kind, body in pairs)
+            return keeper.writer.size
 
     def seal(self) -> Path:
         """Seals every event so far, and returns the seal's file."""
-        keeper = self._write()
-        if not keeper.writer.size:
-            raise Unusable("There is nothing to seal yet. Append an event first.")
-        return self._seal(keeper) or keeper.sealer.newest_file()
+        with self._writing() as keeper:
+            if not keeper.writer.size:
+                raise Unusable("There is nothing to seal yet. Append an event first.")
+            return self._seal(keeper) or keeper.sealer.newest_file()
 
     @staticmethod
     def _seal(keeper: Keeper) -> Path | None:
@@ -93,10 +97,18 @@ class Ledger:
             return keeper.sealer.seal("events")[1]
         return None
 
-    def _write(self) -> Keeper:
-        if self._keeper is None:
-            raise Unusable("This ledger is open for reading. Use `with Ledger(path, create=True) as ledger:`.")
-        return self._keeper
+    @contextmanager
+    def _writing(self) -> Iterator[Keeper]:
+        with self._turn:
+            if self._keeper is None:
+                raise Unusable("This ledger isn't open for writing. Use `with Ledger(path, create=True) as ledger:`.")
+            if self._busy:  # it would commit part of the batch
+                raise Unusable("The pairs given to `extend` can't themselves write to the ledger. Make a list first.")
+            self._busy = True
+            try:
+                yield self._keeper
+            finally:
+                self._busy = False
 
     def _admit(self, kind: str) -> str:
         """A kind goes into the event's header, which no public copy withholds."""

@@ -14,6 +14,7 @@ import msgspec
 from blake3 import blake3
 
 from ledger.chain.values import loads
+from seals.errors import Unusable
 
 FORMAT = 1
 GENESIS = bytes(32)
@@ -25,11 +26,14 @@ Header = tuple[int, str | None, str, int | None, int | None, int]
 _encode = msgspec.json.Encoder().encode
 
 
-class Damaged(Exception):
-    """Stored bytes that aren't what was written."""
+class Damaged(Unusable):
+    """Stored bytes that aren't what was written. That is a finding: exit 1."""
 
-    def __init__(self, message: str, seq: int | None = None) -> None:
-        super().__init__(message)
+    exit_code = 1
+
+    def __init__(self, reason: str, seq: int | None = None) -> None:
+        subject = "The ledger" if seq is None else f"Event {seq}"
+        super().__init__(f"{subject} is broken: {reason}. Restore it from a copy.")
         self.seq = seq
 
 

@@ -6,7 +6,8 @@ A stored body is either its logical bytes or, if it starts with a zero byte:
 
 The plan is `[bases, copies]`. Each base is the distance back to an earlier event. The frame holds the
 literal bytes, with the last 4,096 bytes of each base, joined in order, as its raw dictionary. Each
-copy `[n, offset, length]` takes `n` literal bytes and then that slice of the first base.
+copy `[n, offset, length]` takes `n` literal bytes and then that slice of the first base. Spaces after the
+plan bring the stored body up to `least_stored`.
 """
 
 from binascii import crc32
@@ -24,6 +25,10 @@ DICTIONARY_BYTES = 4096
 MAX_DEPTH = 1024
 """The longest run of differences that reading one event has to follow."""
 
+MAX_RATIO = 4096
+MAX_LINE_RATIO = 256
+"""How many times its stored size a body may have, and its JSON line, which takes more memory to parse."""
+
 MIN_PACKED_BYTES = 320
 MIN_DIFFERENCE_BYTES = 2048
 ANCHOR_USES = 256
@@ -35,6 +40,12 @@ SEARCH_BYTES = 2 << 20
 def dictionary(bases: Sequence[bytes]) -> zstandard.ZstdCompressionDict | None:
     tails = b"".join([base[-DICTIONARY_BYTES:] for base in bases])
     return zstandard.ZstdCompressionDict(tails, dict_type=zstandard.DICT_TYPE_RAWCONTENT) if tails else None
+
+
+def least_stored(data: bytes) -> int:
+    """The fewest bytes that may stand for this body, so that a small file can't unpack to a huge one."""
+    line = data.find(b"\n")
+    return max(len(data) // MAX_RATIO, (len(data) if line < 0 else line) // MAX_LINE_RATIO)
 
 
 def _compressor(bases: Sequence[bytes]) -> zstandard.ZstdCompressor:
@@ -138,5 +149,6 @@ def _frame(data: bytes, bases: list[int], copies: list[Copy], compressor: zstand
         steps.append((at - done, source, length))
         done = at + length
     literals.append(data[done:])
-    rest = b"%b\n%b" % (msgspec.json.encode((bases, steps)), compressor.compress(b"".join(literals)))
+    frame = compressor.compress(b"".join(literals))
+    rest = b"%b\n%b" % (msgspec.json.encode((bases, steps)).ljust(least_stored(data) - len(frame)), frame)
     return PACKED + crc32(rest).to_bytes(4) + rest

@@ -1,14 +1,15 @@
 """Reading the SQLite file. Nothing here writes."""
 
+import math
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from ledger.chain.event import FORMAT, GENESIS, MAX_BODY_BYTES, Damaged, Event, body_digest, link
-from ledger.chain.packing import PACKED
+from ledger.chain.event import FORMAT, GENESIS, MAX_BODY_BYTES, SALT_BYTES, Damaged, Event, body_digest, link
+from ledger.chain.packing import MAX_RATIO, PACKED
 from ledger.chain.unpacking import Unpacker
 from seals.errors import Unusable
 
@@ -18,6 +19,11 @@ SCHEMA = (
     " time INTEGER, salt BLOB, digest BLOB, hash BLOB, body BLOB)"
 )
 _HEADER = "seq, revision, kind, task, ref, time"
+_FREE_UNPACKING_BYTES = 1 << 30
+_WALKED_BY_WRITERS_BYTES = 64 << 20
+
+_written: set[Path] = set()
+"""The ledgers that this process writes to. Closing any other handle on one would drop SQLite's locks."""
 
 
 def _check_file(path: Path) -> bool:
@@ -26,6 +32,8 @@ def _check_file(path: Path) -> bool:
         raise Unusable(f"There is no ledger at {path}. Record one with `ledger run study.py`, or pass --ledger PATH.")
     if not path.is_file():
         raise Unusable(f"{path} is not a file. Pass the ledger itself with --ledger PATH.")
+    if path.resolve() in _written:
+        return False
     with path.open("rb") as file:
         start = file.read(100)
     if not start.startswith(b"SQLite format 3\0") or int.from_bytes(start[68:72]) != APPLICATION_ID:
@@ -41,32 +49,63 @@ def _reading(seq: int | None = None) -> Iterator[None]:
     try:
         yield
     except (sqlite3.Error, UnicodeDecodeError, OverflowError) as error:
-        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_CANTOPEN")):
+        name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PROTOCOL")):
             raise Unusable(f"The ledger can't be read now ({error}). Try again, or read a copy.") from None
-        raise Damaged(f"the file is damaged ({error})", seq) from None
+        raise Damaged(f"the file is damaged ({str(error)[:200]})", seq) from None
+
+
+def _read_only(path: Path, in_wal_mode: bool, cleanup: ExitStack) -> str:
+    """The URI through which SQLite sees every commit, and neither makes nor changes a side file."""
+    if not os.path.isfile(f"{path}-wal"):
+        return f"{path.as_uri()}?{'immutable=1' if in_wal_mode else 'mode=ro'}"
+    if os.path.exists(f"{path}-shm"):
+        return f"{path.as_uri()}?mode=ro&readonly_shm=1"
+    import shutil
+    import tempfile
+
+    copy = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="sealtrail-")), "copy")
+    shutil.copyfile(f"{path}-wal", f"{copy}-wal")
+    shutil.copyfile(path, copy)
+    return f"{copy.as_uri()}?mode=ro"
 
 
 class Store:
-    """One consistent view of a ledger's events."""
+    """The events that a ledger held when it was opened.
+
+    Events are only ever added, so a reader holds no lock between queries, and doesn't keep a writer out.
+    """
 
     def __init__(self, path: Path, *, writable: bool = False) -> None:
         self.path = path
-        in_wal_mode = _check_file(path)
-        options = "mode=rw" if writable else "mode=ro"
-        if in_wal_mode and not writable and not os.path.exists(f"{path.resolve()}-wal"):
-            options = "immutable=1"  # otherwise SQLite would create its side files
-        with _reading():
-            uri = f"{path.resolve().as_uri()}?{options}"
+        in_wal_mode, real = _check_file(path), path.resolve()
+        with ExitStack() as cleanup, _reading():
+            uri = f"{real.as_uri()}?mode=rw" if writable else _read_only(real, in_wal_mode, cleanup)
             self.connection = sqlite3.connect(uri, uri=True, isolation_level=None, timeout=30, check_same_thread=False)
+            if writable:
+                _written.add(real)
+                cleanup.callback(_written.discard, real)
+            cleanup.callback(self.connection.close)
             self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * MAX_BODY_BYTES)
+            self._check_tables(pages=not writable or real.stat().st_size < _WALKED_BY_WRITERS_BYTES)
+            last = self.connection.execute("SELECT seq, CAST(hash AS BLOB) FROM events ORDER BY seq DESC").fetchone()
+            self.size: int = last[0] if last else 0
+            self.head: bytes = (last[1] or b"") if last else GENESIS
             if not writable:
-                self.connection.execute("BEGIN")
-            if self.connection.execute("SELECT sql FROM sqlite_master").fetchall() != [(SCHEMA,)]:
-                raise Damaged("its tables aren't a ledger's: one was added, removed or changed")
-            last = self.connection.execute("SELECT seq, hash FROM events ORDER BY seq DESC").fetchone()
-        self.size: int = last[0] if last else 0
-        self.head: bytes = last[1] if last else GENESIS
+                self.connection.executescript(
+                    "PRAGMA temp_store=MEMORY;"
+                    f"CREATE TEMP VIEW events AS SELECT * FROM main.events WHERE +seq <= {self.size:d}"
+                )
+            self._cleanup = cleanup.pop_all()
         self._unpacker = Unpacker(self._stored)
+        self._unchecked_before = 0
+
+    def _check_tables(self, *, pages: bool) -> None:
+        if self.connection.execute("SELECT sql FROM sqlite_master LIMIT 2").fetchall() != [(SCHEMA,)]:
+            raise Damaged("its tables aren't a ledger's: one was added, removed or changed")
+        # With sound pages a scan ends, and finds the same rows as a search by seq.
+        if pages and (fault := self.connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise Damaged(f"the file is damaged ({fault.splitlines()[-1]})")
 
     def __enter__(self) -> Self:
         return self
@@ -75,7 +114,7 @@ class Store:
         self.close()
 
     def close(self) -> None:
-        self.connection.close()
+        self._cleanup.close()
 
     def _row(self, columns: str, seq: int) -> tuple[Any, ...]:
         with _reading(seq):
@@ -92,7 +131,19 @@ class Store:
 
     def data(self, seq: int) -> bytes:
         """The logical bytes of one event's body."""
-        return self._unpacker.unpack(seq, self._stored(seq))
+        return self._unpack(seq, self._stored(seq))
+
+    def _unpack(self, seq: int, stored: bytes) -> bytes:
+        data = self._unpacker.unpack(seq, stored)
+        if seq < self._unchecked_before:
+            salt, digest = self._row("salt, digest", seq)
+            if type(salt) is not bytes or len(salt) != SALT_BYTES or body_digest(salt, data) != digest:
+                raise Damaged("its body or salt was changed", seq)
+        return data
+
+    def kind_at(self, seq: int) -> str | None:
+        """None if there is no such event."""
+        return str(self._row("kind", seq)[0]) if 0 < seq <= self.size else None
 
     def hash_at(self, seq: int) -> bytes:
         return bytes(self._row("CAST(hash AS BLOB)", seq)[0] or b"")
@@ -106,48 +157,71 @@ class Store:
         if event.data is not None:
             if not isinstance(event.data, bytes):
                 raise Damaged("its body was changed", event.seq)
-            event.data = self._unpacker.unpack(event.seq, event.data)
+            event.data = self._unpack(event.seq, event.data)
         return event
 
     def select(self, where: str = "1", *values: object, bodies: bool = True) -> Iterator[Event]:
         """Events that meet an SQL condition, in order and unchecked."""
         query = f"SELECT {_HEADER}, {'body' if bodies else 'NULL'} FROM events WHERE {where} ORDER BY seq"
+        size = self.size
         with _reading():
             for row in self.connection.execute(query, values):
+                if row[0] > size:  # a writer's own, added since this began
+                    return
                 yield self.event_of(row)
 
     def checked(self, *, bodies_from: int = 1, loose: frozenset[str] | None = None) -> Iterator[Event]:
         """Every event, after checking its place in the chain. Raises Damaged at the first bad one.
 
-        Bodies before `bodies_from` are neither read nor returned, but for seals. With `loose`, events
-        of no revision are only checked, unless their kind is in it or their body is withheld.
+        Events before `bodies_from` are returned only if they are seals or withheld, and their bodies are
+        checked when something reads them. With `loose`, events of no revision are only checked, unless
+        their kind is in it or their body is withheld.
         """
-        body = "body" if bodies_from <= 1 else f"CASE WHEN seq >= {bodies_from:d} OR kind = 'seal' THEN body END"
-        previous, expected, unpack = GENESIS, 0, self._unpacker.unpack
+        self._unchecked_before = bodies_from
         with _reading():
-            rows = self.connection.execute(f"SELECT {_HEADER}, salt, digest, hash, {body} FROM events ORDER BY seq")
-            for seq, revision, kind, task, ref, time, salt, digest, stored_hash, data in rows:
-                expected += 1
-                if seq != expected:
-                    raise Damaged(f"it is missing: the next event is {seq}", expected)
-                try:
-                    previous = link(previous, digest, (seq, revision, kind, task, ref, time))
-                    # JSON writes a blob as a string, so the hash alone wouldn't tell the two apart.
-                    if previous != stored_hash or type(kind) is not str or type(revision) is bytes:
-                        raise Damaged("its header, digest or hash was changed, or it was moved", seq)
-                    if data is not None:
-                        if data[:1] == PACKED:
-                            data = unpack(seq, data)
-                        if body_digest(salt, data) != digest or len(salt) != 16:
-                            raise Damaged("its body or salt was changed", seq)
-                        if revision is None and loose is not None and kind not in loose:
-                            continue
-                    elif seq < bodies_from:
-                        continue
-                    elif salt is not None:
+            (file_bytes,) = self.connection.execute(
+                "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            ).fetchone()
+            self._unpacker.allowance = _FREE_UNPACKING_BYTES + 2 * MAX_RATIO * file_bytes
+            try:
+                yield from self._chained(bodies_from, loose)
+            finally:
+                self._unpacker.allowance = math.inf
+
+    def _chained(self, bodies_from: int, loose: frozenset[str] | None) -> Iterator[Event]:
+        body = f"CASE WHEN seq >= {bodies_from:d} OR kind = 'seal' THEN body WHEN typeof(body) != 'null' THEN 0 END"
+        query = f"SELECT {_HEADER}, salt, digest, hash, {body if bodies_from > 1 else 'body'} FROM events ORDER BY seq"
+        previous, expected, unpack = GENESIS, 0, self._unpacker.unpack
+        for seq, revision, kind, task, ref, time, salt, digest, stored_hash, data in self.connection.execute(query):
+            expected += 1
+            if seq != expected:
+                raise Damaged(f"it is missing: the next event is {seq}", expected)
+            try:
+                previous = link(previous, digest, (seq, revision, kind, task, ref, time))
+                # JSON writes a blob as a string and an infinity as null, so the hash alone can't tell types.
+                if (
+                    previous != stored_hash
+                    or type(kind) is not str
+                    or type(time) is not int
+                    or type(revision) is bytes
+                    or (task is not None and type(task) is not int)
+                    or (ref is not None and type(ref) is not int)
+                ):
+                    raise Damaged("its header, digest or hash was changed, or it was moved", seq)
+                if data is None:
+                    if salt is not None or len(digest) != len(GENESIS):
                         raise Damaged("its body was removed", seq)
-                except TypeError:
-                    raise Damaged("one of its columns was changed to another type", seq) from None
-                yield Event(seq, revision, kind, task, ref, time, data)
+                elif seq < bodies_from and kind != "seal":
+                    continue
+                else:
+                    if data[:1] == PACKED:
+                        data = unpack(seq, data)
+                    if body_digest(salt, data) != digest or len(salt) != SALT_BYTES:
+                        raise Damaged("its body or salt was changed", seq)
+                    if revision is None and loose is not None and kind not in loose:
+                        continue
+            except TypeError:
+                raise Damaged("one of its columns was changed to another type", seq) from None
+            yield Event(seq, revision, kind, task, ref, time, data)
         if expected != self.size:
             raise Damaged(f"the file is damaged: it lists {self.size} events and holds {expected}")

@@ -1,5 +1,6 @@
 """Rebuilding logical bodies from the stored form that `packing` describes. The input is untrusted."""
 
+import math
 from binascii import crc32
 from collections import OrderedDict
 from collections.abc import Callable
@@ -9,13 +10,14 @@ import msgspec
 import zstandard
 
 from ledger.chain.event import MAX_BODY_BYTES, Damaged
-from ledger.chain.packing import MAX_DEPTH, PACKED, dictionary
+from ledger.chain.packing import DICTIONARY_BYTES, MAX_DEPTH, MAX_RATIO, PACKED, dictionary, least_stored
 
 CACHE_BYTES = 64 << 20
 _ENTRY_BYTES = 256  # what a cache entry costs besides its body
+_STEP_BYTES = 16 << 10  # the bytes that could be unpacked in the time that any body takes
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_BODY_BYTES)]
-_Bases = Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(max_length=4)]
+_Bases = Annotated[list[Annotated[int, msgspec.Meta(ge=1)]], msgspec.Meta(max_length=2)]
 _Copies = Annotated[list[tuple[_Count, _Count, _Count]], msgspec.Meta(max_length=1024)]
 _decode_plan = msgspec.json.Decoder(tuple[_Bases, _Copies]).decode
 
@@ -25,47 +27,70 @@ class _Plan(msgspec.Struct):
     bases: list[int]
     copies: list[tuple[int, int, int]]
     frame: bytes
+    stored_bytes: int
     resolved: list[bytes] = []
+    depth: int = 0
+
+    def next_base(self) -> int:
+        """The last comes first, since only the first is needed whole and none should wait in memory."""
+        return self.bases[-1 - len(self.resolved)]
+
+    def resolve(self, data: bytes, depth: int) -> None:
+        whole = len(self.resolved) == len(self.bases) - 1
+        self.resolved.insert(0, data if whole else data[-DICTIONARY_BYTES:])
+        self.depth = max(self.depth, depth + 1)
 
 
 class Unpacker:
-    """Follows differences back to a whole body, and keeps a bounded cache of recent ones."""
+    """Follows differences back to a whole body, and keeps a bounded cache of recent ones.
+
+    `allowance` is how many more bytes it may build. Bases that have left the cache are built again.
+    """
 
     def __init__(self, fetch: Callable[[int], bytes]) -> None:
         self._fetch = fetch
-        self._cache: OrderedDict[int, bytes] = OrderedDict()
+        self._cache: OrderedDict[int, tuple[bytes, int]] = OrderedDict()
         self._cached_bytes = 0
         self._decompressors: dict[tuple[int, ...], zstandard.ZstdDecompressor] = {}
+        self.allowance: float = math.inf
 
     def unpack(self, seq: int, stored: bytes) -> bytes:
         if not stored.startswith(PACKED):
             return stored
         if seq in self._cache:
-            return self._cache[seq]
+            return self._cache[seq][0]
         path = [_plan(seq, stored)]
         for _ in range(8 * MAX_DEPTH):
             plan = path[-1]
             if len(plan.resolved) < len(plan.bases):
-                base = plan.bases[len(plan.resolved)]
+                base = plan.next_base()
                 if base in self._cache:
                     self._cache.move_to_end(base)
-                    plan.resolved.append(self._cache[base])
+                    plan.resolve(*self._cache[base])
                 elif (stored := self._fetch(base)).startswith(PACKED):
                     path.append(_plan(base, stored))
                 else:
-                    plan.resolved.append(stored)
+                    plan.resolve(stored, 0)
                 continue
+            if plan.depth > MAX_DEPTH:
+                break
             data = self._build(path.pop())
             if not path:
                 return data
-            path[-1].resolved.append(data)
-        raise Damaged(f"its body rests on more than {MAX_DEPTH} earlier ones", seq)
+            path[-1].resolve(data, plan.depth)
+        raise Damaged(f"its body rests on more than {MAX_DEPTH:,} earlier ones", seq)
 
     def _build(self, plan: _Plan) -> bytes:
         try:
-            size = zstandard.frame_content_size(plan.frame)
-            if size < 0 or size + sum(copy[2] for copy in plan.copies) > MAX_BODY_BYTES:
+            literal = zstandard.frame_content_size(plan.frame)
+            size = literal + sum(copy[2] for copy in plan.copies)
+            if literal < 0 or size > MAX_BODY_BYTES:
                 raise Damaged(f"its body would unpack to more than {MAX_BODY_BYTES >> 20} MB", plan.seq)
+            if size // MAX_RATIO > plan.stored_bytes:
+                raise Damaged(f"its body would unpack to more than {MAX_RATIO:,} times its size", plan.seq)
+            self.allowance -= size + _STEP_BYTES
+            if self.allowance < 0:
+                raise Damaged("its bodies take more unpacking than a file of this size may")
             data = self._decompressor(plan).decompress(plan.frame, allow_extra_data=False)
         except zstandard.ZstdError as error:
             raise Damaged(f"its body doesn't decompress ({error})", plan.seq) from None
@@ -73,10 +98,12 @@ class Unpacker:
             data = _splice(plan, data)
             if plan.bases[0] in self._cache:  # a conversation has moved on from its base
                 self._cache.move_to_end(plan.bases[0], last=False)
-        self._cache[plan.seq] = data
-        self._cached_bytes += len(data) + _ENTRY_BYTES
+        if size > DICTIONARY_BYTES and least_stored(data) > plan.stored_bytes:
+            raise Damaged("its JSON line is too long for its stored size", plan.seq)
+        self._cache[plan.seq] = data, plan.depth
+        self._cached_bytes += size + _ENTRY_BYTES
         while self._cached_bytes > CACHE_BYTES and len(self._cache) > 1:
-            self._cached_bytes -= len(self._cache.popitem(last=False)[1]) + _ENTRY_BYTES
+            self._cached_bytes -= len(self._cache.popitem(last=False)[1][0]) + _ENTRY_BYTES
         return data
 
     def _decompressor(self, plan: _Plan) -> zstandard.ZstdDecompressor:
@@ -97,11 +124,11 @@ def _plan(seq: int, stored: bytes) -> _Plan:
     line, _, frame = rest.partition(b"\n")
     try:
         distances, copies = _decode_plan(line)
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Damaged(f"its stored body has no valid plan ({error})", seq) from None
     if (copies and not distances) or any(distance >= seq for distance in distances):
         raise Damaged("its stored body names no earlier event as its base", seq)
-    return _Plan(seq, [seq - distance for distance in distances], copies, frame)
+    return _Plan(seq, [seq - distance for distance in distances], copies, frame, len(stored))
 
 
 def _splice(plan: _Plan, literals: bytes) -> bytes:

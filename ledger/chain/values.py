@@ -28,7 +28,8 @@ dtype's unit. `attributes` are an instance's other attributes, such as those set
 
 Not kept: a NaN's sign and payload, an array's memory layout, that two references were one object, a
 defaultdict's factory unless it is a builtin type, a generic model's parameters, and the class of a time zone
-other than ZoneInfo (it becomes its fixed offset).
+other than ZoneInfo (it becomes its fixed offset). Outside the study's own process, a string array that is almost
+all padding comes back with the dtype `object`.
 """
 
 from __future__ import annotations

@@ -23,6 +23,7 @@ from ledger.chain.values_tree import (
 from seals.errors import Unusable
 
 _ATOMS = frozenset({str, int, float, bool, type(None)})
+_NUMPY_ITEMS = frozenset({str, bytes, int, float, bool, complex})
 _FLOATS = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 _DTYPE = r"[<>|](?:[biufcSU]\d{1,8}|[mM]8(?:\[\w+\])?|O)|T"
 
@@ -87,10 +88,10 @@ def _value(tree: Tree, classes: _Classes) -> Any:
             return collections.deque(_items(items, classes), maxlen)
         case "$scalar":
             dtype, item = payload
-            return _numpy(dtype, None, [_value(item, classes)])
+            return _numpy(dtype, None, [_value(item, classes)], own=classes is not None)
         case "$array":
             dtype, shape, items = payload
-            return _numpy(dtype, listed(shape), _items(items, classes))
+            return _numpy(dtype, listed(shape), _items(items, classes), own=classes is not None)
     return _instance(tree, classes) if tag in CLASS_TAGS else _leaf(tag, payload)
 
 
@@ -126,7 +127,7 @@ def _leaf(tag: str, payload: Any) -> Any:
             from decimal import Decimal
 
             return Decimal(payload)
-        case "$fraction", [_, _]:
+        case "$fraction", [int() | {"$int": _}, int() | {"$int": _}]:
             from fractions import Fraction
 
             return Fraction(*_items(payload, None))
@@ -163,7 +164,7 @@ def _temporal(tag: str, payload: Any) -> Any:
         return moment.replace(fold=fold)
 
 
-def _numpy(dtype: str, shape: list[int] | None, flat: list[Any]) -> Any:
+def _numpy(dtype: str, shape: list[int] | None, flat: list[Any], *, own: bool) -> Any:
     if not re.fullmatch(_DTYPE, dtype):
         raise ValueError(f"unknown dtype {dtype}")
     try:
@@ -171,13 +172,23 @@ def _numpy(dtype: str, shape: list[int] | None, flat: list[Any]) -> Any:
     except ImportError:
         return nest(flat, shape or [])
     _check_shape(flat, shape or [])
-    if dtype == "|O":
+    if dtype not in ("|O", "T") and any(type(item) not in _NUMPY_ITEMS for item in flat):
+        raise ValueError(f"an item doesn't fit the dtype {dtype}")
+    if dtype == "|O" or (not own and _mostly_padding(dtype, flat)):
         array = numpy.fromiter(flat, object, len(flat))
     elif dtype[1:2] in ("m", "M"):
         array = numpy.array(flat, "int64").astype(dtype)
     else:
         array = numpy.array(flat, dtype)
     return array[0] if shape is None else array.reshape(shape)
+
+
+def _mostly_padding(dtype: str, flat: list[Any]) -> bool:
+    """Every string takes the dtype's width, so a few stored bytes could ask for gigabytes."""
+    if dtype[1:2] not in ("S", "U"):
+        return False
+    width = int(dtype[2:]) or max(map(len, flat), default=0)
+    return width * max(len(flat), 1) > 4096 + 256 * (len(flat) + sum(map(len, flat)))
 
 
 def _instance(tree: Tree, classes: _Classes) -> Any:

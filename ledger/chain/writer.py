@@ -36,7 +36,7 @@ class _Lock:
     def __init__(self, ledger: Path) -> None:
         self._path = f"{ledger.resolve()}-lock"
         while True:
-            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT, 0o600)
+            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
             try:
                 fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -118,6 +118,9 @@ class Writer(Store):
                 if len(data) >= MIN_PACKED_BYTES:
                     self.admit(data)
                     data = self._packer.pack(Event(seq, None, kind, None, None, time, data), data)
+                    self._row_bytes += len(data)
+                    if self._row_bytes >= _SPILL_BYTES:
+                        self._spill()
                 rows.append((seq, None, kind, None, None, time, salt, digest, head, data))
             self.size, self.head = seq, head
             self.commit()
@@ -145,10 +148,11 @@ class Writer(Store):
             if commit and connection.in_transaction:
                 connection.execute("COMMIT")
         except sqlite3.Error as error:
+            busy = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
+            remedy = "Close the program that is reading it" if busy else "Free some space or mend the disk"
             self.failed = NotStored(
                 f"{self.path} can't be written ({error}). Its first {self.committed} events are safe, and"
-                " nothing was sent without being stored. Free some space or mend the disk, then run the"
-                " same command again."
+                f" nothing was sent without being stored. {remedy}, then run the same command again."
             )
             raise self.failed from None
         rows.clear()
@@ -167,9 +171,11 @@ class Writer(Store):
         """Leaves one self-contained file. What wasn't committed is dropped."""
         try:
             if self._started:
-                with suppress(sqlite3.Error):  # while a reader is open, the log stays, and stays valid
+                with suppress(sqlite3.Error):  # while a reader is open the log stays, and is empty if it is idle
                     self.connection.rollback()
-                    self.connection.executescript("PRAGMA busy_timeout=500; PRAGMA journal_mode=DELETE")
+                    self.connection.executescript(
+                        "PRAGMA busy_timeout=500; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode=DELETE"
+                    )
             super().close()
         finally:
             self._lock.release()

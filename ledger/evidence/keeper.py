@@ -23,7 +23,8 @@ from seals.errors import Unusable
 from seals.keys import load_signer
 
 RECENT_EVENTS = 20_000
-"""Opening checks every header and seal, and the bodies of about this many of the newest events."""
+"""Opening checks every header and seal, and the bodies of at least this many of the newest events.
+An older body is checked when it is read."""
 
 
 class Keeper:
@@ -51,23 +52,26 @@ class Keeper:
         writer = self.writer
         with refusing_damage(writer.path):
             begins = {each.revision: each.seq for each in writer.select("kind = 'registration'", bodies=False)}
-        self.names = [name for name in begins if name]
+        self.names = [name for name in begins if isinstance(name, str)]
         for name in set(wanted) - set(begins):
             raise unknown_revision(name, self.names, writer.path)
         recent = max(1, writer.size - RECENT_EVENTS)
         needed = [begins[name] for name in wanted] + [seq for seq in begins.values() if seq >= recent]
         if self.names and (recent == 1 or self._still_open(self.names[-1])):
             needed.append(begins[self.names[-1]])
-        bodies_from = 1 if recent == 1 else min(needed, default=writer.size + 1)
-        keep = {*wanted, *self.names[-1:]}
-        verdict = check(writer, seal_files(writer.path), frozenset(), keep.__contains__, bodies_from)
+        fold_from = 1 if recent == 1 else min(needed, default=writer.size + 1)
+        keep = {*wanted, *self.names[-1:]}.__contains__
+        verdict = check(writer, seal_files(writer.path), frozenset(), keep, min(recent, fold_from), fold_from)
         require_intact(verdict, writer.path)
         if verdict.withheld:
             raise Unusable(f"{writer.path} is a public copy, and nothing can be added to it. Use the original.")
+        if verdict.cut_mid_commit:
+            raise Broken(f"{writer.path} was cut short: its last revision lacks a seal. Restore it from a copy.")
         return verdict
 
     def _still_open(self, name: str) -> bool:
-        return not any(self.writer.select("kind = 'close' AND revision = ?", name, bodies=False))
+        ending = self.writer.select("kind IN ('close', 'seal') AND revision = ?", name, bodies=False)
+        return [event.kind for event in ending][-2:] != ["close", "seal"]
 
     def revision(self, name: str) -> Revision:
         """Any revision, folded in full."""
@@ -87,6 +91,7 @@ class Keeper:
     def unblind(self, revision: str) -> None:
         if revision not in self.verdict.unblinded:
             self.append_outside("unblind", r.encode(r.Unblind(revision=revision)))
+            self.verdict.unblinded.add(revision)
 
     def __enter__(self) -> Self:
         return self

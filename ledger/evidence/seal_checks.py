@@ -53,14 +53,14 @@ def inside(store: Store, event: Event, before: list[Sealed]) -> tuple[Sealed, Se
         raise BadSeal("it doesn't follow the seal before it")
     if (event.revision, event.task, event.ref, event.time) != (stated.revision, None, None, stated.time):
         raise BadSeal("its event's header isn't the one that was signed")
-    if not re.fullmatch("[a-z]+", stated.purpose):
-        raise BadSeal("its purpose isn't a word")
+    if not re.fullmatch(r"[0-9]+(-r[0-9]{1,18})?-[a-z]{1,32}\.json", stated.file_name):
+        raise BadSeal("its revision and purpose don't make a file's name")
     return Sealed(event.seq, stated, seal.digest, seal.signer), seal
 
 
 def seal_files(ledger: Path) -> list[Path]:
     folder = seals_folder(ledger)
-    return sorted(path for path in folder.glob("[0-9]*.json")) if folder.is_dir() else []
+    return sorted(folder.glob("[0-9]*.json")) if folder.is_dir() else []
 
 
 def outside(store: Store, files: list[Path], seals: list[Sealed]) -> tuple[list[Finding], set[int]]:
@@ -78,8 +78,11 @@ def outside(store: Store, files: list[Path], seals: list[Sealed]) -> tuple[list[
         except BadSeal as error:
             findings.append(bad_seal(path, error))
             continue
-        if seal.digest in by_digest:
-            confirmed.add(stated.number)
+        if held := by_digest.get(seal.digest):
+            if seal.signer != held.signer:
+                findings.append(bad_seal(path, "the ledger holds it under another key's signature"))
+            elif path.name == stated.file_name:
+                confirmed.add(stated.number)
             continue
         if store.size and stated.ledger != ledger_id(store):
             code, seq = "swapped", None
@@ -94,7 +97,8 @@ def outside(store: Store, files: list[Path], seals: list[Sealed]) -> tuple[list[
             code, seq = "forked", stated.size + 1
             message = "The ledger doesn't hold this seal: its history was rewritten, or forked from an old copy."
         advice = "Restore the ledger that was sealed, or move these seals away with it."
-        contradictions[code] = Finding(code, f"{message} {advice}", seq, path=str(path))
+        if code == "truncated" or code not in contradictions:  # the newest seal has the fullest count
+            contradictions[code] = Finding(code, f"{message} {advice}", seq, path=str(path))
     return findings + list(contradictions.values()), confirmed
 
 
@@ -145,4 +149,6 @@ def public_copy(
     ]
     if seal.signer not in trust | signers:
         findings.append(untrusted(seal.signer, str(path)))
+    if seal.signer not in trust:  # a stranger's globs could take ages to match, and their copy can't pass
+        seal.statement.predicate = {}
     return findings + compare(path.parent, seal.statement)

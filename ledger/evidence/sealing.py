@@ -59,7 +59,7 @@ class Sealed(msgspec.Struct):
 
 
 def seals_folder(ledger: Path) -> Path:
-    return ledger.with_name(f"{ledger.stem}.seals")
+    return ledger.parent / f"{ledger.stem}.seals"
 
 
 def ledger_id(store: Store) -> str:

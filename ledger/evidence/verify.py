@@ -9,18 +9,23 @@ from msgspec import Struct
 
 from ledger.chain.event import Damaged, Event
 from ledger.chain.store import Store
+from ledger.chain.values_tree import SHAPE_ERRORS
 from ledger.evidence import seal_checks
+from ledger.evidence.references import References
 from ledger.evidence.sealing import Sealed
 from ledger.state import records as r
 from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
-from seals.envelope import BadSeal, Seal
+from seals.envelope import BadSeal
 from seals.errors import Unusable
 from seals.findings import Finding
 
 RESERVED_KINDS = frozenset({"seal", "registration", "close", *r.OUTSIDE})
 """The kinds that an application can't append."""
+
+PURPOSES = {"registered": ("registration",), "stopping": ("stop", "decision"), "closing": ("evidence",)}
+"""What a revision's seal may be called, by the phase that it ends."""
 
 
 class Verdict(Struct):
@@ -35,6 +40,8 @@ class Verdict(Struct):
     revisions: dict[str, Revision] = {}
     """Those that were asked for, in full."""
     unblinded: set[str] = set()
+    cut_mid_commit: bool = False
+    """The last revision lacks a seal that is always committed with the events before it."""
 
     @property
     def broken(self) -> list[Finding]:
@@ -51,8 +58,7 @@ def verify(path: Path, trust: frozenset[str]) -> Verdict:
 
 
 def damage(error: Damaged) -> Finding:
-    subject = "The ledger is broken" if error.seq is None else f"Event {error.seq} is broken"
-    return Finding("broken_chain", f"{subject}: {error}. Restore it from a copy.", error.seq)
+    return Finding("broken_chain", str(error), error.seq)
 
 
 def check(
@@ -61,12 +67,13 @@ def check(
     trust: frozenset[str],
     keep: Callable[[str], bool] = lambda name: False,
     bodies_from: int = 1,
+    fold_from: int = 1,
 ) -> Verdict:
-    """Checks the whole chain and every seal. Events before `bodies_from` are neither read nor folded."""
-    walk = _Walk(store, keep, bodies_from)
+    """Checks the whole chain and every seal, the bodies from `bodies_from`, and the order from `fold_from`."""
+    walk = _Walk(store, keep, fold_from)
     verdict = walk.verdict
     try:
-        walk.run()
+        walk.run(bodies_from)
     except Damaged as error:
         verdict.findings.append(damage(error))
         return verdict
@@ -98,7 +105,7 @@ def refusing_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except Damaged as error:
-        raise Broken(f"{path} doesn't verify. {damage(error).message}") from None
+        raise Broken(f"{path} doesn't verify. {error}") from None
 
 
 def unknown_revision(name: str, names: list[str], path: Path) -> Unusable:
@@ -121,49 +128,55 @@ def fold(store: Store, name: str) -> Revision:
 
 
 class _Walk:
-    def __init__(self, store: Store, keep: Callable[[str], bool], bodies_from: int) -> None:
-        self._store, self._keep, self._bodies_from = store, keep, bodies_from
-        self.verdict = Verdict(events=store.size, head=store.head.hex() if type(store.head) is bytes else "")
+    def __init__(self, store: Store, keep: Callable[[str], bool], fold_from: int) -> None:
+        self._store, self._keep, self._fold_from = store, keep, fold_from
+        self.verdict = Verdict(events=store.size, head=store.head.hex())
         self.withheld: dict[str, int] = {}
         self._revision: Revision | None = None
+        self._references: References | None = None
         self._count = 0
 
-    def run(self) -> None:
-        verdict, bodies_from = self.verdict, self._bodies_from
-        events = self._store.checked(bodies_from=bodies_from, loose=RESERVED_KINDS)
-        for event in events:
+    def run(self, bodies_from: int) -> None:
+        verdict, fold_from = self.verdict, self._fold_from
+        for event in self._store.checked(bodies_from=bodies_from, loose=RESERVED_KINDS):
             try:
                 if event.data is None:
                     verdict.withheld += 1
                     self.withheld.setdefault(event.kind, event.seq)
-                revision = self._revision
                 if event.kind == "seal":
                     self._seal(event)
                 elif event.revision is None:
                     self._outside(event)
-                elif revision is not None and event.revision == revision.name:
+                elif event.seq >= fold_from:
+                    revision = self._revision
+                    if revision is None or event.revision != revision.name:
+                        revision = self._register(event)
                     revision.apply(event)
-                else:
-                    self._register(event)
-            except (Illegal, Unusable) as error:
-                message = f"Event {event.seq} (`{event.kind}`) is out of order: {error}."
-                verdict.findings.append(Finding("illegal_event", message.replace("..", "."), event.seq))
+                    if self._references is not None and event.kind in self._references.kinds:
+                        self._references.apply(event)
+            except Damaged:
+                raise
             except BadSeal as error:
                 message = f"The seal at event {event.seq} can't be accepted: {error}. Restore the ledger."
                 verdict.findings.append(Finding("bad_seal", message, event.seq))
-            if verdict.findings:
+                break
+            except (Illegal, Unusable, *SHAPE_ERRORS) as error:
+                why = str(error) if isinstance(error, Illegal | Unusable) else f"its body can't be used ({error})"
+                message = f"Event {event.seq} (`{event.kind[:64]}`) breaks the rules: {why[:1000].rstrip('.')}."
+                verdict.findings.append(Finding("illegal_event", message, event.seq))
                 break
         self._finish()
 
     def present(self) -> set[str]:
-        rows = self._store.connection.execute("SELECT DISTINCT kind FROM events WHERE body IS NOT NULL")
-        return {kind for (kind,) in rows}
+        query = "SELECT DISTINCT CAST(kind AS BLOB) FROM events WHERE body IS NOT NULL AND kind IS NOT NULL"
+        return {kind.decode(errors="replace") for (kind,) in self._store.connection.execute(query)}
 
     def _finish(self) -> None:
         if self._revision is not None:
             self.verdict.statuses[self._revision.name] = self._revision.status
+            self.verdict.cut_mid_commit = self._revision.phase in ("registering", *PURPOSES)
 
-    def _register(self, event: Event) -> None:
+    def _register(self, event: Event) -> Revision:
         if self._revision is not None and self._revision.phase != "closed":
             raise Illegal(f"it belongs to {event.revision}, while {self._revision.name} is open")
         name = f"r{self._count + 1}"
@@ -171,38 +184,41 @@ class _Walk:
             raise Illegal(f"it belongs to {event.revision}, which is closed or isn't the next revision")
         self._finish()
         self._count += 1
-        self._revision = _revision(event, detailed=self._keep(name))
-        if self._revision.detailed:
-            self.verdict.revisions[name] = self._revision
-        self._revision.apply(event)
+        revision = self._revision = _revision(event, detailed=self._keep(name))
+        self._references = None if isinstance(revision, PublicRevision) else References(self._store)
+        if revision.detailed:
+            self.verdict.revisions[name] = revision
+        return revision
 
     def _seal(self, event: Event) -> None:
         sealed, seal = seal_checks.inside(self._store, event, self.verdict.seals)
         self.verdict.seals.append(sealed)
-        revision = self._revision
-        if event.seq < self._bodies_from:
-            self._count += sealed.predicate.purpose == "registration"
-        elif event.revision is not None:
-            if revision is None or event.revision != revision.name:
-                raise Illegal(f"it seals {event.revision}, which isn't the current revision")
-            if revision.phase == "registered" and not isinstance(revision, PublicRevision):
-                _check_sources(revision, seal)
+        revision, purpose = self._revision, sealed.predicate.purpose
+        if event.revision is None:
+            if seal.statement.files or any(purpose in each for each in PURPOSES.values()):
+                raise BadSeal("it belongs to no revision, and has the files or the purpose of one")
+        elif event.seq < self._fold_from:
+            self._count += purpose == "registration"
+        elif revision is None or event.revision != revision.name:
+            raise Illegal(f"it seals {event.revision}, which isn't the current revision")
+        else:
+            if purpose not in PURPOSES.get(revision.phase, (purpose,)):
+                raise BadSeal(f"its purpose is `{purpose}`, in a revision that is {revision.phase}")
+            if self._references is not None and revision.phase in PURPOSES:
+                self._references.sealed(event, seal)
             revision.apply(event)
 
     def _outside(self, event: Event) -> None:
-        if event.kind in r.OUTSIDE and event.data is not None:
-            try:
-                record = r.decode(event.kind, event.data)
-            except (ValueError, RecursionError) as error:
-                raise Illegal(f"its body is no valid `{event.kind}` ({error})") from None
-            if isinstance(record, r.Unblind):
-                self.verdict.unblinded.add(record.revision)
-        elif event.kind in ("registration", "close"):
+        if event.kind in ("registration", "close"):
             raise Illegal("it belongs to no revision")
+        if event.kind == "lookup" and not (0 < (event.ref or 0) < event.seq and self._is_intent(event.ref or 0)):
+            raise Illegal(f"it looks up {event.ref}, which is no earlier intent")
+        if event.kind in r.OUTSIDE and event.data is not None:
+            record = r.decode(event.kind, event.data)
+            if isinstance(record, r.Unblind):
+                if record.revision not in (f"r{number + 1}" for number in range(self._count)):
+                    raise Illegal("it unblinds no earlier revision")
+                self.verdict.unblinded.add(record.revision)
 
-
-def _check_sources(revision: Revision, seal: Seal) -> None:
-    registered = {file.path: (file.sha256, file.blake3) for file in revision.registration.sources}
-    for path, digest in seal.statement.files.items():
-        if registered.get(path) != (digest.sha256, digest.blake3):
-            raise BadSeal(f"it lists {path}, which isn't a source as registered")
+    def _is_intent(self, seq: int) -> bool:
+        return any(self._store.select("seq = ? AND kind = 'intent' AND revision NOTNULL", seq, bodies=False))

@@ -1,21 +1,24 @@
 """What the readers report, and the checks that turn a provider's values into trusted ones."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 MAX_TOKENS = 10**10
 MAX_AMOUNT = 1e6  # dollars or seconds, for one call
 
+_Tokens = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
-class Usage(Struct, frozen=True, omit_defaults=True):
+
+class Usage(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """What one call used. None is unknown, never zero. `input_tokens` contains `cached_tokens`."""
 
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    cached_tokens: int | None = None
-    cost_usd: float | None = None
-    load_seconds: float | None = None
+    input_tokens: _Tokens | None = None
+    output_tokens: _Tokens | None = None
+    cached_tokens: _Tokens | None = None
+    cost_usd: _Amount | None = None
+    load_seconds: _Amount | None = None
 
 
 class Reading(Struct):
