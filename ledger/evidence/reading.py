@@ -83,7 +83,7 @@ class Reader:
 
     def kinds(self) -> set[str]:
         """Those that occur."""
-        return {kind for (kind,) in self.store.connection.execute("SELECT DISTINCT kind FROM events")}
+        return {event.kind for event in self.store.select(bodies=False)}
 
     def visible(self, event: Event) -> Event:
         """The event, without its body if that is hidden."""

@@ -45,7 +45,7 @@ def events(
         values += kinds
     found = reader.store.select(" AND ".join(where), *values, bodies=bodies)
     if labels:
-        tasks = _tasks([reader.revision(each) for each in names or [None]], labels)
+        tasks = _tasks([reader.revision(each) for each in names or [reader.resolve(None)]], labels)
         found = (event for event in found if (event.revision, event.task) in tasks)
     return map(reader.visible, found) if bodies else found
 

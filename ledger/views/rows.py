@@ -108,7 +108,11 @@ def _calls(view: RevisionView) -> _Rows:
 def _facts(view: RevisionView) -> _Rows:
     for fact in view.facts:
         task = fact.task
-        yield fact.seq, task and task.id, {"status": task and task.status, "name": fact.name, "value": flat(fact.tree)}
+        yield (
+            fact.seq,
+            task.id if task else None,
+            {"status": task and task.status, "name": fact.name, "value": flat(fact.tree)},
+        )
 
 
 def _scores(view: RevisionView) -> _Rows:
@@ -123,7 +127,7 @@ def _scores(view: RevisionView) -> _Rows:
             "counts": counts,
             "recorded": figure,
         }
-        yield score.seq, task and task.id, row
+        yield score.seq, task.id if task else None, row
 
 
 TABLES = {"cells": _cells, "calls": _calls, "facts": _facts, "scores": _scores}

@@ -16,6 +16,7 @@ from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import STATUSES
 from ledger.views import tally
+from ledger.views.rows import printable
 from seals.errors import Unusable
 
 Figures = dict[str, Any]
@@ -36,7 +37,7 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
         "restarts": revision.restarts,
         "unanswered": revision.unanswered(),
         **_figures(revision, tasks, revision.totals, names),
-        "budget": {name: most for name, most in structs.asdict(revision.protocol.budget).items() if most is not None},
+        "budget": tally.ceilings(revision),
         "quarantined": [call.seq for call in revision.calls.values() if call.state == "quarantined"],
         "unblinded": revision.name in reader.verdict().unblinded,
         **_afterwards(reader, revision),
@@ -71,7 +72,7 @@ def groups(revision: Revision, by: Sequence[str]) -> list[tuple[dict[str, Any], 
         trees = task.label_trees()
         values = [trees.get(name) for name in by]
         if (key := canonical(values)) not in found:
-            found[key] = dict(zip(by, map(plain, values), strict=True)), []
+            found[key] = dict(zip(by, printable(plain(values)), strict=True)), []
         found[key][1].append(task)
     return list(found.values())
 

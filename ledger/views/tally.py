@@ -63,6 +63,10 @@ def amounts(totals: r.Totals) -> dict[str, dict[str, Any]]:
     return found
 
 
+def ceilings(revision: Revision) -> dict[str, float]:
+    return {name: most for name, most in structs.asdict(revision.protocol.budget).items() if most is not None}
+
+
 def spent(task: Task) -> tuple[int, ...]:
     """Microseconds by category, with the tasks inside it."""
     return NO_TIME if task.time is None else structs.astuple(task.time)

@@ -1,0 +1,38 @@
+"""`ledger restore`."""
+
+from pathlib import Path
+
+import click
+
+from ledger.cli.completion import complete_revision
+from ledger.cli.options import counted, ledger_option
+from ledger.evidence.reading import Reader
+from ledger.views import restore as restoring
+from seals import console
+from seals.keys import trusted
+
+
+@click.command()
+@click.argument("revision", metavar="REV", shell_complete=complete_revision)
+@click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
+@ledger_option
+@console.key_option
+@console.json_option
+def restore(revision: str, folder: Path, ledger: Path, keys: tuple[Path, ...], as_json: bool) -> None:
+    """Write a revision's sources and inputs, as they were when it began, into a new or empty folder.
+
+    Exits 3, and writes nothing, unless a trusted seal vouches for them.
+    """
+    with Reader(ledger, trust=trusted(keys)) as reader:
+        restored = restoring.restore(reader, revision, folder)
+    if as_json:
+        return console.print_json(restored)
+    click.echo(console.inert(f"Restored {counted(len(restored.written), 'file')} of {revision} to {folder}."))
+    for heading, paths in (
+        ("Written with their credentials removed, so they differ from the seal", restored.scrubbed),
+        ("Not stored, being too large; get them from the author", restored.not_stored),
+        ("Not stored, being key files; supply your own", restored.secret),
+        ("Left out, being recorded after the last seal; `ledger freeze` seals them", restored.unsealed),
+    ):
+        if paths:
+            click.echo(console.inert("\n  ".join([f"{heading}:", *(path.replace("\n", r"\n") for path in paths)])))
