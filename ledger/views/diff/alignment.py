@@ -12,6 +12,7 @@ Edit = tuple[int, int, int, int]
 _SHORT_GAP = 200 * 200
 _WORK = 500_000  # pairs of items that difflib may be given in one alignment
 _ROUNDS = 3
+_AHEAD = 100
 
 
 def common_start(old: Sequence[object], new: Sequence[object]) -> int:
@@ -53,6 +54,21 @@ def edits(old: Sequence[Hashable], new: Sequence[Hashable]) -> list[Edit]:
         elif j - i == m - k:
             yield from _in_place(old[i:j], new[k:m], i, k)
         else:
+            yield from stepwise(i, j, k, m)
+
+    def stepwise(i: int, j: int, k: int, m: int) -> Iterator[Edit]:
+        """Where everything repeats: one edit at a time, each found in a short look ahead."""
+        nonlocal work
+        while work > 0 and i < j and k < m:
+            work -= _SHORT_GAP
+            ahead = old[i : min(j, i + _AHEAD)], new[k : min(m, k + _AHEAD)]
+            a, c, size = SequenceMatcher(None, *ahead, autojunk=False).find_longest_match()
+            if size < _AHEAD // 4:
+                break
+            yield from within(i, i + a, k, k + c, 0)
+            kept = common_start(old[i + a : j], new[k + c : m])
+            i, k = i + a + kept, k + c + kept
+        if i < j or k < m:
             yield i, j, k, m
 
     return list(within(0, len(old), 0, len(new), _ROUNDS))

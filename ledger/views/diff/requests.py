@@ -40,11 +40,13 @@ class Requests:
         self._alone = {"removed": Tally(), "added": Tally()}
         self._unsent: defaultdict[str, Tally] = defaultdict(Tally)
         self._hidden = 0
+        self._counted: Call | None = None
 
     def compare_openings(self, a: Task, b: Task) -> bool:
         """The first requests of two arms' cells. Returns whether they are the same."""
         one, other = (_opening([call for task in family(cell) for call in last_attempts(task)]) for cell in (a, b))
         self._first.compared += 1
+        self._counted = one
         if one and other:
             return self._same_request(self._first, a, one, other)
         if call := one or other:
@@ -63,9 +65,9 @@ class Requests:
         unequal: list[tuple[Call, Call]] = []
         for one, other in sorted(pairs, key=lambda pair: pair[0].seq):
             edits = self._outside if a.id is None else self._first if one is opening else self._later
-            if self._left.arm:  # their openings have been counted
+            if self._left.arm:
                 edits = self._later
-            edits.compared += 1
+            edits.compared += one is not self._counted
             if self._same_request(edits, a, one, other) and not self._same_reply(one, other):
                 unequal.append((one, other))
         self._add_replies(a, unequal)
