@@ -31,8 +31,7 @@ def hidden(revision: Any, task: Any) -> tuple[float, dict[str, float]]:
     """The row's true coupling and its target."""
     (fixture,) = (
         fixture
-        for other in revision.tasks
-        for fixture in named(other.facts, "fixture")
+        for fixture in named(revision.facts, "fixture")
         if all(fixture[key] == task.labels[key] for key in ("block", "apparatus"))
     )
     return fixture["coupling"], fixture["targets"][task.labels["visit"]]
@@ -58,12 +57,9 @@ def misfit(coupling: float, observation: dict[str, Any]) -> float:
 
 
 def calibrations(task: Any) -> dict[int, Any]:
-    """The task's observations by seq. A resubmission has no effect, so each geometry counts once."""
-    first: dict[float, Any] = {}
-    for action in task.actions:
-        if action.name == "calibrate" and action.accepted:
-            first.setdefault(action.args["geometry"], action)
-    return {action.seq: action.result for action in first.values()}
+    """The task's observations by seq. A resubmission has no effect, so it doesn't count."""
+    made = (action for action in task.actions if action.name == "calibrate" and action.accepted)
+    return {action.seq: action.result for action in made if action.resubmission_of is None}
 
 
 def permitted(revision: Any, task: Any, before: int) -> dict[int, Any]:
@@ -155,7 +151,7 @@ def foreign_names(tree: ast.AST) -> list[str]:
 
 
 def check_rule_provider_requests(revision: Any) -> int:
-    rule_rows = [task for task in revision.tasks if task.labels.get("condition", "").startswith("RULE")]
+    rule_rows = [task for task in revision.cells if task.labels["condition"].startswith("RULE")]
     for task in rule_rows:
         require(not task.requests, task, "a rule controller called the provider")
     return sum(len(task.requests) for task in rule_rows)

@@ -58,7 +58,7 @@ def tally(tasks: list[Any]) -> dict[str, float]:
         "requests": len(requests),
         "input tokens": sum(request.input_tokens or 0 for request in requests),
         "output tokens": sum(request.output_tokens or 0 for request in requests),
-        "rejections": sum(not action.accepted for task in tasks for action in task.actions),
+        "rejections": sum(action.rejected for task in tasks for action in task.actions),
         **{k: grades[k] for k in ("copies exact", "copies within 8 ULPs", "copies beyond", "intervals made up")},
         "wall s": sum(task.time["wall"] for task in tasks),
         **{f"  {name} s": sum(task.time[name] for task in tasks) for name in TIMES},
@@ -99,7 +99,7 @@ def main() -> None:
     for name in columns[conditions[0]]:
         table.add_row(name, *(f"{round(column[name], 3):,}" for column in columns.values()))
     console.print(table)
-    fixtures = [fact.value for task in revision.tasks for fact in task.facts if fact.name == "fixture"]
+    fixtures = [fact.value for fact in revision.facts if fact.name == "fixture"]
     console.print(*references(fixtures), sep="\n")
 
     trades = {}

@@ -55,10 +55,9 @@ def main() -> None:
         parser.error("name a model with --model or MODEL")
     blocks, decisions, max_tokens = (1, 5, 80) if args.short else (2, 8, 512)
 
-    with ledger.task(phase="fixtures"):
-        for block in range(1, blocks + 1):
-            for apparatus in fixtures.APPARATUSES:
-                ledger.fact("fixture", fixtures.fixture(block, apparatus))
+    for block in range(1, blocks + 1):
+        for apparatus in fixtures.APPARATUSES:
+            ledger.fact("fixture", fixtures.fixture(block, apparatus))
     outcomes = ledger.map(partial(trial, llm.Model(args.model, decisions, max_tokens)), schedule(blocks))
     completed = sum(outcome.status == "completed" for outcome in outcomes)
     print(f"{args.model}: {completed} of {len(outcomes)} rows completed. Next: python report.py")

@@ -121,7 +121,7 @@ def test_the_receipt_accounts_for_the_whole_study(recorded):
     assert (receipt["scheduled_rows"], receipt["restarts"]) == (48, 8)
     assert receipt["reconstructed_llm_requests"] == recorded.chats > 0
     assert receipt["accepted_replays_inert"] == sum(a.accepted for task in tasks for a in task.actions)
-    assert receipt["scientific_facts_recomputed"] == sum(len(task.facts) for task in tasks)
+    assert receipt["scientific_facts_recomputed"] == len(revision(recorded).facts) > 48
     assert receipt["checks"]["labels_rescored"] == 48
     assert receipt["checks"]["baseline_policy_public_context_only"] is True
     assert receipt["checks"]["rule_provider_requests"] == 0
@@ -136,7 +136,7 @@ def test_the_rules_are_always_right_and_memory_halves_their_calibrations(recorde
 
 
 def test_the_fixtures_keep_their_rejected_candidates(recorded):
-    fixtures = [fixture for task in revision(recorded).tasks for fixture in named(task.facts, "fixture")]
+    fixtures = named(revision(recorded).facts, "fixture")
     reasons = {reason for fixture in fixtures for _, reason in fixture["rejected"]}
     assert len(fixtures) == 6
     assert "the public range of couplings already decides it" in reasons
@@ -253,7 +253,7 @@ def test_malformed_and_illegal_replies_are_counted_and_end_without_a_terminal(tm
     rows = [task for task in revision(study).cells if task.labels["condition"] == "LLM_EPISODIC"]
     assert [task.status for task in rows] == ["completed"] * 6
     for task in rows:
-        rejections = sum(not action.accepted for action in task.actions)
+        rejections = sum(action.rejected for action in task.actions)
         scores = {entry.name: entry.value for entry in task.scores}
         if task.labels["apparatus"] == "C":  # the resubmitted calibration had no effect
             assert (rejections, task.abstained) == (0, True)
