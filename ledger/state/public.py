@@ -9,7 +9,7 @@ from ledger.chain.values import number
 from ledger.state import records as r
 from ledger.state.entities import Entry, Scored, Task
 from ledger.state.revision import Revision
-from ledger.state.tables import REVISION, Illegal, after
+from ledger.state.tables import REVISION, STATUSES, TASK, Illegal, after
 
 UNCHECKED = (
     "each call's ending, retries and attestation",
@@ -62,17 +62,28 @@ class PublicRevision(Revision):
             self._intents.add(event.seq)
         elif kind == "rejection":
             task.rejections += 1
-        elif kind in ("return", "failure", "metadata", "decision") and event.ref not in self._intents:
+        elif kind in ("return", "failure", "metadata", "unseen", "decision") and event.ref not in self._intents:
             raise Illegal(f"it answers {event.ref}, which is no intent")
 
     def _body(self, event: Event, task: Task, record: r.Record) -> None:
+        if isinstance(record, r.Score | r.Abstention | r.Restart):
+            after(TASK, "a task", task.phase, "step")
         if isinstance(record, r.PublicProtocol):
+            if record.rules != r.RULES:
+                raise Illegal(f"it has rules {record.rules}: upgrade sealtrail")
             self.protocol = record.protocol
         elif isinstance(record, r.Start):
             self.begin_again(record)
-        elif isinstance(record, r.Terminal) and event.ref == task.seq:
+        elif isinstance(record, r.Terminal) and event.ref not in self._intents:
+            if task.id is None or event.ref != task.seq:
+                raise Illegal("it refers to neither its task nor a call")
+            if record.status not in STATUSES:
+                raise Illegal(f"a task can't end as {record.status}")
+            after(TASK, "a task", task.phase, "terminal")
             self.end_task(event, task, record)
-        elif isinstance(record, r.Score) and (value := number(record.value)) is not None:
+        elif isinstance(record, r.Score):
+            if (value := number(record.value)) is None:
+                raise Illegal("its score is no number")
             task.scores.append(Scored(event.seq, record.name, value, record.within))
         elif isinstance(record, r.Abstention):
             task.abstained = True
@@ -81,4 +92,6 @@ class PublicRevision(Revision):
         elif isinstance(record, r.Stop):
             self.stop, self.totals = record, record.totals
         elif isinstance(record, r.Close):
+            if left := next((task for task in self.tasks.values() if task.id and not task.status), None):
+                raise Illegal(f"it closes the revision while task {left.id} has no status")
             self.close, self.totals = record, record.totals

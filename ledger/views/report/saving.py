@@ -1,0 +1,41 @@
+"""Where a report may go, and putting it there whole."""
+
+import os
+from pathlib import Path
+
+from ledger.evidence.sealing import MANIFEST
+from seals.errors import Unusable
+from seals.paths import write_new
+
+OPENING = b"<!doctype html>\n<!-- sealtrail report -->\n"
+
+
+def check_target(path: Path, ledger: Path, *, public_copy: bool) -> None:
+    if os.path.lexists(path) and not _is_report(path):
+        raise Unusable(f"{path} exists and isn't an earlier report, so it was kept. Give -o another name.")
+    if public_copy and path.resolve().is_relative_to(ledger.parent.resolve()):
+        raise Unusable(
+            f"A file added to a public copy contradicts its {MANIFEST}. Write the report outside that folder,"
+            f" as with -o {ledger.parent / '..' / path.name}."
+        )
+
+
+def _is_report(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(OPENING)) == OPENING
+
+
+def save(path: Path, html: str, *, private: bool) -> None:
+    """An earlier report is replaced in one step, and passes on none of its permissions."""
+    data, mode = OPENING + html.encode(), 0o600 if private else 0o644
+    if not _is_report(path):
+        write_new(path, data, mode)
+        return
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    write_new(draft, data, mode)
+    try:
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
