@@ -8,6 +8,7 @@ import msgspec
 
 from ledger.chain.values import Unstorable, from_tree, to_tree
 from ledger.state.records import Raised
+from ledger.tap import recorder as recorders
 from ledger.tap.recorder import storable
 
 MAX_NESTING = 4
@@ -19,9 +20,16 @@ def type_name(error: BaseException) -> str:
     return f"{'__main__' if module == '__mp_main__' else module}:{type(error).__qualname__}"
 
 
+def _shortened(text: str, limit: int) -> str:
+    """Scrubbed first: a credential that is cut in two would no longer be recognised."""
+    if len(text) > limit and recorders.active is not None:
+        text = recorders.active.secrets.scrub_text(text)
+    return storable(text)[:limit]
+
+
 def text_of(error: BaseException) -> str:
     try:
-        return storable(str(error))[:20_000]
+        return _shortened(str(error), 20_000)
     except Exception:
         return ""
 
@@ -31,20 +39,24 @@ def capture(error: BaseException, depth: int = 0) -> Raised:
     attributes = dict(vars(error))
     if isinstance(error, OSError):
         attributes |= {name: value for name in _OS_FIELDS if (value := getattr(error, name)) is not None}
-    state = {
-        "args": [_capture_value(value, depth) for value in error.args],
-        "attributes": {name: _capture_value(value, depth) for name, value in attributes.items()},
+    state: dict[str, Any] = {
+        "args": [capture_value(value, depth) for value in error.args],
+        "attributes": {name: capture_value(value, depth) for name, value in attributes.items()},
     }
+    if error.__cause__ is not None and depth < MAX_NESTING:
+        state["cause"] = capture_value(error.__cause__, depth)
     return Raised(type=type_name(error), text=text_of(error), state=state)
 
 
-def _capture_value(value: object, depth: int) -> dict[str, Any]:
+def capture_value(value: object, depth: int = 0) -> dict[str, Any]:
     if isinstance(value, BaseException) and depth < MAX_NESTING:
         return {"error": msgspec.to_builtins(capture(value, depth + 1))}
+    if isinstance(value, bytes) and recorders.active is not None:  # they are stored in an encoding
+        value = recorders.active.secrets.scrub(value)
     try:
         return {"value": to_tree(value)}
     except Unstorable:
-        return {"repr": storable(repr(value))[:500]}
+        return {"repr": _shortened(repr(value), 500)}
 
 
 class _Shown(str):
@@ -58,13 +70,15 @@ def rebuild(raised: Raised) -> BaseException:
     """The same class, attributes and text, without running the class's `__init__`."""
     kind = _find_class(raised.type)
     state = raised.state or {}
-    arguments = tuple(map(_rebuild_value, state.get("args", ())))
-    attributes = {name: _rebuild_value(value) for name, value in state.get("attributes", {}).items()}
+    arguments = tuple(map(rebuild_value, state.get("args", ())))
+    attributes = {name: rebuild_value(value) for name, value in state.get("attributes", {}).items()}
     error = _instance(kind, arguments, attributes)
     if text_of(error) != raised.text:
         namespace = {"__str__": lambda _: raised.text, "__module__": kind.__module__}
         twin = type(kind.__name__, (kind,), {**namespace, "__qualname__": kind.__qualname__})
         error = _instance(twin, arguments, attributes)
+    if "cause" in state:
+        error.__cause__ = rebuild_value(state["cause"])
     return error
 
 
@@ -81,7 +95,7 @@ def _instance(kind: type[BaseException], arguments: tuple[Any, ...], attributes:
     return error
 
 
-def _rebuild_value(stored: dict[str, Any]) -> object:
+def rebuild_value(stored: dict[str, Any]) -> Any:
     if "error" in stored:
         return rebuild(msgspec.convert(stored["error"], Raised))
     return from_tree(stored["value"], classes=True) if "value" in stored else _Shown(stored.get("repr", ""))

@@ -3,26 +3,37 @@
 import _socket
 import errno
 import re
+import sys
 from contextlib import suppress
 from typing import Any
 from weakref import WeakSet
 
 from ledger.state.records import Uncaptured
+from ledger.tap import recorder as recorders
 from ledger.tap.frames import study_line
-from ledger.tap.hooks import when_audited
+from ledger.tap.hooks import when_audited, when_imported, wraps
 from ledger.tap.place import here
 from ledger.tap.recorder import Recorder, storable
 
+INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 _LOOPBACK = r"localhost|127\.[0-9.]+|\[?::1\]?|0\.0\.0\.0|"
+_FETCHER = r"(?:\S*/)?(curl|wget)(?=\s)(?!\s+(?:--version|--help|-V)\s)"
 _listeners: WeakSet[Any] = WeakSet()
 _on_any_port: WeakSet[Any] = WeakSet()
+_reported: set[str] = set()
+
+watched: WeakSet[Any] = WeakSet()
+"""Sockets that count as uncaptured only once they carry something."""
 
 
-def _ports(sockets: WeakSet[Any]) -> set[int]:
+def _ports(sockets: WeakSet[Any], *, listening: bool = False) -> set[int]:
     ports = set()
     for bound in list(sockets):
         with suppress(OSError):
-            ports.add(bound.getsockname()[1])
+            if not (listening and sys.platform == "linux") or bound.getsockopt(
+                _socket.SOL_SOCKET, _socket.SO_ACCEPTCONN
+            ):
+                ports.add(bound.getsockname()[1])
     return ports
 
 
@@ -34,39 +45,90 @@ def stable_url(url: str) -> str:
     return url
 
 
-def install(recorder: Recorder) -> None:
-    reported: set[str] = set()
+def own_listener(host: Any, port: Any, *, listening: bool = False) -> bool:
+    """Without `listening`, it is enough that this process has bound the port."""
+    return re.fullmatch(_LOOPBACK, host_text(host)) is not None and port in _ports(_listeners, listening=listening)
 
-    def bind(sock: Any, address: Any) -> None:
-        if sock.family in (_socket.AF_INET, _socket.AF_INET6):
-            with suppress(TypeError):  # only `socket.socket` can be referred to weakly
-                _listeners.add(sock)
-                if not address[1]:
-                    _on_any_port.add(sock)
 
-    def outgoing(host: Any, port: Any) -> None:
-        place = here()
-        address = storable(f"{host.decode(errors='replace') if isinstance(host, bytes) else host}:{port}")
-        if address not in reported and (recorder.config.replay or not place.quiet):
-            reported.add(address)
-            recorder.post(Uncaptured(address=address, where=storable(study_line())), place)
-        if recorder.config.replay:
-            raise ConnectionRefusedError(errno.ECONNREFUSED, f"A replay makes no connection ({address})")
+def host_text(host: Any) -> str:
+    return host.decode(errors="replace") if isinstance(host, bytes) else str(host or "")
 
-    def connect(sock: Any, address: Any) -> None:
-        if isinstance(address, tuple) and sock.family in (_socket.AF_INET, _socket.AF_INET6):
-            local = re.fullmatch(_LOOPBACK, str(address[0]))
-            if not (local and address[1] in _ports(_listeners)):
-                outgoing(*address[:2])
 
-    def look_up(host: Any, port: Any = 0, *_: Any) -> None:
-        name = host.decode(errors="replace") if isinstance(host, bytes) else str(host or "")
-        if not re.fullmatch(rf"{_LOOPBACK}|[0-9.]+|.*:.*", name) and name != _socket.gethostname():
-            outgoing(name, port)
+def needs_resolver(host: Any) -> bool:
+    name = host_text(host)
+    return not re.fullmatch(rf"{_LOOPBACK}|[0-9.]+|.*:.*", name) and name != _socket.gethostname()
 
-    when_audited("socket.bind", bind)
-    for event in ("socket.connect", "socket.sendto", "socket.sendmsg"):
-        when_audited(event, connect)
+
+def uncaptured(address: str) -> None:
+    """Raises in a replay. Traffic inside an action belongs to the action."""
+    recorder, place = recorders.active, here()
+    if recorder is None:
+        return
+    if address not in _reported and (recorder.config.replay or not place.quiet):
+        _reported.add(address)
+        recorder.post(Uncaptured(address=storable(address), where=storable(study_line())), place)
     if recorder.config.replay:
-        when_audited("socket.getaddrinfo", look_up)
-        when_audited("socket.gethostbyname", look_up)
+        raise ConnectionRefusedError(errno.ECONNREFUSED, f"A replay makes no connection ({address})")
+
+
+def _bind(sock: Any, address: Any) -> None:
+    if sock.family in INTERNET:
+        with suppress(TypeError):  # only `socket.socket` can be referred to weakly
+            _listeners.add(sock)
+            if not address[1]:
+                _on_any_port.add(sock)
+
+
+def _connect(sock: Any, address: Any) -> None:
+    if isinstance(address, tuple) and sock.family in INTERNET and sock not in watched:  # noqa: SIM102
+        if not own_listener(*address[:2]):
+            uncaptured(f"{host_text(address[0])}:{address[1]}")
+
+
+def _look_up(host: Any, port: Any = 0, *_: Any) -> None:
+    if needs_resolver(host):
+        uncaptured(f"{host_text(host)}:{port}")
+
+
+def _launch(command: Any) -> None:
+    """curl or wget, as the command or as a later word of one that holds a URL."""
+    words = command if isinstance(command, list | tuple) else [command]
+    line = " ".join(map(host_text, words)) + " "
+    if "curl" not in line and "wget" not in line:
+        return
+    url = re.search(r"\w+://(?:[^\s/@]*@)?([^\s/?#'\"]+)", line)
+    before = r"""[\s;&|(`"']""" if url else r"[;&|(`\n]\s*|\s-\w*c\s+"
+    if program := re.search(rf"(?:^\s*|{before}){_FETCHER}", line):
+        uncaptured(f"{url[1] if url else 'a server'} (through {program[1]})")
+
+
+def _watch_grpc(recorder: Recorder, grpc: Any) -> None:
+    """gRPC connects from C, where no audit event is raised."""
+
+    def noting(create: Any) -> Any:
+        @wraps(create)
+        def channel(target: Any, *arguments: Any, **options: Any) -> Any:
+            uncaptured(f"{target} (through gRPC)")
+            return create(target, *arguments, **options)
+
+        return channel
+
+    for module in (grpc, getattr(grpc, "aio", None)):
+        for name in ("insecure_channel", "secure_channel"):
+            if hasattr(module, name):
+                setattr(module, name, noting(getattr(module, name)))
+    if not here().quiet:
+        recorder.remark("warning", "The study imports grpc. gRPC calls are recorded only inside a ledger.action.")
+
+
+def install(recorder: Recorder) -> None:
+    when_audited("socket.bind", _bind)
+    for event in ("socket.connect", "socket.sendto", "socket.sendmsg"):
+        when_audited(event, _connect)
+    if recorder.config.replay:
+        when_audited("socket.getaddrinfo", _look_up)
+        when_audited("socket.gethostbyname", _look_up)
+    when_audited("os.system", _launch)
+    for event in ("subprocess.Popen", "os.posix_spawn", "os.exec"):
+        when_audited(event, lambda _, command, *__: _launch(command))
+    when_imported("grpc", lambda grpc: _watch_grpc(recorder, grpc))

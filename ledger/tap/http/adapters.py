@@ -7,7 +7,14 @@ from typing import Any
 from ledger.tap.hooks import when_imported
 from ledger.tap.recorder import Recorder
 
-ADAPTERS = {"httpx": "httpx", "httpx2": "httpx"}
+ADAPTERS = {
+    "httpx": "httpx",
+    "httpx2": "httpx",
+    "aiohttp": "aiohttp",
+    "urllib3.connectionpool": "urllib3",
+    "http.client": "urllib",
+    "socket": "probes",
+}
 
 
 def install(recorder: Recorder) -> None:

@@ -12,7 +12,7 @@ from ledger.providers.encoding import decode_content, ends_stream
 from ledger.state import records as r
 from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
-from ledger.tap.call import Call
+from ledger.tap.call import Call, is_cancellation
 from ledger.tap.place import MUTED, Place, at
 from ledger.tap.recorder import Recorder, storable
 from ledger.tap.stopwatch import PROVIDER
@@ -31,11 +31,17 @@ class Head(Struct):
     version: str
     headers: list[tuple[str, str]]
 
+    def header(self, name: str) -> str:
+        """`name` is in lower case."""
+        return next((value for each, value in self.headers if each.lower() == name), "")
+
 
 class Transport(Protocol):
     """The real client, for one attempt. A blocking one's coroutines never suspend."""
 
     blocking: bool
+    resumable: bool
+    """Whether a body can still be read after a read of it was cancelled."""
 
     async def send(self) -> Head: ...
 
@@ -66,7 +72,7 @@ class Exchange:
         self._left: int | None = None
         self._is_stream = self._hold = False
         self._recorded: r.Ending | None = None
-        self._parked = False
+        self._parked = self._interrupted = False
 
     async def open(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Head:
         """Raises the client's own error, live or recorded, if no response came."""
@@ -94,6 +100,8 @@ class Exchange:
         except BaseException as error:
             await self._fail(error, unsent=self._transport.unsent(error))
             raise
+        if head.status == 101:  # the connection goes on in another protocol
+            sockets.uncaptured(url.split("/")[2])
         self._expect(method, head)
         unfinished.add(self)
         self._hold = reply.verb == "hold"
@@ -135,7 +143,7 @@ class Exchange:
         return b""
 
     async def _receive(self, *, to_the_end: bool) -> None:
-        received, complete = self._received, False
+        received, complete, self._interrupted = self._received, False, False
         try:
             while chunk := await self._live(self._transport.read):
                 tail = received[-1][-_TAIL_BYTES:] if received and self._is_stream else b""
@@ -147,7 +155,9 @@ class Exchange:
                 if not (to_the_end or complete):
                     return
         except BaseException as error:
-            if not complete:
+            if self._transport.resumable and is_cancellation(error) and not (complete or to_the_end):
+                self._interrupted = True
+            elif not complete:
                 await self._fail(error)
             elif isinstance(error, Exception):  # the reply is whole, and only its connection ended badly
                 await self._end(r.Return(error=errors.capture(error)))
@@ -194,7 +204,7 @@ class Exchange:
         ending.status, ending.reason, ending.version = head.status, storable(head.reason), head.version
         ending.headers = [(name, storable(value)) for name, value in secrets.response_headers(head.headers)]
         body = b"".join(chunks)
-        coding = next((value for name, value in head.headers if name.lower() == "content-encoding"), "")
+        coding = head.header("content-encoding")
         content = decode_content(body, coding) if coding else body
         if (scrubbed := secrets.scrub(content)) is content:
             ending.chunks = [len(chunk) for chunk in chunks] if len(chunks) > 1 else []
@@ -216,9 +226,9 @@ class Exchange:
                 await self._end(r.Return(closed=True))
 
     def drop(self) -> None:
-        """`close` for a finalizer, or at exit."""
+        """`close` without a wait: for a finalizer, at exit, or where the library closes the connection itself."""
         if self.live and not self._ended:
-            self._end_at_once(r.Return(closed=True))
+            self._end_at_once(r.Failure(cancelled=True) if self._interrupted else r.Return(closed=True))
 
     async def _open_recorded(self, ending: r.Ending, body: bytes, *, parked: bool) -> Head:
         self._ended, self._recorded, self._parked = True, ending, parked

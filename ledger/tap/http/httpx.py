@@ -18,6 +18,7 @@ def _text(headers: Any) -> list[tuple[str, str]]:
 
 class _Transport:
     blocking = True
+    resumable = False
 
     def __init__(self, httpx: Any, send: Any, transport: Any, request: Any) -> None:
         self._httpx, self._send, self._transport, self._request = httpx, send, transport, request
@@ -41,15 +42,18 @@ class _Transport:
         self._stream.close()
 
     def unsent(self, error: BaseException) -> bool:
+        if isinstance(error, self._httpx.LocalProtocolError):
+            return str(error).startswith("Illegal header")  # as with a key that still has its line end
         return isinstance(error, tuple(getattr(self._httpx, name) for name in _UNSENT))
 
     def connection_error(self, message: str) -> Exception:
         return self._httpx.ReadError(message)  # type: ignore[no-any-return]
 
     def respond(self, head: Head, stream: Any) -> Any:
-        if self.response is not None:
-            self.response.stream = stream
-            return self.response
+        response, self.response = self.response, None  # let go of it, so that dropping it is noticed
+        if response is not None:
+            response.stream = stream
+            return response
         headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in head.headers]
         extensions = {"http_version": head.version.encode(), "reason_phrase": head.reason.encode()}
         return self._httpx.Response(head.status, headers=headers, stream=stream, extensions=extensions)
