@@ -90,6 +90,7 @@ def _before(view: RevisionView, seq: int) -> dict[str, Any]:
         "actions": [as_it_stood(action) for action in actions],
         "requests": [call.seq for call in around[0].state.calls if call.action is None and call.seq < seq],
         "accounting": tally.amounts(prefix.totals),
+        "unknown_usage": prefix.totals.unknown_usage,
         "budget": tally.ceilings(state),
     }
 

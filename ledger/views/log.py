@@ -2,6 +2,7 @@
 
 import json
 import math
+import sqlite3
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import msgspec
 
 from ledger.chain.event import Event, line_of
+from ledger.chain.store import Store
 from ledger.chain.values import plain
 from ledger.evidence.reading import Reader
 from ledger.providers.encoding import decode_content
@@ -35,19 +37,32 @@ def events(
     """With no name, those of the newest revision and of none. Hidden replies have no body."""
     names = reader.names if everything or not reader.names else [reader.resolve(name)]
     reader.verdict(names if labels or (bodies and not everything) else ())
-    where, values = ["1"], list[str]()
+    where, values = "1", list[str]()
     if names and not everything:
-        where.append("revision = ?" if name else "(revision = ? OR revision IS NULL)")
-        values += names
+        where, values = "revision = ?" if name else "(revision = ? OR revision IS NULL)", names
     if kinds:
         _require_kinds(reader, kinds)
-        where.append(f"kind IN ({', '.join('?' * len(kinds))})")
-        values += kinds
-    found = reader.store.select(" AND ".join(where), *values, bodies=bodies)
+        found = _of_kinds(reader.store, kinds, where, values, bodies)
+    else:
+        found = reader.store.select(where, *values, bodies=bodies)
     if labels:
         tasks = _tasks([reader.revision(each) for each in names or [reader.resolve(None)]], labels)
         found = (event for event in found if (event.revision, event.task) in tasks)
     return map(reader.visible, found) if bodies else found
+
+
+def _of_kinds(store: Store, kinds: Sequence[str], where: str, values: list[str], bodies: bool) -> Iterator[Event]:
+    """On the store's own read-only connection, so that it sees just the events that were checked."""
+    from sqlite_utils import Database
+
+    table = Database(store.connection, recursive_triggers=False, execute_plugins=False)["events"]
+    where += f" AND kind IN ({', '.join('?' * len(kinds))})"
+    columns = f"seq, revision, kind, task, ref, time, {'body' if bodies else 'NULL'}"
+    try:
+        for row in table.rows_where(where, [*values, *kinds], order_by="seq", select=columns):
+            yield store.event_of(tuple(row.values()))
+    except sqlite3.Error as error:
+        raise Unusable(f"The ledger can't be read now ({error}). Try again, or read a copy.") from None
 
 
 def _require_kinds(reader: Reader, kinds: Sequence[str]) -> None:

@@ -75,11 +75,9 @@ def printable(value: Any) -> Any:
 
 def _cells(view: RevisionView) -> _Rows:
     for cell in view.cells:
-        used = tally.amounts(cell.totals)["actual"]
+        used = tally.used(tally.amounts(cell.totals))
         if view.public and cell.status == "open":
             used = dict.fromkeys(used)
-        elif cell.totals.held_calls:  # an ambiguous call may have used anything
-            used = {name: figure if name == "calls" else figure or None for name, figure in used.items()}
         row = {
             "parent": cell.state.parent and cell.state.parent.id,
             "status": cell.status,

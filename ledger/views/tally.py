@@ -58,9 +58,18 @@ def amounts(totals: r.Totals) -> dict[str, dict[str, Any]]:
     doubtful = [("actual", "input_tokens"), ("actual", "output_tokens")] if totals.unknown_usage else []
     if totals.unknown_usage or totals.held_calls:  # a request need not bound its output
         doubtful += [("outstanding", "output_tokens"), ("committed", "output_tokens")]
+    if totals.unknown_usage and totals.unpriced:
+        doubtful.append(("outstanding", "cost_usd"))
     for part, name in doubtful:
         found[part][name] = found[part][name] or None
     return found
+
+
+def used(amounts: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    """`actual`, for a table with no `outstanding` beside it. A call that never returned may have used anything."""
+    if not amounts["outstanding"]["calls"]:
+        return amounts["actual"]
+    return {name: figure if name == "calls" else figure or None for name, figure in amounts["actual"].items()}
 
 
 def ceilings(revision: Revision) -> dict[str, float]:

@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -88,17 +88,22 @@ def _pairs(pairs: Iterable[tuple[str, str]]) -> Padding:
     return Padding(table, (1, 0, 0, 0), expand=False)
 
 
-def _used(amounts: Figures, *, at_least: bool = False) -> list[str]:
-    return [
-        ("≥" if at_least and "tokens" in name and amounts[name] else "") + _figure(amounts[name], name)
-        for name in _AMOUNTS
-    ]
+def _used(amounts: Figures, partial: Collection[str] = ()) -> list[str]:
+    """Those named in `partial` are lower bounds."""
+    return [("≥" if name in partial and amounts[name] else "") + _figure(amounts[name], name) for name in _AMOUNTS]
 
 
-def _accounting(accounting: Figures, budget: Figures, *, at_least: bool = False) -> Padding:
-    rows = [["actual", *_used(accounting["actual"], at_least=at_least)]]
+def _partial(figures: Figures) -> Collection[str]:
+    doubt = figures["unknown_usage"] or figures["accounting"]["outstanding"]["calls"]
+    return ("input_tokens", "output_tokens", "cost_usd") if doubt else ()
+
+
+def _accounting(figures: Figures) -> Padding:
+    accounting, budget = figures["accounting"], figures["budget"]
+    rows = [["actual", *_used(accounting["actual"], _partial(figures))]]
     if any(figure != 0 for figure in accounting["outstanding"].values()):
-        rows += [[part, *_used(accounting[part])] for part in ("outstanding", "committed")]
+        unbounded = [name for name, figure in accounting["outstanding"].items() if figure is None]
+        rows += [[part, *_used(accounting[part], unbounded)] for part in ("outstanding", "committed")]
     if budget.keys() & _AMOUNTS.keys():
         rows.append(["budget", *(_figure(budget[name], name) if name in budget else "-" for name in _AMOUNTS)])
     return _table([""], list(_AMOUNTS.values()), rows)
@@ -114,7 +119,7 @@ def summary(found: Figures) -> Iterator[RenderableType]:
         yield _text("A public copy: its statuses and totals are as its author sealed them.")
     yield _pairs(_overview(found))
     yield from _scores([], [([], found)], found["estimable"])
-    yield _accounting(found["accounting"], found["budget"], at_least=bool(found["unknown_usage"]))
+    yield _accounting(found)
     if found.get("groups"):
         yield from _groups(found)
     else:
@@ -192,10 +197,7 @@ def _groups(found: Figures) -> Iterator[RenderableType]:
         )
         yield _table([*names, "cells"], extras, rows)
     if found["calls"]["intents"]:
-        rows = (
-            [*labels, *_used(group["accounting"]["actual"], at_least=bool(group["unknown_usage"]))]
-            for labels, group in groups
-        )
+        rows = ([*labels, *_used(tally.used(group["accounting"]), _partial(group))] for labels, group in groups)
         yield _table(names, list(_AMOUNTS.values()), rows)
     yield from _times([f"seconds by {names[0]}"], groups)
 
@@ -233,11 +235,13 @@ def _context(before: Figures) -> Iterator[RenderableType]:
         labels = "".join(f" {name}={value}" for name, value in recall["labels"].items())
         results = _newest([_brief(action) for action in recall["results"]])
         lines.append("\n  ".join([f"{recall['seq']} recall of {recall['action']}{labels}:", *(results or ["nothing"])]))
-    lines = _newest(lines) + _newest([_brief(action) for action in before["actions"]])
+    lines = _newest(lines)
+    if before["actions"]:
+        lines.append("\n  ".join(["earlier actions:", *_newest([_brief(action) for action in before["actions"]])]))
     if before["requests"]:
         lines.append(f"earlier requests: {', '.join(_newest([str(seq) for seq in before['requests']]))}")
     yield from map(_indented, lines or ["no recall, action or request"])
-    yield Padding(_accounting(before["accounting"], before["budget"]), (0, 0, 0, 2), expand=False)
+    yield Padding(_accounting(before), (0, 0, 0, 2), expand=False)
 
 
 def conversation(call: Figures) -> Iterator[RenderableType]:
