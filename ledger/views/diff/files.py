@@ -26,11 +26,8 @@ def _add(diff: Diff, section: str, path: str, left: Side, was: r.File | None, ri
 
 
 def _differing(old: dict[str, r.File], new: dict[str, r.File]) -> list[str]:
-    return sorted(path for path in {*old, *new} if path not in old or path not in new or not _equal(old, new, path))
-
-
-def _equal(old: dict[str, r.File], new: dict[str, r.File], path: str) -> bool:
-    return old[path].blake3 == new[path].blake3
+    was, now = ({(path, file.blake3) for path, file in files.items()} for files in (old, new))
+    return sorted({path for path, _ in was ^ now})
 
 
 def _volatile(left: Side, right: Side) -> Callable[[str], bool]:

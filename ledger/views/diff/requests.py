@@ -58,6 +58,9 @@ class Requests:
         old, new = last_attempts(a), last_attempts(b)
         opening = _opening(old)
         pairs, old, new = matched(old, new, attrgetter("key"))
+        in_line = [other.seq for one, other in pairs if not one.lane and not other.lane]
+        if in_line != sorted(in_line):
+            self._diff.note("Some identical requests were made in another order.")
         for key in (attrgetter("action", "safe", "asks_model", "lane"), attrgetter("action", "safe", "asks_model")):
             if old and new:
                 more, old, new = matched(old, new, key)

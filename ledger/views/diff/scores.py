@@ -94,10 +94,14 @@ def _report(diff: Diff, left: Side, right: Side, name: str, score: _Score, missi
         text = f"the mean of {title} {_movement(was['mean'], now['mean'])}"
     if missing:
         text += f" in {counted(n, 'pair')} ({missing:,} missing)"
-    bounds = f"95% interval {interval[0]:+.4g} to {interval[1]:+.4g}" if interval else "no interval"
-    detail = [f"mean paired difference {mean:+.4g} ({bounds})", share]
+    bounds = f"95% interval {interval[0]:+.4g} to {interval[1]:+.4g}" if interval else None
+    detail = [f"mean paired difference {mean:+.4g} ({bounds or _no_interval(n)})", share]
     estimate = {"left": was, "right": now, "difference": mean, "interval": interval}
     diff.add("scores", "changed", text, detail, **counts, estimable=True, **estimate)
+
+
+def _no_interval(pairs: int) -> str:
+    return "an interval needs two pairs of tasks" if pairs < 2 else "no interval, as a value isn't finite"
 
 
 def _figures(values: list[float], mean: float) -> dict[str, Any]:

@@ -283,3 +283,19 @@ def test_users_text_stays_text_and_long_lists_say_what_they_left_out(project):
     assert "\\x1b[2J [bold]" in output and all(line.isprintable() for line in lines)
     assert not any(line.lstrip().startswith("::") or line == "Scores" for line in lines)
     assert "  … and 10 more, not listed" in lines
+
+
+def test_a_retry_shows_in_the_accounting_and_another_order_in_a_note(project, provider):
+    provider.handler = lambda request, reply: reply.send({}, 429) if request.number == 3 else stamped(request, reply)
+    project.study("""
+        for text in "ab" if os.path.exists("../first") else "ba":
+            while client.post(URL, json=body(text)).is_error:
+                pass
+        """)
+    (project / "../first").touch()
+    project.run()
+    (project / "../first").unlink()
+    project.run()
+    found = diff(project)
+    assert differing(found) == {"accounting"} and "retries: 0 → 1" in texts(found, "accounting")
+    assert found["notes"] == ["Some identical requests were made in another order."]
