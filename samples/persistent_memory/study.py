@@ -49,11 +49,11 @@ def trial(model: llm.Model, **row: Unpack[Row]) -> str | None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default=os.environ.get("MODEL"), help="default: $MODEL")
-    parser.add_argument("--short", action="store_true", help="one block, 5 decisions, 80 tokens a reply")
+    parser.add_argument("--short", action="store_true", help="one block, 4 decisions, 80 tokens a reply")
     args = parser.parse_args()
     if not args.model:
         parser.error("name a model with --model or MODEL")
-    blocks, decisions, max_tokens = (1, 5, 80) if args.short else (2, 8, 512)
+    blocks, decisions, max_tokens = (1, 4, 80) if args.short else (2, 8, 512)
 
     for block in range(1, blocks + 1):
         for apparatus in fixtures.APPARATUSES:

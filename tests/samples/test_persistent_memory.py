@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 from samples.local_model import server
+from samples.simulated_provider import server as simulated_server
 from samples.simulated_provider.models import persistent_memory as simulated_model
 from tests.support.sample_runs import DemoRun
 from tests.support.study_copies import (
@@ -259,8 +260,23 @@ def test_malformed_and_illegal_replies_are_counted_and_end_without_a_terminal(tm
             assert (rejections, task.abstained) == (0, True)
             assert scores == {"calibrations": 1, "missing_terminal": 0, "correct": 0}
         else:
-            assert (rejections, scores) == (5, {"calibrations": 0, "missing_terminal": 1})
+            assert (rejections, scores) == (4, {"calibrations": 0, "missing_terminal": 1})
     assert study.json(*AUDIT)["ok"]
+
+
+@pytest.mark.parametrize("served", [pytest.param("a" * 64, marks=pytest.mark.heavy), "b" * 64], ids=["same", "other"])
+def test_the_protocols_ollama_block_accepts_only_its_digest(tmp_path, monkeypatch, served):
+    tags = {"models": [{"name": f"simulated/{NAME}:latest", "digest": served}]}
+    monkeypatch.setattr(simulated_server._Handler, "do_GET", lambda handler: handler._send_json(200, tags))
+    study = StudyCopy(tmp_path, NAME)
+    study.edit("ledger.toml", "# [[attest]]\n# via", "[[attest]]\nvia")
+    study.edit("ledger.toml", '# models = { "MODEL" = "DIGEST" }', f'models."simulated/{NAME}" = "{"a" * 64}"')
+    if served == "a" * 64:
+        study.record("study.py", "--short")
+        assert study.json(*AUDIT)["ok"]
+    else:
+        assert study.record("study.py", "--short", expect=3) == 1
+        study.run("python", "report.py", expect=3)
 
 
 @pytest.mark.heavy

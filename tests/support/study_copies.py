@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import subprocess
 import sys
+import sysconfig
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from types import SimpleNamespace
 
 import ledger
@@ -25,11 +28,11 @@ class StudyCopy(DemoRun):
         (self.folder / file).write_text(text.replace(old, new))
 
     def record_with(self, variables, *args, expect=0):
-        plain, self.env = self.env, self.env | variables | {"no_proxy": "127.0.0.1"}
-        try:
-            return self.run("ledger", "run", *args, expect=expect)
-        finally:
-            self.env = plain
+        """With no time limit of its own, because a real model on one core takes minutes."""
+        command = [Path(sysconfig.get_path("scripts"), "ledger"), "run", *args]
+        env = self.env | variables | {"no_proxy": "127.0.0.1"}
+        done = subprocess.run(command, cwd=self.folder, env=env, capture_output=True, text=True)
+        assert done.returncode == expect, done.stdout + done.stderr
 
     def record(self, *args, expect=0):
         """Against the simulated provider; returns how many chats reached it."""
