@@ -18,8 +18,9 @@ HALF, WHOLE = 5.2, 11.0  # inches, which give a card's plot the page's size of t
 MAX_DOTS = 60
 MAX_PLOTTED = 1e100  # near the largest float, an axis's own arithmetic overflows
 
-_TIME_COLOURS = {"provider": "accent", "actions": "good", "recall": "violet", "recorder": "warn", "rest": "grey"}
-_SPAN_COLOURS = {"returned": "accent", "action": "grey", "error": "bad", "unsent": "warn", "quarantined": "violet"}
+_ROUND_STEPS = [1, 2, 5, 10]
+_TIME_COLOURS = {"provider": "accent", "actions": "good", "recall": "violet", "recorder": "amber", "rest": "grey"}
+_SPAN_COLOURS = {"returned": "accent", "action": "grey", "error": "bad", "unsent": "amber", "quarantined": "violet"}
 
 
 def _name_rows(axes: Axes, names: Sequence[str], remarks: Sequence[str]) -> None:
@@ -45,9 +46,11 @@ def scores(canvas: Canvas, name: str, estimates: Sequence["Estimate"]) -> Markup
             if each.interval:
                 axes.plot(each.interval, [row, row], color=COLOUR["accent"], linewidth=2)
             axes.plot([each.mean], [row], "o", color=COLOUR["accent"], markersize=6)
+        if len({value for each in estimates for value in each.values}) == 1:
+            axes.update_datalim([(0, 0), (1, 0)])  # or the axis would magnify a spread that isn't there
         remarks = [f"{figure(each.mean)}  (n = {each.n:,})" for each in estimates]
         _name_rows(axes, [each.group for each in estimates], remarks)
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=_ROUND_STEPS))
         return canvas.markup(axes, f"The mean of {name}, with 95% intervals")
 
 
@@ -56,7 +59,7 @@ def budgets(canvas: Canvas, rows: Sequence[Mapping[str, Any]]) -> Markup:
     with canvas.axes(HALF, 0.7 + 0.3 * len(rows)) as axes:
         used, held = ([(row[part] or 0) / row["ceiling"] for row in rows] for part in ("actual", "outstanding"))
         axes.barh(range(len(rows)), used, 0.55, color=COLOUR["accent"], label="actual")
-        axes.barh(range(len(rows)), held, 0.55, left=used, color=COLOUR["warn"], label="outstanding")
+        axes.barh(range(len(rows)), held, 0.55, left=used, color=COLOUR["amber"], label="outstanding")
         axes.axvline(1, color=COLOUR["bad"], linewidth=1, label="ceiling")
         shares = [a + b for a, b in zip(used, held, strict=True)]
         remarks = [
@@ -79,7 +82,7 @@ def time(canvas: Canvas, seconds: Sequence[tuple[str, Mapping[str, float]]]) -> 
             axes.barh(range(len(widths)), widths, 0.55, left=ends, color=COLOUR[colour], label=category)
             ends = [a + b for a, b in zip(ends, widths, strict=True)]
         _name_rows(axes, [name for name, _ in seconds], [f"{figure(end)} s" for end in ends])
-        axes.xaxis.set_major_locator(MaxNLocator(4))
+        axes.xaxis.set_major_locator(MaxNLocator(5, steps=_ROUND_STEPS))
         axes.set_xlabel("seconds, summed over cells")
         _legend(axes, 5)
         return canvas.markup(axes, "The cells' wall time, by category")
@@ -87,7 +90,7 @@ def time(canvas: Canvas, seconds: Sequence[tuple[str, Mapping[str, float]]]) -> 
 
 def timeline(canvas: Canvas, spans: Sequence["Span"]) -> Markup:
     height = min(3.6, 1.2 + 0.14 * len(spans))
-    points = max(1.2, min(5.0, 40 * height / len(spans)))
+    points = max(2.4, min(5.0, 40 * height / len(spans)))
     with canvas.axes(WHOLE, height) as axes:
 
         def lines(label: str, colour: str, ends: list[tuple[int, float, float]], width: float) -> None:
@@ -98,8 +101,9 @@ def timeline(canvas: Canvas, spans: Sequence["Span"]) -> Markup:
 
         rows = list(enumerate(spans, 1))
         waits = [(row, span.end, span.settled) for row, span in rows if span.settled is not None]
-        lines("held for attestation", "grey", waits, points / 4)
-        for state in dict.fromkeys(span.state for span in spans):
+        lines("held for attestation", "grey", waits, points / 5)
+        states = dict.fromkeys(["action", "returned", *(span.state for span in spans)])
+        for state in states:  # what went wrong is drawn last, so on top
             ends = [(row, span.start, span.end) for row, span in rows if span.state == state]
             lines(state, _SPAN_COLOURS.get(state, "teal"), ends, points)
         for found, label, marker, colour in (
@@ -109,9 +113,9 @@ def timeline(canvas: Canvas, spans: Sequence["Span"]) -> Markup:
         ):
             if marks := [(at, row) for row, span in rows for at, result in span.lookups if result is found]:
                 xs, ys = zip(*marks, strict=True)
-                axes.plot(xs, ys, marker, color=COLOUR[colour], markersize=max(points, 2.5), label=label)
+                axes.plot(xs, ys, marker, color=COLOUR[colour], markersize=max(points, 3), label=label)
         axes.set_ylim(len(spans) * 1.02 + 0.6, 0.4 - len(spans) * 0.02)
-        axes.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        axes.yaxis.set_major_locator(MaxNLocator(5, steps=_ROUND_STEPS, integer=True, min_n_ticks=1))
         axes.set_xlabel("seconds since the first call")
         axes.set_ylabel("calls, in order of dispatch")
         _legend(axes, 8)

@@ -70,6 +70,7 @@ def _registration(view: RevisionView) -> Context:
     registration = None if view.public else view.state.registration
     models = sorted({call.model for call in view.state.calls.values() if call.model})
     named = [*models, *(model for route in view.protocol.attest for model in route.models)]
+    named += [str(task.own_labels.get("model")) for task in view.state.tasks.values()]  # a public copy has no calls
     limitations = view.protocol.limitations or []
     return {
         "registration": registration,

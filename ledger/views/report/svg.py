@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from seals.console import inert
 
-_VARIABLES = ("ink", "muted", "line", "card", "accent", "good", "bad", "warn", "violet", "teal", "grey")
+_VARIABLES = ("ink", "muted", "line", "card", "accent", "good", "bad", "amber", "violet", "teal", "grey")
 COLOUR = {name: f"#0102{index:02x}" for index, name in enumerate(_VARIABLES)}
 """Stand-ins, which become the style sheet's variables of the same names."""
 

@@ -3,6 +3,7 @@
 import json
 import math
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 MAX_TEXT_CHARS = 4000
@@ -14,7 +15,7 @@ def figure(value: float | None) -> str:
         return "—"
     if isinstance(value, int) or (math.isfinite(value) and 1000 <= abs(value) < 1e15):
         return f"{round(value):,}"
-    return f"{value:.4g}"
+    return f"{Decimal(f'{value:.4g}'):f}" if 1e-7 < abs(value) < 1 else f"{value:.4g}"
 
 
 def moment(microseconds: int) -> str:
