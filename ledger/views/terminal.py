@@ -14,9 +14,14 @@ from ledger.views import tally
 from seals.console import inert
 
 Figures = dict[str, Any]
-MAX_LISTED = 20
-_AMOUNTS = {"calls": "calls", "input_tokens": "tokens in", "output_tokens": "tokens out", "seconds": "seconds"}
-_AMOUNTS["cost_usd"] = "cost"
+MAX_LISTED, MAX_GROUPS = 20, 200
+_AMOUNTS = {
+    "calls": "calls",
+    "input_tokens": "tokens in",
+    "output_tokens": "tokens out",
+    "seconds": "seconds",
+    "cost_usd": "cost",
+}
 _IN_MESSAGES = {"messages", "contents", "input", "prompt", "system", "instructions", "systemInstruction", "model"}
 
 
@@ -67,7 +72,8 @@ def _figure(value: float | None, unit: str = "") -> str:
 
 
 def _counts(counts: Figures) -> str:
-    return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number)
+    one = {"intents": "intent", "returns": "return", "retries": "retry"}
+    return ", ".join(f"{n:,} {one.get(name, name) if n == 1 else name}" for name, n in counts.items() if n)
 
 
 def _json(value: Any) -> str:
@@ -186,7 +192,7 @@ def _groups(found: Figures) -> Iterator[RenderableType]:
     names = [", ".join(found["groups"][0]["labels"])]
     groups = [
         ([", ".join("(none)" if value is None else str(value) for value in group["labels"].values())], group)
-        for group in found["groups"]
+        for group in found["groups"][:MAX_GROUPS]
     ]
     yield from _scores(names, groups, found["estimable"])
     extras = [name for name in ("rejections", "abstentions") if found[name]]
@@ -200,6 +206,8 @@ def _groups(found: Figures) -> Iterator[RenderableType]:
         rows = ([*labels, *_used(tally.used(group["accounting"]), _partial(group))] for labels, group in groups)
         yield _table(names, list(_AMOUNTS.values()), rows)
     yield from _times([f"seconds by {names[0]}"], groups)
+    if len(found["groups"]) > MAX_GROUPS:
+        yield _heading(f"These are the first {MAX_GROUPS} of {len(found['groups']):,} groups. --json has all.")
 
 
 def _record(record: Figures) -> str:
