@@ -183,7 +183,7 @@ class RevisionView(_Steps):
 
     @cached_property
     def cells(self) -> list[TaskView]:
-        """The scheduled tasks, and those that are inside no other."""
+        """The scheduled tasks, or the outermost ones in a study that schedules none."""
         return [task for task in self.tasks if task.is_cell]
 
     def source(self, path: str) -> bytes:

@@ -62,7 +62,7 @@ def test_actions_include_rejections_and_resubmissions_and_a_recall_names_what_it
     first, second = (cell.actions[0] for cell in revision.cells[:2])
     assert (first.name, first.args, first.accepted, first.error) == ("measure", {"x": 0}, True, None)
     assert first.result[0] == 0 and math.isnan(first.result[1])
-    again, rejected = revision.cells[-1].actions
+    again, rejected = revision.tasks[-1].actions
     assert (again.resubmission_of, again.accepted, again.result[0]) == (first.seq, True, 0)
     assert (rejected.accepted, rejected.args, rejected.result) == (False, {"x": 9}, None) and "False" in rejected.error
     (recall,) = revision.cells[1].recalls
@@ -92,8 +92,8 @@ def test_pandas_takes_the_rows_and_a_label_never_clobbers_a_column(revision):
     import pandas
 
     cells, calls, facts, scores = (pandas.DataFrame(revision.rows(t)) for t in ("cells", "calls", "facts", "scores"))
-    assert (len(cells), len(calls), len(facts)) == (8, 11, 1)
-    assert (calls.status[0], calls.label_status[0], cells.text[7]) == (200, "inner", HOSTILE)
+    assert (len(cells), len(calls), len(facts)) == (7, 11, 1)
+    assert (calls.status[0], calls.label_status[0], facts.text[0]) == (200, "inner", HOSTILE)
     assert list(cells.input_tokens[:2]) == [10, 10] and math.isnan(cells.cost_usd[4])
     assert scores[scores.name == "correct"].groupby("arm").value.mean().to_dict() == {"a": 0.5, "b": 1.0}
 

@@ -26,7 +26,7 @@ def test_the_summary_counts_cells_calls_and_only_the_scores_of_completed_tasks(s
     before = study.snapshot()
     found = json.loads(study.ledger("show", "--json").stdout)
     assert [found[key] for key in ("revision", "status", "stop_reason", "estimable")] == ["r1", "completed", None, True]
-    assert found["cells"] == {"completed": 5, "failed": 1, "provider_missing": 2}
+    assert found["cells"] == {"completed": 4, "failed": 1, "provider_missing": 2}
     quiet = dict.fromkeys(("unsent", "ambiguous", "quarantined", "late", "retries", "reused"), 0)
     assert found["calls"] == {"intents": 11, "returns": 11, **quiet}
     assert scores(found)["correct"] == (4, 3, 3, 0.75)
@@ -46,7 +46,7 @@ def test_groups_share_out_every_call_and_second_once_and_a_missing_cell_is_no_ze
     assert scores(groups["gone"])["correct"] == (0, 1, None, None)
     assert groups["a"]["accounting"]["actual"]["cost_usd"] == 0.06
     with ledger.Ledger(study / "study.ledger") as opened:
-        walls = [cell.time["wall"] for cell in opened.revision().cells]
+        walls = [task.time["wall"] for task in opened.revision().tasks if task.parent is None]
     assert groups["a"]["time"]["wall"] == pytest.approx(sum(walls[:3]))
     assert found["time"]["wall"] == pytest.approx(sum(walls))
     inner = shown(study, "--by", "status")["groups"]
@@ -58,7 +58,7 @@ def test_the_terminal_form_fits_80_columns_and_keeps_hostile_text_as_text(study)
         output = read(study, "show", *options)
         assert_inert(output)
         assert max(map(len, output.splitlines())) <= 80
-        assert "5 completed, 1 failed, 2 provider_missing" in output and "≥70" in output
+        assert "4 completed, 1 failed, 2 provider_missing" in output and "≥70" in output
 
 
 def test_a_wrong_name_gets_the_nearest(study):
