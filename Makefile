@@ -20,6 +20,9 @@ demo: .venv/extra-$(SAMPLE)
 demo-local: .venv/extra-local-model
 	.venv/bin/python -m samples.local_model
 
+demo-cluster: .venv/extra-cluster .venv/extra-$(SAMPLE)
+	.venv/bin/python -m samples.demo $(SAMPLE) --cluster
+
 lint: .venv/extra-test
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .

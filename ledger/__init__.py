@@ -7,18 +7,22 @@ if TYPE_CHECKING:
     from ledger.tap.study.actions import Recalled, action, recall
     from ledger.tap.study.cells import Outcome, amap, map
     from ledger.tap.study.evidence import abstain, fact, restart, score
-    from ledger.tap.study.tasks import task
+    from ledger.tap.study.tasks import labels, task
+    from ledger.views.revision import RevisionView, TaskView
 
 __all__ = [
     "Ledger",
     "Outcome",
     "Recalled",
     "Rejected",
+    "RevisionView",
     "Stopped",
+    "TaskView",
     "abstain",
     "action",
     "amap",
     "fact",
+    "labels",
     "map",
     "recall",
     "restart",
@@ -32,7 +36,8 @@ _HOMES = {
     "ledger.tap.study.actions": ("Recalled", "action", "recall"),
     "ledger.tap.study.cells": ("Outcome", "amap", "map"),
     "ledger.tap.study.evidence": ("abstain", "fact", "restart", "score"),
-    "ledger.tap.study.tasks": ("task",),
+    "ledger.tap.study.tasks": ("labels", "task"),
+    "ledger.views.revision": ("RevisionView", "TaskView"),
 }
 
 if not TYPE_CHECKING:

@@ -1,6 +1,6 @@
 """What a tap and its runner say to each other: msgpack frames, each after its length in 4 bytes."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import msgspec
 from msgspec import Struct
@@ -29,7 +29,9 @@ class Config(Struct, kw_only=True):
     """A replay's temporary folder."""
     environment: dict[str, str | None] = {}
     silent_until_restart: int = 0
-    scheduler: str | None = None
+    on_cluster: bool = False
+    worker: str | None = None
+    """The name of the cluster worker that this process runs cells for."""
 
 
 class Message(Struct, array_like=True, gc=False):
@@ -62,6 +64,12 @@ class Reply(Struct, array_like=True, gc=False):
     kind: str = ""
     line: bytes = b""
     payload: bytes = b""
+
+
+class Peer(Protocol):
+    """The runner's end of one study process."""
+
+    def send(self, reply: Reply) -> None: ...
 
 
 class Admit(Record):
@@ -109,7 +117,22 @@ class Remark(Record, kw_only=True):
     text: str
 
 
-_DECODERS = {each.kind: msgspec.json.Decoder(each).decode for each in (Admit, Withdraw, Tapes, Wait, Touch, Remark)}
+class Cluster(Record, kw_only=True):
+    """What only a run on a cluster says.
+
+    From the study: "farm" out the cells from `ref` on, and answer with their outcomes. From a worker's process:
+    it is ready for the "next" cell, wants to "claim" it, to "fetch" the file `path` from the offset `ref`, or to
+    "upload" a change to it, and is "done" with its cell.
+    """
+
+    kind = "cluster"
+    verb: Literal["farm", "next", "claim", "fetch", "upload", "done"]
+    path: str = ""
+
+
+_DECODERS = {
+    each.kind: msgspec.json.Decoder(each).decode for each in (Admit, Withdraw, Tapes, Wait, Touch, Remark, Cluster)
+}
 _encode = msgspec.msgpack.Encoder().encode
 decode_message = msgspec.msgpack.Decoder(Message).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode

@@ -35,6 +35,7 @@ class Demo:
         self.name = name
         self.folder = folder
         self.study_args = list(study_args)
+        self.on_cluster = False
         self.simulated = not os.environ.get("OPENAI_BASE_URL")
         self._provider_variables: dict[str, str] = {}
 
@@ -58,7 +59,20 @@ class Demo:
         return done.stdout
 
     def run_study(self, *extra_args: str, expect: int = 0) -> None:
-        self.run("ledger", "run", "study.py", *self.study_args, *extra_args, expect=expect)
+        with self._cluster() as options:
+            self.run("ledger", "run", *options, "study.py", *self.study_args, *extra_args, expect=expect)
+
+    @contextmanager
+    def _cluster(self) -> Iterator[list[str]]:
+        if not self.on_cluster:
+            yield []
+            return
+        from samples.local_cluster import LocalCluster
+
+        self.say("Starting `dask scheduler` and two `dask worker` processes on loopback.")
+        with LocalCluster(2, {**os.environ, **self._provider_variables}) as cluster:
+            yield ["--scheduler", cluster.address]
+        self.say("The cluster is stopped.")
 
     @contextmanager
     def provider(self, faults: Faults | None = None, openrouter: bool = False) -> Iterator[None]:
@@ -133,9 +147,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m samples.demo", description=__doc__, allow_abbrev=False)
     parser.add_argument("name", choices=sorted(path.parent.name for path in SAMPLES.glob("*/study.py")))
     parser.add_argument("--into", type=Path, default=Path("build/demo"), help="the copy goes in INTO/NAME")
+    parser.add_argument("--cluster", action="store_true", help="run the cells on a local Dask cluster")
     args, study_args = parser.parse_known_args()
+    demo = Demo(args.name, args.into / args.name, study_args)
+    demo.on_cluster = args.cluster
     try:
-        perform(Demo(args.name, args.into / args.name, study_args))
+        perform(demo)
     except (DemoFailed, OSError, json.JSONDecodeError) as error:
         sys.exit(f"\nThe demo FAILED: {error}")
 

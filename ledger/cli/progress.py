@@ -34,12 +34,16 @@ class Progress:
         self._due = monotonic() + FIRST_AFTER_S
         self._shown = ""
 
-    def __call__(self, revision: Revision) -> None:
+    def progress(self, revision: Revision) -> None:
         if (now := monotonic()) < self._due:
             return
         self._due = now + (TERMINAL_EVERY_S if self._on_terminal else LOG_EVERY_S)
         cells = cell_counts(revision)
-        done = f"{cells.total() - cells['open'] - cells['not_admitted']:,} of {counted(cells.total(), 'cell')}, " if cells else ""
+        done = (
+            f"{cells.total() - cells['open'] - cells['not_admitted']:,} of {counted(cells.total(), 'cell')}, "
+            if cells
+            else ""
+        )
         line = f"{revision.name}: {done}{usage(revision)}"
         if line != self._shown and (cells or revision.totals.intents):
             self._shown = line
@@ -55,3 +59,7 @@ class Progress:
     def warn(self, text: str) -> None:
         self.clear()
         say(text)
+
+    def echo(self, text: str) -> None:
+        sys.stdout.write(text)  # the study's own output, as it would print it here
+        sys.stdout.flush()

@@ -38,6 +38,7 @@ class _Command(click.Command):
 @click.option("--new", is_flag=True, help="Freeze the open revision and start another, which pays again.")
 @click.option("--reuse", metavar="REV", help="Start a revision that answers identical requests from REV.")
 @click.option("--register-only", is_flag=True, help="Stop once the registration is sealed, to publish it first.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the cells of ledger.map on this Dask cluster.")
 @ledger_option
 @click.argument("command", metavar="SCRIPT [ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def run(
@@ -45,6 +46,7 @@ def run(
     new: bool,
     reuse: str | None,
     register_only: bool,
+    scheduler: str | None,
     ledger: Path,
     command: tuple[str, ...],
 ) -> None:
@@ -61,11 +63,11 @@ def run(
     if new and reuse:
         raise click.UsageError("Choose one of --new and --reuse.")
     progress = Progress()
-    options = runner.Options(new=new, reuse=reuse, register_only=register_only)
-    outcome = runner.run(words, ledger, options, progress.warn, progress)
+    options = runner.Options(new=new, reuse=reuse, register_only=register_only, scheduler=scheduler)
+    outcome = runner.run(words, ledger, options, progress)
     progress.clear()
     where = "" if ledger == DEFAULT_LEDGER else f" --ledger {shlex.quote(str(ledger))}"
-    again = shlex.join(Secrets(os.environ).command(words))
+    again = shlex.join(Secrets(os.environ).command([*(["--scheduler", scheduler] if scheduler else []), *words]))
     sys.exit(_conclude(outcome, where, again))
 
 
@@ -119,7 +121,7 @@ def _conclude(outcome: runner.Outcome, where: str, study: str) -> int:
 def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
     say(f"{revision.name} completed. {_summary(revision)} Seal: {seal}")
     missing = sum(number for status, number in cell_counts(revision).items() if status in MISSING)
-    if missing or revision.unanswered():
+    if missing or revision.unanswered() or any(task.status in MISSING for task in revision.root.children):
         what = f"{counted(missing, 'cell')} missing" if missing else "a model request that went unanswered"
         say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.")
         return INCONCLUSIVE

@@ -4,7 +4,7 @@ import heapq
 import threading
 from bisect import bisect_right
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from msgspec import Struct, structs
 
@@ -30,7 +30,6 @@ class _Poll(Struct):
 class Attestor:
     def __init__(self, desk: Desk, journal: Journal, secrets: Secrets, functions: dict[str, Function]) -> None:
         self._desk, self._journal, self._secrets, self._functions = desk, journal, secrets, functions
-        self.wake: Callable[[], None] = lambda: None
         self.polls: dict[int, _Poll] = {}
         self._due: list[tuple[int, int]] = []
         self._answers: deque[tuple[_Poll, r.Metadata, bytes]] = deque()
@@ -98,7 +97,7 @@ class Attestor:
 
         def in_background() -> None:
             self._answers.append(look())
-            self.wake()
+            self._desk.wake()
 
         if via == "response":
             self._record(*look())

@@ -1,7 +1,7 @@
 """What the parts of a session share: the open questions of its taps, the replies due, and why it is stopping."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any
 
 from msgspec import Struct
 
@@ -9,14 +9,8 @@ from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.entities import Call, Task
 from ledger.state.revision import Revision
-from ledger.wire import Reply, Verb
+from ledger.wire import Peer, Reply, Verb
 from seals.findings import INCONCLUSIVE
-
-
-class Peer(Protocol):
-    """One study process."""
-
-    def send(self, reply: Reply) -> None: ...
 
 
 class Ticket(Struct, eq=False):
@@ -49,6 +43,10 @@ class Desk:
         """Set once the study has been told of such a stop: what it does next is no evidence."""
         self.replies: list[tuple[Peer, Reply]] = []
         self.must_commit = False
+        self.echo: Callable[[str], None] = lambda text: None
+        """Shows what a cell printed on another machine."""
+        self.wake: Callable[[], None] = lambda: None
+        """For another thread that has something for the session."""
         self.stops: list[tuple[Ticket, str, str]] = []
         """Stops that wait for the calls in flight, which the study's unwinding would cancel."""
 

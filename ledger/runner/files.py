@@ -60,7 +60,7 @@ class Files:
         self._ledger = os.path.relpath(journal.writer.path.resolve(), root)
         self._skipped: dict[str, bool] = {"": False}
 
-    def _tracked(self, name: str) -> bool:
+    def tracked(self, name: str) -> bool:
         own = name == self._ledger or name.startswith(f"{self._ledger}-")
         return safe_name(name) and not own and not self._is_skipped(name)
 
@@ -105,7 +105,7 @@ class Files:
 
     def read(self, name: str) -> None:
         space = self.workspace
-        if name in space.writes or name in space.inputs or name in space.loaded or not self._tracked(name):
+        if name in space.writes or name in space.inputs or name in space.loaded or not self.tracked(name):
             return
         if name in space.sources:
             if changed(self._root, [space.sources[name]]):
@@ -132,7 +132,7 @@ class Files:
 
     def write(self, name: str, *, log: bool) -> bool:
         """Records what the path holds before its first change. True if that has to be committed."""
-        if name in self.workspace.writes or not self._tracked(name) or is_secret(name):
+        if name in self.workspace.writes or not self.tracked(name) or is_secret(name):
             return False
         path = os.path.join(self._root, name)
         existed, folder = os.path.lexists(path), os.path.isdir(path)

@@ -10,12 +10,12 @@ from typing import Any
 
 from ledger.chain.tolerance import compare, explain
 from ledger.runner import differences
-from ledger.runner.desk import Desk, Peer, Ticket
+from ledger.runner.desk import Desk, Ticket
+from ledger.runner.tracks import Tracks
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry, Task
-from ledger.state.order import Order
 from ledger.state.playback import Playback, Recorded, required, shares_work
-from ledger.wire import Reply
+from ledger.wire import Peer, Reply
 from seals.findings import FINDING, Finding
 
 RECORD_STALL_S = 5.0
@@ -23,17 +23,16 @@ END_OF_RECORD = "The record ends here."
 
 
 class History:
-    def __init__(self, desk: Desk, go_live: Callable[[Ticket], None] | None) -> None:
+    def __init__(self, desk: Desk, go_live: Callable[[Ticket], None] | None, *, on_cluster: bool = False) -> None:
         self._desk, self._revision, self._go_live = desk, desk.revision, go_live
         self.replay = go_live is None
-        self.playback = Playback(desk.revision)
+        self._tracks = Tracks(desk.revision, on_cluster=on_cluster)
+        self.playback = self._tracks.main.playback
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.counts: Counter[str] = Counter()
         self.on_held: Callable[[Ticket, Call], None] = lambda ticket, call: self._past_the_end(ticket)
         self.on_entry: Callable[[Ticket, Entry], None] = lambda ticket, entry: None
-        self._order: Order[tuple[Ticket, Call | None]] = Order(self.playback.places)
-        self._finished = {task.id for task in self._revision.tasks.values() if task.result is not None}
         self._diverged: set[int | None] = set()
         self._early: list[Ticket] = []
         """New requests that wait until the record has been asked for again."""
@@ -42,10 +41,10 @@ class History:
     def step(self, ticket: Ticket) -> None:
         record, task = ticket.record, ticket.task
         ticket.key = self._revision.key_of(record, ticket.payload)
-        step = None
-        if self.playback.offers(task.id, ticket.key):
+        step, playback = None, self._tracks.of(task).playback
+        if playback.offers(task.id, ticket.key):
             any_lane = self._any_lane or shares_work(record.lane)
-            step = self.playback.take(task.id, ticket.key, record.lane, any_lane=any_lane, fits=_fit(record))
+            step = playback.take(task.id, ticket.key, record.lane, any_lane=any_lane, fits=_fit(record))
         if step is None:
             self._new(ticket)
         elif isinstance(record, r.Rejection) != (isinstance(step, Entry) and step.record.kind == "rejection"):
@@ -58,19 +57,25 @@ class History:
             self._entry(ticket, step)
 
     def _call(self, ticket: Ticket, call: Call) -> None:
-        self._order.reached(call.seq)
+        self._tracks.of(ticket.task).order.reached(call.seq)
         if call.action is not None:
             self.counts["actions"] += call.ok
         else:
             self.counts["safe_requests" if call.safe else "requests"] += 1
         if call.state == "held" and not call.unseen:
             self.on_held(ticket, call)
-        elif (call.lost or call.state == "pending") and call.seq > self._revision.last_start:
+        elif self._cut_off(call):
             self._past_the_end(ticket)
         elif call.released is None or call.unseen or call.lost or call.within is not None:
             self._desk.deliver(ticket, call)
         else:
-            self._order.wait(call.released, (ticket, call), (call.task, call.lane))
+            self._tracks.wait(call.released, ticket, call, (call.task, call.lane))
+
+    def _cut_off(self, call: Call) -> bool:
+        """Did the recorded run end with the call in flight? A cell that outlived its worker got an error instead."""
+        cell = self._revision.tasks[call.task].cell()
+        outlived = not self.replay or (cell is not None and cell.result is not None)
+        return (call.lost or call.state == "pending") and call.seq > self._revision.last_start and not outlived
 
     def _entry(self, ticket: Ticket, entry: Entry) -> None:
         desk, was, record = self._desk, entry.record, ticket.record
@@ -95,7 +100,7 @@ class History:
             self.on_entry(ticket, entry)
 
     def _new(self, ticket: Ticket) -> None:
-        record, task, playback = ticket.record, ticket.task, self.playback
+        record, task, playback = ticket.record, ticket.task, self._playback(ticket)
         due_in_lane = playback.left_in_lane(task.id, record.lane) and not shares_work(record.lane)
         if self._go_live is None:
             if due_in_lane or self._ran_to_its_end(task):
@@ -104,12 +109,15 @@ class History:
                 self._past_the_end(ticket)
         elif record.within is not None:
             self._go_live(ticket)
-        elif task.id in self._finished or (due_in_lane and getattr(record, "method", "") not in r.SAFE_METHODS):
+        elif task.result is not None or (due_in_lane and getattr(record, "method", "") not in r.SAFE_METHODS):
             self._unexpected(ticket)
         elif isinstance(record, r.Intent) and playback.calls_left(task.id) and not self._is_due(ticket):
             self._early.append(ticket)
         else:
             self._go_live(ticket)
+
+    def _playback(self, ticket: Ticket) -> Playback:
+        return self._tracks.of(ticket.task).playback
 
     def _is_due(self, ticket: Ticket) -> bool:
         """A GET costs nothing, and a call that is being tried again is no new request."""
@@ -118,10 +126,10 @@ class History:
 
     def _ran_to_its_end(self, task: Task) -> bool:
         close = self._revision.close
-        return task.id in self._finished or (task.id is None and close is not None and close.exit_code == 0)
+        return task.result is not None or (task.id is None and close is not None and close.exit_code == 0)
 
     def _unexpected(self, ticket: Ticket) -> None:
-        finding = differences.unexpected(self._desk.store, self.playback, ticket)
+        finding = differences.unexpected(self._desk.store, self._playback(ticket), ticket)
         if isinstance(ticket.record, r.Fact | r.Score | r.Abstention):
             self.find(finding)
             self._desk.reply(ticket)
@@ -160,8 +168,9 @@ class History:
 
     def end_task(self, task: Task) -> None:
         """Whatever the task hasn't asked for by now, it never will."""
-        self._order.end_task(task.id)
-        left = self.playback.give_up(task.id)
+        track = self._tracks.of(task)
+        track.order.end_task(task.id)
+        left = track.playback.give_up(task.id)
         for step in left:  # a task that was never begun
             if isinstance(step, Entry) and isinstance(step.record, r.Begin | r.Schedule):
                 self._forget_children(task, step)
@@ -182,18 +191,22 @@ class History:
 
     def finish(self) -> None:
         """The study has ended."""
-        for task_id in sorted(self.playback.tasks_left(), key=lambda task_id: task_id or 0):
+        for task_id in sorted(self._tracks.tasks_left(), key=lambda task_id: task_id or 0):
             self.end_task(self._revision.tasks[task_id])
 
+    def rewind(self, cell: Task) -> list[Task]:
+        """The cell begins again in another process, against all that it has recorded by now."""
+        return self._tracks.rewind(cell)
+
     def tapes(self, ticket: Ticket) -> None:
-        task = ticket.task.id
-        value: Any = self.playback.tapes.get(task, {}), list(self.playback.ticks.get(task, ()))
+        task, playback = ticket.task.id, self._playback(ticket)
+        value: Any = playback.tapes.get(task, {}), list(playback.ticks.get(task, ()))
         self._desk.reply(ticket, value=value)
 
     def wait(self, ticket: Ticket) -> None:
         wait, task = ticket.record, ticket.task.id
-        seq = self.playback.ticks.get(task, {}).get((wait.lane, wait.site, wait.number), 0)
-        self._order.wait(seq, (ticket, None), (task, wait.lane) if wait.blocking else None)
+        seq = self._playback(ticket).ticks.get(task, {}).get((wait.lane, wait.site, wait.number), 0)
+        self._tracks.wait(seq, ticket, None, (task, wait.lane) if wait.blocking else None)
 
     def withdraw(self, peer: Peer, ticket_id: int | None) -> None:
         """With no id, all of the peer's."""
@@ -203,14 +216,14 @@ class History:
 
     def advance(self) -> float | None:
         """Answers what is due. Returns how long to bear a silent study before calling `stalled`."""
-        for ticket, call in self._order.due():
+        for ticket, call in self._tracks.due():
             if call is None:
                 self._desk.send(ticket, Reply(ticket.id, ordered=True))
             elif call.state == "quarantined":
                 self._past_the_end(ticket, f"The reply to intent {call.seq} is quarantined.")
             else:
                 self._desk.deliver(ticket, call)
-        patience_s = self._order.patience_s()
+        patience_s = self._tracks.patience_s()
         if self._early:
             self._release_early(patience_s is None)
         return RECORD_STALL_S if patience_s is None and self._early else patience_s
@@ -218,7 +231,7 @@ class History:
     def _release_early(self, nothing_waits: bool) -> None:
         stopping = self._desk.stopping
         if self._go_live is not None and stopping is None:
-            ready = [ticket for ticket in self._early if not self.playback.calls_left(ticket.task.id)]
+            ready = [ticket for ticket in self._early if not self._playback(ticket).calls_left(ticket.task.id)]
             self._go_on_with(ready, self._go_live)
         elif stopping is not None or (nothing_waits and not self.playback.steps_left):
             self._end_early()
@@ -238,14 +251,14 @@ class History:
             self._early.clear()
 
     def stalled(self) -> None:
-        if self._order.patience_s() is not None:
-            self._order.skip()
+        if self._tracks.patience_s() is not None:
+            self._tracks.skip()
         elif self._go_live is None:
             self._desk.stop("end_of_record", END_OF_RECORD)
-        elif elsewhere := [each for each in self._early if self.playback.offers(each.task.id, each.key)]:
+        elif elsewhere := [each for each in self._early if self._playback(each).offers(each.task.id, each.key)]:
             self._any_lane = True  # the lanes aren't those that were recorded
             self._go_on_with(elsewhere, self.step)
-        elif on_track := [t for t in self._early if (t.task.id, t.record.lane) in self.playback.known_lanes]:
+        elif on_track := [t for t in self._early if (t.task.id, t.record.lane) in self._playback(t).known_lanes]:
             self._go_on_with(on_track, self._go_live)  # they fill the pool that the other lanes wait for
         elif self._early:
             self._unexpected(self._early.pop(0))

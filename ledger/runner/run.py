@@ -1,9 +1,10 @@
 """`ledger run`: choosing the revision, running its study, and bringing it to rest."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
@@ -26,12 +27,25 @@ from ledger.wire import Config
 from seals.errors import Unusable
 from seals.findings import Finding
 
+if TYPE_CHECKING:
+    from ledger.runner.cluster.connect import Cluster
+
 
 class Options(Struct, kw_only=True):
     new: bool = False
     reuse: str | None = None
     register_only: bool = False
     scheduler: str | None = None
+
+
+class Listener(Protocol):
+    """How a run reaches its user."""
+
+    def warn(self, text: str) -> None: ...
+
+    def echo(self, text: str) -> None: ...
+
+    def progress(self, revision: Revision) -> None: ...
 
 
 class Outcome(Struct):
@@ -48,14 +62,19 @@ def run(
     command: Sequence[str],
     ledger: Path,
     options: Options,
-    warn: Callable[[str], None],
-    on_turn: Callable[[Revision], None],
+    listener: Listener,
 ) -> Outcome:
     project = survey(command, ledger)
     if options.reuse and not ledger.exists():
         raise Unusable(f"There is no ledger at {ledger}, so no {options.reuse} to reuse. Leave --reuse out.")
-    with Keeper(ledger, create=True, wanted=[options.reuse] if options.reuse else []) as keeper:
-        return _Run(keeper, project, options, warn, on_turn).go()
+    with ExitStack() as stack:
+        cluster = None
+        if options.scheduler is not None and not options.register_only:
+            from ledger.runner.cluster.connect import connect
+
+            cluster = stack.enter_context(connect(options.scheduler))
+        keeper = stack.enter_context(Keeper(ledger, create=True, wanted=[options.reuse] if options.reuse else []))
+        return _Run(keeper, project, options, cluster, listener).go()
 
 
 class _Run:
@@ -64,11 +83,12 @@ class _Run:
         keeper: Keeper,
         project: Project,
         options: Options,
-        warn: Callable[[str], None],
-        on_turn: Callable[[Revision], None],
+        cluster: "Cluster | None",
+        listener: Listener,
     ) -> None:
+        self._cluster = cluster
         self._keeper, self._project, self._options = keeper, project, options
-        self._warn, self._on_turn = warn, on_turn
+        self._listener, self._warn = listener, listener.warn
         self._root, self._sealer = project.root, keeper.sealer
         self._secrets = Secrets(os.environ)
         self._command = self._secrets.command(project.command)
@@ -182,7 +202,7 @@ class _Run:
             attested=bool(self._project.protocol.attest),
             environment=variables,
             silent_until_restart=restarts,
-            scheduler=self._options.scheduler,
+            on_cluster=self._cluster is not None,
         )
         return Study(self._project.command, config, study_environment(seeds[1], variables, replay=False))
 
@@ -203,8 +223,12 @@ class _Run:
             closing.stop(journal, self._sealer, self._root, "error")
             raise
         recording = Recording(journal, files, self._secrets, functions, self._reusable(revision))
-        session = Session(revision, writer, self._warn, recording)
-        code = study.serve(session, lambda: self._on_turn(revision))
+        with ExitStack() as stack:
+            if self._cluster is not None:
+                recording.cluster = stack.enter_context(self._cluster.attempt(self._project, recording))
+            session = Session(revision, writer, self._warn, recording)
+            session.desk.echo = self._listener.echo
+            code = study.serve(session, lambda: self._listener.progress(revision))
 
         exit_code = None if study.killed else code
         closing.end_calls(journal)

@@ -3,13 +3,13 @@ is given: a replay has no `Recording`."""
 
 from collections.abc import Callable
 from time import monotonic
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
 
 from ledger.chain.store import Store
 from ledger.runner.attestor import Attestor
-from ledger.runner.desk import Desk, Peer, Ticket, blocked_by
+from ledger.runner.desk import Desk, Ticket, blocked_by
 from ledger.runner.dispatch import Dispatch
 from ledger.runner.files import Files
 from ledger.runner.history import History
@@ -21,9 +21,12 @@ from ledger.secrets import Secrets
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
-from ledger.wire import Message, record_of
+from ledger.wire import Message, Peer, record_of
 from seals.errors import Unusable
 from seals.findings import USAGE, Finding
+
+if TYPE_CHECKING:
+    from ledger.runner.cluster.remote import Remote
 
 IDLE_COMMIT_S = 0.5
 GRACE_S = 1.5
@@ -41,6 +44,7 @@ class Recording(Struct):
     secrets: Secrets
     functions: dict[str, Function]
     reusable: Reusable | None
+    cluster: "Callable[[Session], Remote] | None" = None
 
 
 class Session:
@@ -53,7 +57,9 @@ class Session:
     ) -> None:
         self.desk = desk = Desk(revision, store, warn)
         self.recording = recording
-        self.history = history = History(desk, self._go_live if recording else None)
+        self.history = history = History(
+            desk, self._go_live if recording else None, on_cluster=bool(recording and recording.cluster)
+        )
         self.tasks = Tasks(desk, history, recording.journal if recording else None)
         history.on_entry = self.tasks.answer
         self.seen: list[tuple[int | None, r.Record]] = []
@@ -82,18 +88,22 @@ class Session:
             }
         self._heard = self._committed = monotonic()
         self._drained: float | None = None
+        self._remote = recording.cluster(self) if recording and recording.cluster else None
 
     def receive(self, peer: Peer, message: Message) -> None:
+        if self._remote is None or not self._remote.intercept(peer, message):
+            self.handle(peer, message)
+
+    def handle(self, peer: Peer, message: Message) -> None:
         desk = self.desk
-        task = desk.revision.tasks[message.task]
-        while task.id in self.tasks.ended and task.parent is not None:  # a thread that outlived its task
-            task = task.parent
-        record = record_of(message)
+        task, record = desk.revision.tasks[message.task], record_of(message)
+        while isinstance(record, r.Step) and task.id in self.tasks.ended and task.parent is not None:
+            task = task.parent  # a thread that outlived its task
         ticket = Ticket(peer, message.id, task, record, message.payload, message.ref, message.extra)
         if isinstance(record, r.Step):
             if record.within not in desk.revision.pending:
                 record.within = None
-        elif message.kind in ("admit", "result") and task.id != message.task:
+        elif message.kind in ("admit", "result") and task.id in self.tasks.ended:
             desk.halt(ticket, "This task has already ended.", "cell")
             return
         if message.kind not in ("tick", "ambient"):  # a heartbeat is no progress
@@ -186,6 +196,8 @@ class Session:
     def advance(self) -> float:
         """Does what is due, commits, and only then sends the replies. Returns how long the caller may sleep."""
         desk, sleep_s = self.desk, IDLE_COMMIT_S
+        if self._remote is not None:
+            self._remote.advance()
         patience_s = self.history.advance()
         if patience_s is not None and monotonic() - self._heard >= patience_s:
             self.history.stalled()

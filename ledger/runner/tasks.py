@@ -46,8 +46,8 @@ class Tasks:
         value: object = None
         if isinstance(record, r.Begin):
             value = entry.task
-        elif isinstance(record, r.Schedule) and record.size:
-            value = self._revision.parent_at(entry.seq + 1).id
+        elif isinstance(record, r.Schedule):
+            value = self._revision.parent_at(entry.seq + 1).id if record.size else 0, record.cluster
         elif isinstance(record, r.Recall):
             value = self._recall(ticket, entry.seq, record)
         self._desk.reply(ticket, value=value)

@@ -96,10 +96,14 @@ class Task(Struct, eq=False):
     progress: dict[str, int] = {}
     """By lane, the last step."""
     latest_born: int = 0
+    schedules: bool = False
+    """Of the root: has the study scheduled a cell, in whichever task?"""
 
     @property
     def is_cell(self) -> bool:
-        return self.scheduled or (self.parent is not None and self.parent.parent is None)
+        """Scheduled cells are. So are the outermost plain tasks, in a study that schedules none."""
+        parent = self.parent
+        return self.scheduled or (parent is not None and parent.parent is None and not parent.schedules)
 
     @property
     def labels(self) -> dict[str, Any]:

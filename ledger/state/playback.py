@@ -1,7 +1,7 @@
 """Matching what a study asks for to what its revision recorded. A resume and a replay both follow this."""
 
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from ledger.state import records as r
@@ -29,7 +29,9 @@ def required(step: Recorded) -> bool:
 
 
 class Playback:
-    def __init__(self, revision: Revision) -> None:
+    """Follows the given calls and entries: the whole revision's, or those of a cell that runs apart."""
+
+    def __init__(self, revision: Revision, calls: Collection[Call], entries: Iterable[Entry]) -> None:
         self._revision = revision
         self._steps: dict[tuple[int | None, bytes], dict[str, deque[Recorded]]] = {}
         self._left: dict[int | None, dict[int, Recorded]] = {}
@@ -38,12 +40,12 @@ class Playback:
         self.steps_left = 0
         self.tapes: dict[int | None, dict[str, dict[str, list[Any]]]] = {}
         self.ticks: dict[int | None, dict[tuple[str, str, int], int]] = {}
-        self.known_lanes = {(call.task, call.lane) for call in revision.calls.values()}
+        self.known_lanes = {(call.task, call.lane) for call in calls}
         self.places: list[Place] = []
 
-        steps: list[Recorded] = [call for call in revision.calls.values() if self._offered(call)]
+        steps: list[Recorded] = [call for call in calls if self._offered(call)]
         ticks = []
-        for entry in revision.entries:
+        for entry in entries:
             record = entry.record
             if isinstance(record, r.Ambient):
                 lanes = self.tapes.setdefault(entry.task, {})
@@ -110,12 +112,11 @@ class Playback:
 
     def _void_timers(self) -> Callable[[Entry, r.Tick], bool]:
         """The timeouts and back-offs of a call that was tried again don't fall on its new attempt."""
-        starts = [entry for entry in self._revision.entries if isinstance(entry.record, r.Start)]
         spans: dict[int | None, list[tuple[int, int, str]]] = {}
-        for start in starts:
-            for seq in start.record.superseded:  # type: ignore[attr-defined]
+        for start_seq, start in self._revision.starts.items():
+            for seq in start.superseded:
                 call = self._revision.calls[seq]
-                spans.setdefault(call.task, []).append((seq, start.seq, call.lane))
+                spans.setdefault(call.task, []).append((seq, start_seq, call.lane))
         return lambda entry, tick: any(
             first < entry.seq < last and lane.startswith(tick.lane) for first, last, lane in spans.get(entry.task, ())
         )

@@ -188,12 +188,13 @@ class Step(Record, kw_only=True):
 
 
 class Schedule(Step, kw_only=True):
-    """`size` task events follow it at once. `digest` is that of their labels."""
+    """`size` task events follow it at once. `digest` is that of their labels. `cluster`: each is seeded apart."""
 
     kind = "schedule"
     size: Count
     digest: str
     concurrency: Count
+    cluster: bool = False
 
 
 class Begin(Step, kw_only=True):

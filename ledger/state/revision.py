@@ -45,6 +45,7 @@ class Revision:
         self.accepted: list[Call] = []
         self.keyed: dict[tuple[str, str], Call] = {}
         self.entries: list[Entry] = []
+        self.starts: dict[int, r.Start] = {}
         self.totals = r.Totals()
         self.dearest = 0.0
         self.halt: Halt | None = None
@@ -141,7 +142,7 @@ class Revision:
             raise Illegal("it tries again other calls or tasks than the rules give")
         calls.interrupt(self)
         self.begin_again(record)
-        self.last_start = event.seq
+        self.starts[event.seq], self.last_start = record, event.seq
 
     def begin_again(self, record: r.Start) -> None:
         superseded = set(record.superseded)
@@ -224,6 +225,7 @@ class Revision:
             event.task, event.seq, parent, labels, scheduled
         )
         parent.children.append(task)
+        self.root.schedules |= scheduled
         return task
 
     def _result(self, event: Event, task: Task, record: r.Result) -> None:

@@ -1,13 +1,16 @@
 """`ledger.map` and `amap`: a schedule of cells, each of which ends with a status."""
 
+import random
 import sys
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from binascii import crc32
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from ledger.chain.values import to_tree
+from ledger.chain.values import from_tree, to_tree
 from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.state.entities import schedule_digest
@@ -15,9 +18,9 @@ from ledger.tap import errors, frames
 from ledger.tap import recorder as recorders
 from ledger.tap.call import drive
 from ledger.tap.place import Place, Task, at, here
-from ledger.tap.recorder import stamp
+from ledger.tap.recorder import Recorder, stamp
 from ledger.tap.study.tasks import label_trees, result_message
-from ledger.wire import Admit, Message
+from ledger.wire import Admit, Cluster, Message
 from seals.errors import Unusable
 
 T = TypeVar("T")
@@ -35,27 +38,67 @@ class Outcome(Struct, Generic[T], frozen=True):
 class Schedule:
     """Records all of its cells when it is made."""
 
-    def __init__(self, function: Callable[..., Any], cells: Iterable[Mapping[str, Any]], concurrency: int) -> None:
-        if type(concurrency) is not int or concurrency < 1:
+    def __init__(
+        self, function: Callable[..., Any], cells: Iterable[Mapping[str, Any]], concurrency: int | None
+    ) -> None:
+        if concurrency is not None and (type(concurrency) is not int or concurrency < 1):
             raise Unusable(f"concurrency must be a whole number of at least 1, not {concurrency!r}.")
         self.function, self.cells = function, list(cells)
         self.labels = [label_trees(cell) for cell in self.cells]
         self.outer = outer = here()
         self.recorder = recorder = None if outer.muted else recorders.active
+        self.remote = recorder is not None and recorder.config.on_cluster and outer.within is None
+        self.concurrency = concurrency or (max(2, len(self.cells)) if self.remote else 1)
         self.first: int | None = None
+        self.apart = False
+        """Each cell has generators of its own, as it has on a cluster."""
         if recorder is not None:
             labels = recorder.secrets.scrub_tree(self.labels)
             record = r.Schedule(
-                size=len(labels), digest=schedule_digest(labels), concurrency=concurrency, **stamp(outer)
+                size=len(labels),
+                digest=schedule_digest(labels),
+                concurrency=self.concurrency,
+                cluster=self.remote,
+                **stamp(outer),
             )
-            self.first = recorder.step(record, outer, extra=labels).value
-
-    def place(self, index: int) -> Place:
-        task_id = None if self.first is None else self.first + index
-        return self.outer.inside(Task(task_id, self.outer.task, self.labels[index]))
+            self.first, self.apart = recorder.step(record, outer, extra=labels).value
+            if self.apart and recorder.config.replay:
+                self.concurrency = 1
 
     async def run(self, index: int, *, blocking: bool) -> Outcome[Any]:
-        return await run_cell(self.function, self.cells[index], self.place(index), blocking=blocking)
+        task_id = None if self.first is None else self.first + index
+        place = self.outer.inside(Task(task_id, self.outer.task, self.labels[index]))
+        with seeded_apart(place) if self.apart else nullcontext():
+            return await run_cell(self.function, self.cells[index], place, blocking=blocking)
+
+    async def farm_out(self, recorder: Recorder, *, blocking: bool) -> list[Outcome[Any]]:
+        from ledger.tap.cluster.shipping import pack
+
+        job = len(self.cells), self.concurrency, self.apart, pack(self.function, recorder.secrets)
+        message = recorder.message(Cluster(verb="farm"), self.outer.task.id, ref=self.first, extra=job)
+        recorder.drain()
+        reply = recorder.ask(message, self.outer) if blocking else await recorder.ask_async(message, self.outer)
+        return [
+            Outcome(cell, status, from_tree(value, classes=True), error)
+            for cell, (status, value, error) in zip(self.cells, reply.value, strict=True)
+        ]
+
+
+@contextmanager
+def seeded_apart(place: Place) -> Iterator[None]:
+    """What a cell draws from the global generators then doesn't depend on which cells ran before it here."""
+    generators = [(random.getstate, random.setstate, random.seed)]
+    if numpy := sys.modules.get("numpy.random"):
+        generators.append((numpy.get_state, numpy.set_state, numpy.seed))
+    states = [get_state() for get_state, _, _ in generators]
+    registered = recorders.active.config.seed if recorders.active else 0
+    for _, _, seed in generators:
+        seed(crc32(f"{registered} cell {place.task.id}".encode()))
+    try:
+        yield
+    finally:
+        for (_, set_state, _), state in zip(generators, states, strict=True):
+            set_state(state)
 
 
 async def run_cell(
@@ -83,6 +126,10 @@ async def run_cell(
         recorder.give_up("error", frames.locate(misuse), place)
     except (Exception, Stopped, BaseExceptionGroup) as raised:
         error = _stop_in(raised) or raised
+        if isinstance(error, ModuleNotFoundError) and recorder is not None and recorder.config.worker:
+            recorder.give_up(
+                "error", f"{frames.locate(error)} on the worker {recorder.config.worker}. Install it.", place
+            )
         if isinstance(error, Stopped) and error.ends == "run":
             raise error from None
     status = "failed" if error else "completed"
@@ -98,17 +145,24 @@ def _stop_in(error: BaseException) -> Stopped | None:
     return error if isinstance(error, Stopped) else None
 
 
-def map(function: Callable[..., T], cells: Iterable[Mapping[str, Any]], concurrency: int = 1) -> list[Outcome[T]]:
-    """Calls `function(**cell)` for each cell, `concurrency` at a time in threads. Outcomes are in the cells' order."""
+def map(
+    function: Callable[..., T], cells: Iterable[Mapping[str, Any]], concurrency: int | None = None
+) -> list[Outcome[T]]:
+    """Calls `function(**cell)` for each cell, and returns their outcomes in the cells' order.
+
+    At most `concurrency` run at a time, in threads. The default is one, or on a cluster as many as it has room for.
+    """
     if iscoroutinefunction(function):
         raise Unusable(f"{function.__name__} is async: use `await ledger.amap(...)`.")
     schedule = Schedule(function, cells, concurrency)
+    if schedule.remote and schedule.recorder is not None:
+        return drive(schedule.farm_out(schedule.recorder, blocking=True))
     indexes = range(len(schedule.cells))
-    if concurrency == 1:
+    if schedule.concurrency == 1:
         return [drive(schedule.run(index, blocking=True)) for index in indexes]
     from concurrent.futures import ThreadPoolExecutor
 
-    pool = ThreadPoolExecutor(concurrency, thread_name_prefix="ledger.map")
+    pool = ThreadPoolExecutor(schedule.concurrency, thread_name_prefix="ledger.map")
     try:
         return list(pool.map(lambda index: drive(schedule.run(index, blocking=True)), indexes))
     finally:
@@ -116,10 +170,12 @@ def map(function: Callable[..., T], cells: Iterable[Mapping[str, Any]], concurre
 
 
 async def amap(
-    function: Callable[..., Awaitable[T]], cells: Iterable[Mapping[str, Any]], concurrency: int = 1
+    function: Callable[..., Awaitable[T]], cells: Iterable[Mapping[str, Any]], concurrency: int | None = None
 ) -> list[Outcome[T]]:
     """`map` for an async function, in tasks of the running loop."""
     schedule = Schedule(function, cells, concurrency)
+    if schedule.remote and schedule.recorder is not None:
+        return await schedule.farm_out(schedule.recorder, blocking=False)
     indexes = iter(range(len(schedule.cells)))
     outcomes: dict[int, Outcome[T]] = {}
 
@@ -127,7 +183,7 @@ async def amap(
         for index in indexes:
             outcomes[index] = await schedule.run(index, blocking=False)
 
-    workers = [work() for _ in range(min(concurrency, len(schedule.cells)))]
+    workers = [work() for _ in range(min(schedule.concurrency, len(schedule.cells)))]
     for error in await sys.modules["asyncio"].gather(*workers, return_exceptions=True):
         if error is not None:
             raise error

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
-from ledger.chain.values import to_tree
+from ledger.chain.values import from_tree, to_tree
 from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.tap import errors
@@ -27,6 +27,11 @@ def result_message(recorder: Recorder, place: Place, value: r.Tree, error: BaseE
     raised = None if error is None else r.Raised(type=errors.type_name(error), text=errors.text_of(error)[:2000])
     time = place.task.stopwatch.microseconds() if place.task.stopwatch else {}
     return recorder.message(r.Result(value=value, error=raised), place.task.id, extra=time)
+
+
+def labels() -> dict[str, Any]:
+    """The current task's labels, over those of the tasks around it."""
+    return {name: from_tree(tree, classes=True) for name, tree in here().task.labels.items()}
 
 
 class task:

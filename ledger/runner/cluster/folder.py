@@ -1,0 +1,58 @@
+"""The project folder as workers see it: what they may fetch, and the changes that their cells bring back."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from ledger.runner.files import Files
+from ledger.runner.project import is_secret, list_project
+from ledger.tap.cluster.mirror import CHUNK_BYTES, Listing
+from seals.errors import Unusable
+
+
+class Folder:
+    def __init__(self, root: Path, ledger: Path, files: Files) -> None:
+        self._root, self._ledger, self._files = root, ledger, files
+
+    def _path(self, name: str) -> Path:
+        if is_secret(name) or not self._files.tracked(name):
+            raise Unusable(f"A worker can't read or write {name}: it is no ordinary file of the project.")
+        return self._root / name
+
+    def listing(self) -> Listing:
+        found: Listing = {}
+        names = list_project(self._root, self._ledger)
+        for name in names:
+            path = self._root / name
+            if name.endswith("/"):
+                found[name[:-1]] = None
+            elif path.is_dir():  # a linked folder, which is followed once
+                found[name] = None
+                inside = list_project(path, self._ledger)
+                names += [f"{name}/{each}" for each in inside if each.endswith("/") or (path / each).is_file()]
+            elif path.is_file() and not is_secret(name):
+                status = path.stat()
+                found[name] = status.st_size, status.st_mtime_ns
+        return found
+
+    def fetch(self, name: str, offset: int) -> tuple[bytes, int] | None:
+        """A chunk of the file, and its mode. None if it is gone."""
+        try:
+            with self._path(name).open("rb") as file:
+                file.seek(offset)
+                return file.read(CHUNK_BYTES), os.fstat(file.fileno()).st_mode & 0o777
+        except OSError:
+            return None
+
+    def change(self, name: str, how: str, data: bytes) -> None:
+        """`how` is "write", "append", "folder" or "remove"."""
+        path = self._path(name)
+        if how == "remove":
+            with suppress(OSError):  # another cell may have removed it, or filled it
+                path.rmdir() if path.is_dir() else path.unlink()
+        elif how == "folder":
+            path.mkdir(parents=True, exist_ok=True)
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with path.open("ab" if how == "append" else "wb") as file:
+                file.write(data)

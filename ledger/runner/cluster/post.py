@@ -1,0 +1,179 @@
+"""The runner's dealings with Dask. They happen in threads, so that the session never waits for the network."""
+
+import os
+import re
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import Any
+
+import msgspec
+from distributed import Queue
+
+from ledger.runner.cluster import channel, slot
+from ledger.runner.cluster.channel import Down, Invitation, Up, queue_name
+from ledger.runner.project import Project
+from ledger.runner.session import Recording
+from ledger.secrets import PLACEHOLDER, sdk_setting
+from ledger.wire import Config, Reply
+
+_OF_THE_MACHINE = re.compile(r"PATH|HOME|USER|PWD|TMP(DIR)?|(PYTHON|LD_|DYLD_|CUDA_|DASK_|SEALS_|SEALTRAIL_).*")
+
+
+class Ended(msgspec.Struct):
+    """A Dask task that ended, for a cell or else for the study's import. `lost`: the whole cluster did."""
+
+    cell: int | None
+    problem: str | None
+    lost: bool = False
+
+
+class Post:
+    def __init__(self, client: Any, project: Project, recording: Recording) -> None:
+        self._client, self._token = client, os.urandom(16).hex()
+        self._invitation = channel.encode(_invitation(self._token, project, recording))
+        self.inbox: deque[Up | Ended] = deque()
+        self.wake: Callable[[], None] = lambda: None
+        self._up: Any = Queue(queue_name(self._token), client)  # type: ignore[no-untyped-call]
+        self._outboxes: dict[str, tuple[SimpleQueue[tuple[int, Reply] | None], threading.Thread]] = {}
+        self._futures: dict[int | str, Any] = {}
+        self._submitter = ThreadPoolExecutor(1)
+        self._closed = self._lost = False
+        threading.Thread(target=self._listen, daemon=True).start()
+
+    def _arrive(self, item: Up | Ended) -> None:
+        self.inbox.append(item)
+        self.wake()
+
+    def _listen(self) -> None:
+        while not self._closed:
+            try:
+                data = self._up.get(timeout=channel.HEARTBEAT_S)
+            except TimeoutError:
+                continue
+            except Exception as error:
+                self._lost = True
+                self._arrive(Ended(None, f"The Dask scheduler was lost ({type(error).__name__}).", lost=True))
+                return
+            with suppress(msgspec.DecodeError, TypeError):
+                self._arrive(channel.decode_up(data))
+
+    def warm_up(self) -> int:
+        """Has each worker import the study. Returns how many will answer."""
+        workers = list(self._client.nthreads())
+        for worker in workers:
+            key = f"import-{os.urandom(8).hex()}"
+            future = self._client.submit(slot.run_cell, self._invitation, None, key=key, workers=[worker])
+            self._watch(worker, None, future)
+        return len(workers)
+
+    def submit(self, cells: list[int]) -> None:
+        def in_background() -> None:
+            try:
+                keys = [f"cell-{cell}-{os.urandom(8).hex()}" for cell in cells]
+                futures = self._client.map(slot.run_cell, [self._invitation] * len(cells), cells, key=keys)
+            except Exception as error:
+                self._arrive(Ended(None, f"Dask took no more cells ({error})."))
+                return
+            for cell, future in zip(cells, futures, strict=True):
+                self._watch(cell, cell, future)
+
+        if cells:
+            self._submitter.submit(in_background)
+
+    def _watch(self, name: int | str, cell: int | None, future: Any) -> None:
+        def ended(future: Any) -> None:
+            problem = None
+            if future.status != "finished":
+                problem = "Dask cancelled a cell."
+                with suppress(BaseException):
+                    problem = str(future.exception())
+            self._futures.pop(name, None)  # so that Dask never computes it again for a lost result
+            self._arrive(Ended(cell, problem))
+
+        self._futures[name] = future
+        future.add_done_callback(ended)
+
+    def open(self, name: str) -> None:
+        outbox: SimpleQueue[tuple[int, Reply] | None] = SimpleQueue()
+        thread = threading.Thread(target=self._carry, args=(name, outbox), daemon=True)
+        self._outboxes[name] = outbox, thread
+        thread.start()
+
+    def send(self, name: str, connection: int, reply: Reply) -> None:
+        self._outboxes[name][0].put((connection, reply))
+
+    def _carry(self, name: str, outbox: SimpleQueue[tuple[int, Reply] | None]) -> None:
+        with suppress(Exception):  # the listener reports a lost scheduler
+            queue: Any = Queue(queue_name(self._token, name), self._client)  # type: ignore[no-untyped-call]
+            last = False
+            while not last:
+                items = []
+                with suppress(Empty):
+                    items.append(outbox.get(timeout=channel.HEARTBEAT_S))
+                    while True:
+                        items.append(outbox.get_nowait())
+                last = None in items
+                queue.put(channel.encode(Down([item for item in items if item is not None], last)))
+
+    def close(self) -> None:
+        self._closed = True
+        self._submitter.shutdown(wait=not self._lost, cancel_futures=True)
+        for outbox, _ in self._outboxes.values():
+            outbox.put(None)
+        if not self._lost:
+            thread = threading.Thread(target=self._clean_up, daemon=True)
+            thread.start()
+            thread.join(5)  # a paused worker cleans up when it wakes
+
+    def _clean_up(self) -> None:
+        with suppress(Exception):
+            self._client.cancel(list(self._futures.values()))
+            for _, thread in self._outboxes.values():
+                thread.join()
+            self._client.run(_joining(self._token), on_error="ignore")
+            for name in ("runner", *self._outboxes):
+                queue: Any = Queue(queue_name(self._token, name), self._client)  # type: ignore[no-untyped-call]
+                for _ in range(3 + len(self._outboxes) * (name == "runner")):  # also the holds of dead workers
+                    queue.close()
+
+
+def _joining(token: str) -> Callable[[], Any]:
+    async def join() -> None:
+        import asyncio
+
+        await asyncio.to_thread(slot.wait_until_gone, token)
+
+    return join
+
+
+def _invitation(token: str, project: Project, recording: Recording) -> Invitation:
+    """Workers get the SDKs' settings and the variables that the sources name, but never a secret."""
+    revision, secrets = recording.journal.revision, recording.secrets
+    registered = revision.registration
+    code = b"".join((project.root / name).read_bytes() for name in project.sources if name.endswith(".py"))
+    named = {name.decode() for name in re.findall(rb"""["'](\w+)["']""", code)}
+    variables = {**os.environ, **recording.files.workspace.variables}
+    environment = {
+        name: value
+        for name, value in variables.items()
+        if value is not None and (sdk_setting(name) or name in named) and not _OF_THE_MACHINE.fullmatch(name)
+        if PLACEHOLDER not in secrets.variable(name, value)
+    }
+    environment |= {
+        "PYTHONHASHSEED": registered.hash_seed,
+        **({"TZ": registered.timezone} if registered.timezone else {}),
+    }
+    config = Config(
+        root="",
+        project=registered.project,
+        seed=registered.seed,
+        history=True,
+        attested=bool(revision.protocol.attest),
+        guard="ledger.tap.cluster.mirror:install",
+        environment={name: value for name, value in recording.files.workspace.variables.items() if value is None},
+    )
+    return Invitation(token, slot.build(), registered.command, config, environment, registered.python_path)

@@ -1,0 +1,131 @@
+"""A worker's copy of the project. Each file is fetched from the runner when it is first opened.
+
+Until then it has its size and no permissions, so it is listed like the real one, and can't be read as zeros.
+"""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from ledger.tap.hooks import when_audited
+from ledger.tap.place import MUTED, at
+from ledger.tap.recorder import Recorder
+from ledger.wire import Cluster
+
+CHUNK_BYTES = 8 << 20
+
+Listing = dict[str, tuple[int, int] | None]
+"""By name, a file's size and modification time, or None for a folder."""
+
+_known: Listing = {}
+_appending: set[str] = set()
+_rewritten: set[str] = set()
+"""Since the last look. A file that was only appended to goes back as its new part."""
+
+
+def install(recorder: Recorder, first_process: bool) -> None:
+    root = recorder.config.root + "/"
+
+    def fill(given: Any, *_: Any) -> str | None:
+        path = os.path.abspath(os.fsdecode(given)) if isinstance(given, str | bytes | os.PathLike) else ""
+        if not path.startswith(root):
+            return None
+        with suppress(OSError):
+            if (status := os.lstat(path)).st_mode == stat.S_IFREG:
+                _fetch(recorder, path, path[len(root) :], status.st_mtime_ns)
+        return path[len(root) :]
+
+    def opened(path: Any, mode: Any, flags: int) -> None:
+        if (name := fill(path)) and flags & (os.O_WRONLY | os.O_RDWR):
+            (_appending.add if flags & os.O_APPEND and name not in _rewritten else _rewritten.add)(name)
+
+    when_audited("open", opened)
+    for event in ("os.rename", "os.link", "sqlite3.connect", "ctypes.dlopen"):
+        when_audited(event, fill)
+    when_audited("import", lambda module, path, *_: fill(path))
+    when_audited("subprocess.Popen", lambda program, arguments, *_: [*map(fill, [program, *arguments])])
+
+
+def _fetch(recorder: Recorder, path: str, name: str, modified_ns: int) -> None:
+    draft, offset, mode = f"{os.path.dirname(recorder.config.root)}/sealtrail-{os.urandom(8).hex()}", 0, 0
+    with at(MUTED):
+        with open(draft, "wb") as file:
+            while chunk := recorder.ask(
+                recorder.message(Cluster(verb="fetch", path=name), None, ref=offset), MUTED
+            ).value:
+                offset, mode = offset + file.write(chunk[0]), chunk[1]
+                if len(chunk[0]) < CHUNK_BYTES:
+                    break
+        os.chmod(draft, mode | 0o600)
+        os.utime(draft, ns=(modified_ns, modified_ns))
+        os.replace(draft, path)
+    _known[name] = offset, modified_ns
+
+
+def _scan(root: str) -> Listing:
+    found: Listing = {}
+    for folder, folders, files in os.walk(root):
+        prefix = folder[len(root) + 1 :] + "/" * (folder != root)
+        folders[:] = [name for name in folders if name != "__pycache__"]
+        found |= dict.fromkeys(prefix + name for name in folders)
+        for name in files:
+            status = os.lstat(f"{folder}/{name}")
+            if stat.S_ISREG(status.st_mode):
+                found[prefix + name] = status.st_size, status.st_mtime_ns
+    return found
+
+
+def lay_out(root: str, listing: Listing) -> None:
+    """Makes the copy match the project. What the study's import wrote or opened for appending stays."""
+    with at(MUTED):
+        for name in sorted(_known.keys() - listing.keys(), reverse=True):
+            with suppress(OSError):
+                (os.rmdir if _known[name] is None else os.remove)(f"{root}/{name}")
+        for name, entry in listing.items():
+            path = f"{root}/{name}"
+            if entry is None:
+                os.makedirs(path, exist_ok=True)
+            elif _known.get(name) != tuple(entry) and name not in _appending:
+                with suppress(FileNotFoundError):
+                    os.remove(path)
+                os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+                os.truncate(path, entry[0])
+                os.utime(path, ns=(entry[1], entry[1]))
+                os.chmod(path, 0)
+    look(root)
+
+
+def look(root: str) -> Listing:
+    """Takes the copy as it is now for known, and returns how it was known before."""
+    before = dict(_known)
+    _known.clear()
+    with at(MUTED):
+        _known.update(_scan(root))
+    _rewritten.clear()
+    return before
+
+
+def changes(root: str) -> Iterator[tuple[str, str, bytes]]:
+    """Each change since the last look, as the file's name, how it changed, and its next bytes."""
+    appended = _appending - _rewritten
+    before, now = look(root), dict(_known)
+    for name in sorted(before.keys() - now.keys(), reverse=True):
+        yield name, "remove", b""
+    for name, entry in now.items():
+        if name not in before or before[name] != entry:
+            if entry is None:
+                yield name, "folder", b""
+            else:
+                yield from _content(root, name, (before.get(name) or (0, 0))[0] if name in appended else None)
+
+
+def _content(root: str, name: str, appended_from: int | None) -> Iterator[tuple[str, str, bytes]]:
+    with at(MUTED):
+        file = open(f"{root}/{name}", "rb")  # noqa: SIM115
+    with file:
+        file.seek(appended_from or 0)
+        yield name, "write" if appended_from is None else "append", file.read(CHUNK_BYTES)
+        while chunk := file.read(CHUNK_BYTES):
+            yield name, "append", chunk

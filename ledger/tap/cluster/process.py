@@ -1,0 +1,107 @@
+"""The process in which a worker's slot imports the study, and then runs one cell after another."""
+
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from inspect import iscoroutinefunction
+from types import ModuleType
+from typing import Any
+
+from ledger.chain.values import from_tree
+from ledger.exceptions import Stopped
+from ledger.state.records import Worker
+from ledger.tap import frames
+from ledger.tap import recorder as recorders
+from ledger.tap.call import drive
+from ledger.tap.cluster import mirror
+from ledger.tap.place import MUTED, ROOT, Place, Task, at
+from ledger.tap.recorder import Recorder
+from ledger.tap.study.cells import run_cell, seeded_apart
+from ledger.versions import interpreter, packages, platform
+from ledger.wire import Cluster
+from seals.errors import Unusable
+
+
+def import_study(command: list[str]) -> set[str]:
+    """Under the name that multiprocessing uses, so that its `__main__` guard stays shut. Returns its globals."""
+    module = ModuleType("__mp_main__")
+    if command[0] == "-m":
+        spec = importlib.util.find_spec(command[1])
+        if spec is not None and spec.submodule_search_locations is not None:
+            spec = importlib.util.find_spec(f"{command[1]}.__main__")
+        if spec is None or spec.origin is None:
+            raise ModuleNotFoundError(f"No module named {command[1]!r}")
+        module.__package__, path, command = spec.parent, spec.origin, [spec.origin, *command[2:]]
+    else:
+        path = os.path.abspath(command[0])
+        sys.path[0] = os.path.dirname(path)
+    module.__file__, sys.argv[:] = path, command
+    code = importlib.machinery.SourceFileLoader(module.__name__, path).get_code(module.__name__)
+    sys.modules["__main__"] = sys.modules[module.__name__] = module
+    exec(code or "", vars(module))
+    return set(vars(module))
+
+
+class Cells:
+    def __init__(self, recorder: Recorder, imported: set[str]) -> None:
+        self._recorder, self._imported = recorder, imported
+        self._function: Callable[..., Any] = print
+        self._loop: Any = None
+
+    def run(self, task_id: int) -> None:
+        recorder = self._recorder
+        place = Place(Task(task_id, ROOT))
+        claim = recorder.step(Cluster(verb="claim"), place).value
+        if claim is None:
+            return
+        labels, place.task.labels, apart, new = claim
+        if new is not None:
+            from ledger.tap.cluster.shipping import unpack
+
+            mirror.lay_out(recorder.config.root, new[1])
+            with at(MUTED):
+                self._function = unpack(new[0], self._imported)
+        cell = {name: from_tree(tree, classes=True) for name, tree in labels.items()}
+        blocking = not iscoroutinefunction(self._function)
+        with seeded_apart(place) if apart else nullcontext():
+            running = run_cell(self._function, cell, place, blocking=blocking)
+            outcome = drive(running) if blocking else self._event_loop().run_until_complete(running)
+        recorder.drain()
+        for name, how, data in mirror.changes(recorder.config.root):
+            recorder.link.post(recorder.message(Cluster(verb="upload", path=name), task_id, extra=(how, data)))
+        error = outcome.error and recorder.secrets.scrub_text(outcome.error)
+        recorder.link.post(recorder.message(Cluster(verb="done"), task_id, extra=error))
+
+    def _event_loop(self) -> Any:
+        """One for all cells, since an async client at the top level of the script keeps to its first."""
+        import asyncio
+
+        self._loop = self._loop or asyncio.new_event_loop()
+        return self._loop
+
+
+def main(recorder: Recorder, command: list[str]) -> None:
+    name, root = recorder.config.worker or "", recorder.config.root
+    worker = Worker(name=name, python=interpreter(), platform=platform(), packages=packages())
+    mirror.lay_out(root, recorder.step(worker, MUTED).value)
+    try:
+        with at(Place(ROOT, "import", quiet=True)):
+            cells = Cells(recorder, import_study(command))
+    except (Exception, SystemExit) as error:
+        advice = "Install it there." if isinstance(error, ImportError) else "Set up the worker like this machine."
+        what = f"{frames.locate(error)} ({type(error).__name__})"
+        recorder.give_up("error", f"The worker {name} can't import the study: {what}. {advice}", MUTED)
+    mirror.look(root)
+    while True:
+        task_id = recorder.step(Cluster(verb="next"), MUTED).value
+        with suppress(Stopped):
+            try:
+                cells.run(task_id)
+            except Unusable as error:
+                recorder.give_up("error", str(error), MUTED)
+
+
+if __name__ == "__main__" and recorders.active is not None:
+    main(recorders.active, sys.argv[1:])
