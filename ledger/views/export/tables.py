@@ -23,16 +23,17 @@ def table_files(copy: Reader, name: str, public_kinds: Collection[str]) -> dict[
     tables = {"cells": cells, "scores": view.rows("scores")}
     if "fact" in public_kinds:
         tables["facts"] = view.rows("facts")
-    files = {"summary.json": _json(summary(copy, name))}
+    files = {"summary.json": f"{_json(summary(copy, name), indent=2)}\n".encode()}
     for table, rows in tables.items():
-        files |= {f"{table}.csv": _csv(rows), f"{table}.json": _json(rows)}
+        lines = ",\n".join(map(_json, rows))
+        files |= {f"{table}.csv": _csv(rows), f"{table}.json": f"[\n{lines}\n]\n".encode()}
     return files
 
 
-def _json(value: Any) -> bytes:
+def _json(value: Any, indent: int | None = None) -> str:
     """Strict ASCII JSON. NaN and the infinities become text, since null means that a value is missing."""
     strict = json.loads(json.dumps(value), parse_constant=str)
-    return json.dumps(strict, indent=1).replace("##[", r"#\u0023[").encode() + b"\n"
+    return json.dumps(strict, indent=indent).replace("##[", r"#\u0023[")
 
 
 def _csv(rows: list[Row]) -> bytes:
