@@ -45,6 +45,7 @@ class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     size: int
     head: str
     withheld: list[str]
+    include_ignored: bool = True
     scopes: list[str] = []
     excludes: list[str] = []
 
