@@ -36,6 +36,8 @@ class History:
         self._diverged: set[int | None] = set()
         self._early: list[Ticket] = []
         """New requests that wait until the record has been asked for again."""
+        self._frozen: list[tuple[Ticket, str]] = []
+        self._froze = False
         self._any_lane = self.replay
 
     def step(self, ticket: Ticket) -> None:
@@ -81,7 +83,7 @@ class History:
         desk, was, record = self._desk, entry.record, ticket.record
         if isinstance(was, r.Refusal):
             if was.ends == "revision":
-                self._past_the_end(ticket, was.message)
+                self._freeze_at(ticket, was.message)
             else:
                 desk.halt(ticket, was.message, was.ends)
         elif isinstance(was, r.Resubmission):
@@ -136,14 +138,27 @@ class History:
         else:
             self.differ(ticket, finding)
 
-    def _past_the_end(self, ticket: Ticket, message: str = END_OF_RECORD) -> None:
+    def _past_the_end(self, ticket: Ticket) -> None:
         """Where the recorded run was stopped. Other lanes finish their part of the record first."""
         if isinstance(ticket.record, r.Fact | r.Score | r.Abstention):
             self._desk.reply(ticket)
         elif ticket.task.cell() is not None:
-            self._desk.halt(ticket, message, "cell")
+            self._desk.halt(ticket, END_OF_RECORD, "cell")
         else:
             self._early.append(ticket)
+
+    def _freeze_at(self, ticket: Ticket, message: str) -> None:
+        """The stop that froze the revision. As in the run, it waits for the other lanes, which it might cancel."""
+        if ticket.task.cell() is not None:
+            self._desk.halt(ticket, message, "cell")
+        else:
+            self._frozen.append((ticket, message))
+
+    def _release_frozen(self) -> None:
+        for ticket, message in self._frozen:
+            self._desk.reply(ticket, "stop", value=(message, "revision"))
+        self._frozen.clear()
+        self._froze = True
 
     def find(self, finding: Finding) -> None:
         self.findings.append(finding)
@@ -220,13 +235,19 @@ class History:
             if call is None:
                 self._desk.send(ticket, Reply(ticket.id, ordered=True))
             elif call.state == "quarantined":
-                self._past_the_end(ticket, f"The reply to intent {call.seq} is quarantined.")
+                self._freeze_at(ticket, f"The reply to intent {call.seq} is quarantined.")
             else:
                 self._desk.deliver(ticket, call)
         patience_s = self._tracks.patience_s()
+        if self._frozen and patience_s is None:
+            lanes = {(ticket.task.id, ticket.record.lane) for ticket, _ in self._frozen}
+            if self.playback.steps_left == sum(self.playback.left_in_lane(*lane) for lane in lanes):
+                self._release_frozen()
+        if self._froze and not self.playback.steps_left and not self._ran_to_its_end(self._revision.root):
+            self._desk.stop("end_of_record", END_OF_RECORD)
         if self._early:
             self._release_early(patience_s is None)
-        return RECORD_STALL_S if patience_s is None and self._early else patience_s
+        return RECORD_STALL_S if patience_s is None and (self._early or self._frozen) else patience_s
 
     def _release_early(self, nothing_waits: bool) -> None:
         stopping = self._desk.stopping
@@ -253,6 +274,8 @@ class History:
     def stalled(self) -> None:
         if self._tracks.patience_s() is not None:
             self._tracks.skip()
+        elif self._frozen:
+            self._release_frozen()
         elif self._go_live is None:
             self._desk.stop("end_of_record", END_OF_RECORD)
         elif elsewhere := [each for each in self._early if self._playback(each).offers(each.task.id, each.key)]:

@@ -21,7 +21,7 @@ from ledger.secrets import Secrets
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
-from ledger.wire import Message, Peer, record_of
+from ledger.wire import Message, Peer, Reply, record_of
 from seals.errors import Unusable
 from seals.findings import USAGE, Finding
 
@@ -129,6 +129,7 @@ class Session:
 
     def _observe(self, ticket: Ticket) -> None:
         record = ticket.record
+        self.desk.send(ticket, Reply(ticket.id, ordered=True))  # a live timer takes its turn among the returns
         if self.recording is None:
             if isinstance(record, r.Printed | r.Uncaptured):
                 self.seen.append((ticket.task.id, record))

@@ -24,8 +24,11 @@ def shares_work(lane: str) -> bool:
 
 
 def required(step: Recorded) -> bool:
-    """A GET may never be repeated, as when a cache is warm. Steps inside an action go with its body."""
-    return not isinstance(step, Call) or not (step.safe or step.within is not None)
+    """A GET may never be repeated, as when a cache is warm. Steps inside an action go with its body. Which
+    requests are still made once a revision has frozen is a race."""
+    if isinstance(step, Call):
+        return not step.safe and step.within is None
+    return not (isinstance(step.record, r.Refusal) and step.record.reason == "frozen")
 
 
 class Playback:

@@ -9,6 +9,7 @@ from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.tap import errors
 from ledger.tap import recorder as recorders
+from ledger.tap.http.exchange import drop_unfinished
 from ledger.tap.place import Place, Task, at, here
 from ledger.tap.recorder import Recorder, stamp, storable
 from ledger.wire import Message
@@ -24,6 +25,7 @@ def label_trees(labels: Mapping[str, Any]) -> dict[str, r.Tree]:
 
 
 def result_message(recorder: Recorder, place: Place, value: r.Tree, error: BaseException | None) -> Message:
+    drop_unfinished(place.task)  # a stream that the task stopped reading ends with it
     raised = None if error is None else r.Raised(type=errors.type_name(error), text=errors.text_of(error)[:2000])
     time = place.task.stopwatch.microseconds() if place.task.stopwatch else {}
     return recorder.message(r.Result(value=value, error=raised), place.task.id, extra=time)
