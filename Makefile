@@ -34,3 +34,12 @@ test: lint
 
 test-all: lint .venv/extra-test-all
 	.venv/bin/pytest -q -n auto -m ""
+
+# The peers bring many packages, so they get an environment of their own.
+.venv-bench/ready: pyproject.toml
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install --quiet --editable ".[bench]"
+	@touch $@
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python -m benchmarks $(SUITES)

@@ -1,0 +1,45 @@
+"""Runs the named benchmarks, or all of them, and prints a Markdown table."""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import growth, overheads, peers
+from benchmarks.harness import Bench
+
+SUITES = {
+    suite.__name__: suite
+    for suite in (
+        *(peers.reeltime, peers.vcrpy, peers.inspect, peers.dbos, peers.eventsourcing, peers.sha256sum),
+        *(overheads.stacks, overheads.computing, overheads.concurrency, overheads.resuming, overheads.recall),
+        *(overheads.cluster, overheads.syncing),
+        *(growth.shapes, growth.revisions, growth.million, growth.views),
+    )
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+    parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.suites) - SUITES.keys():
+        parser.error(f"there is no suite {unknown.pop()}")
+    Path("build").mkdir(exist_ok=True)  # on the checkout's disk, since /tmp may be memory, where a sync is free
+    server = subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=subprocess.PIPE, text=True)
+    with server, tempfile.TemporaryDirectory(dir="build") as home:
+        try:
+            origin = server.stdout.readline().strip() if server.stdout else ""
+            bench = Bench(Path(home).resolve(), origin, arguments.rounds)
+            print("| work | figures | result | goal | met |\n| --- | --- | --- | --- | --- |")
+            for name in arguments.suites or SUITES:
+                for row in SUITES[name](bench):
+                    print(row, flush=True)
+        finally:
+            server.kill()
+
+
+if __name__ == "__main__":
+    main()

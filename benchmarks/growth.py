@@ -1,0 +1,94 @@
+"""How time and memory grow with the work."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.harness import Bench, Row, ledger_megabytes
+
+SHAPES = {
+    "interleaved": ("interleaved chats of 30 turns", 10),
+    "window": ("turns of a sliding window", 300),
+    "images": ("chats about a 1 MB image", 5),
+    "replies": ("replies of 10 MB", 1),
+    "stream": ("chunks in each of 5 streams", 1000),
+    "sources": ("source files, all imported", 1000),
+    "facts": ("tasks with a fact and a score", 1000),
+}
+COMMANDS = [
+    "ledger verify",
+    "replay",
+    "ledger show",
+    "ledger log --bodies",
+    "ledger diff r1 r1",
+    "ledger report -o ../report.html",
+    "ledger export ../public",
+    "ledger restore r1 ../restored",
+    "seals check",
+]
+
+
+def _name(command: str) -> str:
+    words = command.split()
+    return words[1] if words[0] == "ledger" else " ".join(words[:2])
+
+
+def _commands(bench: Bench, folder: Path) -> dict[str, float]:
+    return {_name(command): bench.time(folder, command) for command in COMMANDS}
+
+
+def _worst(work: str, small: dict[str, float], large: dict[str, float], more: str = "") -> Row:
+    worst = max(small, key=lambda name: large[name] / small[name])
+    times = ", ".join(f"{name} {seconds:.1f}" for name, seconds in large.items())
+    return Row(f"{work}; worst is {worst}", f"{times} s{more}", large[worst] / small[worst], most=12)
+
+
+def shapes(bench: Bench) -> Iterator[Row]:
+    for shape, (what, size) in SHAPES.items():
+        times = []
+        for amount in (size, size * 10):
+            with bench.folder() as folder:
+                if shape == "sources":
+                    (folder / "many").mkdir()
+                    for n in range(amount):
+                        (folder / "many" / f"m{n}.py").write_text(f"def f():\n    return {n}\n")
+                run = bench.time(folder, f"ledger run shapes.py {shape} {amount}")
+                times.append({"run": run, **_commands(bench, folder)})
+                stored = ledger_megabytes(folder)
+        yield _worst(f"{size * 10:,} {what}, against a tenth", times[0], times[1], f"; {stored:.1f} MB")
+
+
+def revisions(bench: Bench) -> Iterator[Row]:
+    times = []
+    for count in (10, 100):
+        with bench.folder() as folder:
+            runs = [bench.time(folder, "ledger run actions.py 20") for _ in range(count)]
+            times.append({"run": runs[-1], **_commands(bench, folder)})
+    yield _worst("100 revisions, against 10", times[0], times[1])
+
+
+def million(bench: Bench) -> Iterator[Row]:
+    with bench.folder() as folder:
+        bench.time(folder, "python events.py ledger 1000000")
+        verify = bench.time(folder, "ledger verify")
+        yield Row("`verify` of a million events: peak memory", f"{verify:.2f} s", bench.peak_mb, most=200, unit=" MB")
+        run = bench.time(folder, "ledger run actions.py 1")
+        yield Row("a small run added to them, against `verify`", f"{run:.2f} s", run / verify)
+
+
+def views(bench: Bench) -> Iterator[Row]:
+    with bench.folder() as folder:
+        bench.time(folder, "ledger run cells.py 10000 8 10")
+        verify = bench.time(folder, "ledger verify")
+        work = "100,000 calls in 10,000 cells"
+        for name, command, most in (
+            ("show", "ledger show --by arm", 2),
+            ("report", "ledger report -o ../report.html", None),
+            ("diff", "ledger diff r1 r2", 4),
+        ):
+            if name == "diff":
+                bench.time(folder, "ledger run cells.py 10000 8 10", TOPIC="another")
+                verify = bench.time(folder, "ledger verify")
+            seconds = bench.time(folder, command, expect=int(name == "diff"))
+            figures = f"{seconds:.2f} against {verify:.2f} s"
+            yield Row(f"{work}: `{name}`, against `verify` of that ledger", figures, seconds / verify, most=most)
+            yield Row("the same: peak memory", "", bench.peak_mb, most=most and 300, unit=" MB")

@@ -1,0 +1,99 @@
+"""Timing whole commands in fresh folders, in interleaved rounds."""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from statistics import median
+
+WORKLOADS = Path(__file__).parent / "workloads"
+BIN = Path(sys.executable).parent
+
+
+@dataclass
+class Row:
+    """`ratio` is compared with the goal: at `least` so much, or at `most`."""
+
+    work: str
+    figures: str
+    ratio: float
+    least: float | None = None
+    most: float | None = None
+    unit: str = "x"
+
+    def __str__(self) -> str:
+        goal, met = "", ""
+        if self.least is not None:
+            goal, met = f"≥ {self.least:g}", "yes" if self.ratio >= self.least else "**no**"
+        elif self.most is not None:
+            goal, met = f"≤ {self.most:g}", "yes" if self.ratio <= self.most else "**no**"
+        ratio = f"{self.ratio:,.{2 if self.ratio < 10 else 1 if self.ratio < 100 else 0}f}"
+        return f"| {self.work} | {self.figures} | {ratio}{self.unit} | {goal} | {met} |"
+
+
+class Bench:
+    def __init__(self, home: Path, origin: str, rounds: int) -> None:
+        self.home, self.origin, self.rounds = home, origin, rounds
+        self.environment = {
+            "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+            "HOME": str(home),
+            "LANG": "C.UTF-8",
+            "SEALS_HOME": str(home / "keys"),
+            "OPENAI_BASE_URL": f"{origin}/v1",
+            "OPENAI_API_KEY": "sk-benchmark-0123456789abcdef",
+        }
+        self.peak_mb = 0.0
+        """Of the last command's largest process."""
+        self._numbers = count()
+
+    @contextmanager
+    def folder(self) -> Iterator[Path]:
+        """A project that holds the workloads."""
+        outer = self.home / str(next(self._numbers))
+        shutil.copytree(WORKLOADS, outer / "project", ignore=shutil.ignore_patterns("__pycache__"))
+        try:
+            yield outer / "project"
+        finally:
+            shutil.rmtree(outer)
+
+    def time(self, folder: Path, command: str, expect: int = 0, **variables: str) -> float:
+        with open(self.home / "output", "w+b") as output:
+            began = time.perf_counter()
+            process = subprocess.Popen(
+                command.split(), cwd=folder, env=self.environment | variables, stdout=output, stderr=output
+            )
+            _, status, usage = os.wait4(process.pid, 0)
+            seconds = time.perf_counter() - began
+            process.returncode, self.peak_mb = os.waitstatus_to_exitcode(status), usage.ru_maxrss / 1024
+            if process.returncode != expect:
+                output.seek(0)
+                raise SystemExit(f"`{command}` exited {process.returncode}:\n{output.read()[-3000:].decode()}")
+        return seconds
+
+    def medians(self, measure: Callable[[Path], dict[str, float]], rounds: int | None = None) -> dict[str, float]:
+        """Each round takes every figure once, in a fresh folder."""
+        results = []
+        for _ in range(rounds or self.rounds):
+            with self.folder() as folder:
+                results.append(measure(folder))
+        return {name: median(result[name] for result in results) for name in results[0]}
+
+
+def megabytes(*paths: Path) -> float:
+    files = [file for path in paths for file in ([path] if path.is_file() else path.rglob("*")) if file.is_file()]
+    return sum(file.stat().st_size for file in files) / 1e6
+
+
+def ledger_megabytes(folder: Path) -> float:
+    return megabytes(folder / "study.ledger", folder / "study.seals")
+
+
+def against(work: str, ours: float, theirs: float, least: float | None, unit: str = "s") -> Row:
+    """How many times less than the peer's figure ours is."""
+    return Row(work, f"{ours:.2f} against {theirs:.2f} {unit}", theirs / ours, least)
