@@ -24,6 +24,7 @@ from ledger.secrets_shapes import (
     sdk_setting,
     secret_file,
     secret_name,
+    unlike_prose,
 )
 
 __all__ = ["PLACEHOLDER", "Secrets", "sdk_setting", "secret_file", "secret_name"]
@@ -33,7 +34,7 @@ _REQUEST_HEADERS = frozenset(
 )
 _RESPONSE_HEADERS = (
     r"content-(?!security).*|transfer-encoding|location|link|date|etag|last-modified|accept-ranges|cache-control"
-    r"|expires|age|vary|allow|retry-after.*|x-should-retry|.*rate-?limit.*|.*(?:request|generation)-?id"
+    r"|expires|age|vary|allow|www-authenticate|retry-after.*|x-should-retry|.*rate-?limit.*|.*(?:request|generation)-?id"
     r"|.*processing-(?:ms|time)|server-timing|x-amzn-(?:errortype|bedrock-.*)|openai-(?:model|version)"
     r"|x-litellm-response-cost|x-repo-commit|x-linked-(?:etag|size)|x-error-(?:code|message)|x-total-count"
     r"|x-goog-upload-(?:url|status)"
@@ -41,7 +42,7 @@ _RESPONSE_HEADERS = (
 _KEY_PARAMETERS = frozenset({"key", "auth", "pwd", "appid", "awsaccesskeyid"})
 _SIGNATURES = frozenset({"sig", "signature", "x-amz-signature", "x-goog-signature"})
 _USERINFO = r"(?<=://)([^/?#\s:]*)(?::([^/?#\s]*))?@"
-_PARAMETER = r"(?<=[?&])([^=&#?\s]+)=([^&#\s]+)"
+_PARAMETER = r"""(?<=[?&])([^=&#?\s]+)=([^&#\s"]+)"""
 _PLACEHOLDER_BYTES = PLACEHOLDER.encode()
 
 _FLEETING_KEPT = 32  # cookies and a URL's tokens can be new on every request, and each slows every scrub
@@ -60,7 +61,8 @@ class Secrets:
     """The credentials that one process has seen. Thread-safe: scrubbing reads a snapshot and takes no lock.
 
     A value under 8 characters, or made of one or two plain words, is hidden where it serves as a credential
-    and left alone in other text, which replacing it would corrupt.
+    and left alone in other text, which replacing it would corrupt. The exception is one of 12 characters or more
+    that a request carries as its credential, unless it is a well-known dummy.
     """
 
     def __init__(self, environ: Mapping[str, str]) -> None:
@@ -221,7 +223,7 @@ class Secrets:
             self._learn(rest.rpartition("Signature=")[2], fleeting=True)
         else:
             token = rest.strip() if rest and scheme.isalpha() else value.strip()
-            self._learn(token)
+            self._learn(token, sent=True)
             if scheme.lower() == "basic":
                 self._read_basic(token)
         if len(self._headers_read) >= _REMEMBERED:
@@ -233,7 +235,7 @@ class Secrets:
             user, _, password = binascii.a2b_base64(token).decode(errors="replace").partition(":")
         except ValueError:
             return
-        self._learn(password or user)
+        self._learn(password or user, sent=True)
 
     def _clean_links(self, value: str) -> str:
         """A Location, or each <URL> in a Link."""
@@ -252,8 +254,8 @@ class Secrets:
             user = PLACEHOLDER
         if not password:
             return f"{user}{'' if password is None else ':'}@"
-        self._learn(unquote(password))
-        self._learn(password)
+        self._learn(unquote(password), sent=True)
+        self._learn(password, sent=True)
         return f"{user}:{PLACEHOLDER}@"
 
     def _clean_parameter(self, match: re.Match[str], fleeting: bool) -> str:
@@ -262,13 +264,15 @@ class Secrets:
         signed = lower.startswith(("x-amz-", "x-goog-"))  # its date changes with its signature
         if lower in _SIGNATURES or lower in _KEY_PARAMETERS or secret_name(name):
             for spelling in {value, unquote(value)}:
-                self._learn(spelling, fleeting=fleeting and not lower.endswith("key"))
+                self._learn(spelling, fleeting=fleeting and not lower.endswith("key"), sent=True)
         elif not signed:
             return match[0]
         return f"{name}={PLACEHOLDER}"
 
-    def _learn(self, value: str, *, fleeting: bool = False) -> None:
-        if value in self._lasting or (fleeting and value in self._fleeting) or not distinctive(value):
+    def _learn(self, value: str, *, fleeting: bool = False, sent: bool = False) -> None:
+        if value in self._lasting or (fleeting and value in self._fleeting):
+            return
+        if not (distinctive(value) if sent else unlike_prose(value)):
             return
         # A lock for each process: a fork may have copied the parent's while another thread held it.
         with self._locks.setdefault(os.getpid(), threading.RLock()):

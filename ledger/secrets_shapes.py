@@ -46,6 +46,16 @@ _PRIVATE_KEY = (
     r"-----END [A-Z ]{0,20}PRIVATE KEY-----"
 )
 _LITERAL = r"""[=:][ \t]{0,40}(["']?)([A-Za-z0-9_+/.-]{20,}+={0,2})\1(?![(\[])"""
+_WRITTEN_OUT = (
+    r"""(?:api|API|[Aa]pi)[_-]?(?i:key|token)["']?\]?(?:: str)? ?[=:] ?["']([\w+/.=-]{12,})(?=["'])""",
+    r"""Bearer (?<=["']Bearer )([\w+/.=-]{12,})(?=["'])""",
+    r"""://[\w.-]{0,64}:([\w+.!~*-]{12,200})(?=@)""",
+)
+_DUMMY = (
+    r"(?:sk)?(?:(?:api)?key)?(?:is)?(?:no|not|un|doesnt|doesnot)(?:(?:api)?key|auth|token)?"
+    r"(?:needed|required|necessary|applicable|used|provided|matter|authenticated)"
+    r"|(?:sk)?(?:dummy|fake|test|placeholder)(?:api)?(?:key|token)|(?:sk)?your.*(?:key|token|here)"
+)
 _ASSIGNED_NAME = r"""([\w-]+)["'\]\s]*(?::\s*str\s*)?\Z"""
 _SECRET_FILE = (
     r"\.env(?:rc|[._-].*)?|.*\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|token|secrets?)"
@@ -139,6 +149,11 @@ def _mixed_case_noise(value: str) -> bool:
 
 
 def distinctive(value: str) -> bool:
+    """Whether the value, if a request carries it as its credential, is then replaced wherever it occurs."""
+    return unlike_prose(value) or real_credential(value)
+
+
+def unlike_prose(value: str) -> bool:
     """Whether a credential can be replaced wherever it occurs, as "ollama" and "not-needed" can't."""
     if len(value) < 8 or value in PLACEHOLDER or PLACEHOLDER in value:
         return False
@@ -146,8 +161,23 @@ def distinctive(value: str) -> bool:
     return not re.fullmatch(rf"(?!sk-){word}(?:[ _-]{word})?|{word}(?: {word}){{2}}|[0-9]{{1,11}}", value)
 
 
+def real_credential(value: str) -> bool:
+    """Whether a value that serves as a credential is long enough to be a real one, even if it is made of words."""
+    if len(value) < 12 or value in PLACEHOLDER or PLACEHOLDER in value:
+        return False
+    return not re.fullmatch(_DUMMY, re.sub("[^a-z0-9]", "", value.lower()))
+
+
 def hide_keys(text: str) -> str:
-    """Replaces what is surely a key: well-known shapes, private key blocks, secret names' random values."""
+    """Replaces what is surely a key: well-known shapes, private key blocks, secret names' random values, and
+    what is written out as an API key, a bearer token or a URL's password."""
+
+    def written_out(match: re.Match[str]) -> str:
+        value = match[1]
+        refers = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+|[/.].*|.*\.[a-z]{2,5}", value)  # to a variable, or to a file
+        if refers or not real_credential(value):
+            return match[0]
+        return match[0][: match.start(1) - match.start()] + PLACEHOLDER
 
     def shaped(match: re.Match[str]) -> str:
         before = text[max(0, match.start() - 2) : match.start()]
@@ -161,4 +191,6 @@ def hide_keys(text: str) -> str:
         return match[0].replace(match[2], PLACEHOLDER) if name and secret_name(name[1]) else match[0]
 
     hidden = re.sub(_PRIVATE_KEY, PLACEHOLDER, re.sub(KEY_SHAPE, shaped, text))
+    for pattern in _WRITTEN_OUT:
+        hidden = re.sub(pattern, written_out, hidden)
     return re.sub(_LITERAL, assigned, hidden)

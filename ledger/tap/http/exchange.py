@@ -13,7 +13,7 @@ from ledger.state import records as r
 from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
 from ledger.tap.call import Call, is_cancellation
-from ledger.tap.place import MUTED, Place, at
+from ledger.tap.place import MUTED, Place, Task, at
 from ledger.tap.recorder import Recorder, storable
 from ledger.tap.stopwatch import PROVIDER
 
@@ -72,7 +72,7 @@ class Exchange:
         self._left: int | None = None
         self._is_stream = self._hold = False
         self._recorded: r.Ending | None = None
-        self._parked = self._interrupted = False
+        self._parked = self._interrupted = self._waiting = False
 
     async def open(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Head:
         """Raises the client's own error, live or recorded, if no response came."""
@@ -121,10 +121,12 @@ class Exchange:
 
     async def _live(self, operation: Callable[[], Awaitable[T]]) -> T:
         self._call.timing(1)
+        self._waiting = True
         try:
             with at(MUTED):
                 return await operation()
         finally:
+            self._waiting = False
             self._call.timing(-1)
 
     async def read(self) -> bytes:
@@ -229,6 +231,10 @@ class Exchange:
         """`close` without a wait: for a finalizer, at exit, or where the library closes the connection itself."""
         if self.live and not self._ended:
             self._end_at_once(r.Failure(cancelled=True) if self._interrupted else r.Return(closed=True))
+            self._error = self._transport.connection_error("This reply was closed, or its task has ended.")
+
+    def idle_in(self, task: Task) -> bool:
+        return self._call.place.task is task and not self._waiting
 
     async def _open_recorded(self, ending: r.Ending, body: bytes, *, parked: bool) -> Head:
         self._ended, self._recorded, self._parked = True, ending, parked
@@ -249,6 +255,8 @@ class Exchange:
         return Head(ending.status, ending.reason, ending.version, ending.headers)
 
 
-def drop_unfinished() -> None:
+def drop_unfinished(task: Task | None = None) -> None:
+    """At exit, or as a task ends. A reply that another thread is waiting for outlives its task, and is late."""
     for exchange in list(unfinished):
-        exchange.drop()
+        if task is None or exchange.idle_in(task):
+            exchange.drop()

@@ -22,6 +22,7 @@ from ledger.tap.recorder import Recorder, storable
 
 LISTENER_PATIENCE_S = 10
 _OWN_LISTENER = "own listener"
+_POLLERS = ("selectors", "asyncio.selector_events", "asyncio.base_events")
 _USES = "send sendall sendto sendmsg sendfile recv recv_into recvfrom recvfrom_into recvmsg recvmsg_into detach dup"
 
 
@@ -91,7 +92,8 @@ def _watched_class(recorder: Recorder, plain: Any) -> Any:
         __slots__ = ()
 
         def fileno(self) -> Any:
-            if not sys._getframe(1).f_globals.get("__name__", "").startswith(("asyncio.", "selectors", "socket")):
+            asker = sys._getframe(1)
+            if asker.f_globals.get("__name__") not in _POLLERS and asker.f_code.co_name != "__repr__":
                 use(self)
             return plain.fileno(self)
 
