@@ -113,7 +113,22 @@ class _Run:
             if options.reuse == revision.name and resumption.undecided(revision):
                 return Outcome(revision, stopping=Stopping("ambiguous", "Nothing was sent."))
             self._supersede(journal)
+        elif not options.new and (outcome := self._unannounced()):
+            return outcome
         return self._begin()
+
+    def _unannounced(self) -> Outcome | None:
+        """How the last run ended, if it died between its last commit and its seal's file. Its user saw a crash."""
+        keeper = self._keeper
+        seals = keeper.verdict.seals
+        if len(seals) < 2 or keeper.verdict.sealed_events != seals[-2].seq or seals[-1].predicate.purpose != "evidence":
+            return None
+        revision = keeper.revision(keeper.names[-1])
+        by_itself = revision.status == "completed" or revision.halt is not None
+        if not by_itself or self._options.reuse not in (None, revision.registration.reuse) or self._changes(revision):
+            return None
+        self._warn(f"{revision.name} had ended, and lacked only its seal's file. Nothing was run.")
+        return Outcome(revision, self._sealer.newest_file())
 
     def _changes(self, revision: Revision) -> list[str]:
         registered, workspace, project = revision.registration, Workspace(revision), self._project
