@@ -57,9 +57,11 @@ def rewind(root: Path, store: Store, name: str, workspace: Workspace) -> Path | 
     appended = {file.path for file in stale if exact_content(store, file) is None}
     for path in sorted([*created, *(file.path for file in stale)]):  # a folder takes its contents with it
         if path not in appended:
-            for suffix in ("", *_SQLITE_SIDE_FILES):
-                _move(root / f"{path}{suffix}", aside / f"{path}{suffix}")
-    for write in writes:
+            _move(root / path, aside / path)
+    known = {*workspace.sources, *workspace.inputs, *workspace.writes}
+    for write in writes:  # a database can be unchanged itself, with the attempt's rows in its log
+        for side in {f"{write.path}{suffix}" for suffix in _SQLITE_SIDE_FILES} - known:
+            _move(root / side, aside / side)
         if write.folder:
             (root / write.path).mkdir(parents=True, exist_ok=True)
     for file in stale:
