@@ -98,7 +98,9 @@ def shaped(value, sort):
 
 def parse(event):
     line = event.body.partition(b"\n")[0].decode()
-    return shaped(json.loads(line, parse_constant=lambda _: need(False)), event.kind)
+    record = json.loads(line)
+    json.dumps(record, allow_nan=False, ensure_ascii=False).encode()  # refuses NaN, infinities and lone surrogates
+    return shaped(record, event.kind)
 
 
 def plain_path(name):
