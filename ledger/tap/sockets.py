@@ -17,7 +17,7 @@ from ledger.tap.recorder import Recorder, storable
 
 INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 _LOOPBACK = r"localhost|127\.[0-9.]+|\[?::1\]?|0\.0\.0\.0|"
-_FETCHER = r"(?:\S*/)?(curl|wget)(?=\s)(?!\s+(?:--version|--help|-V)\s)"
+_FETCHER = r"(?:\S*/)?(curl|wget)(?=\s)(?!\s+--(?:version|help)\s)"
 _listeners: WeakSet[Any] = WeakSet()
 _on_any_port: WeakSet[Any] = WeakSet()
 _reported: set[str] = set()
@@ -99,7 +99,7 @@ def _launch(command: Any) -> None:
     url = re.search(r"\w+://(?:[^\s/@]*@)?([^\s/?#'\"]+)", line)
     before = r"""[\s;&|(`"']""" if url else r"[;&|(`\n]\s*|\s-\w*c\s+"
     if program := re.search(rf"(?:^\s*|{before}){_FETCHER}", line):
-        uncaptured(f"{url[1] if url else 'a server'} (through {program[1]})")
+        uncaptured(f"{url[1] if url else 'a server'} (with {program[1]})")
 
 
 def _watch_grpc(recorder: Recorder, grpc: Any) -> None:
@@ -108,7 +108,7 @@ def _watch_grpc(recorder: Recorder, grpc: Any) -> None:
     def noting(create: Any) -> Any:
         @wraps(create)
         def channel(target: Any, *arguments: Any, **options: Any) -> Any:
-            uncaptured(f"{target} (through gRPC)")
+            uncaptured(f"{target} (with gRPC)")
             return create(target, *arguments, **options)
 
         return channel
