@@ -1,5 +1,6 @@
 """What every command shares: the entry point, common options, and how a verdict is given."""
 
+import gc
 import io
 import json
 import math
@@ -43,6 +44,8 @@ key_option = click.option(
 
 def run(command: click.Command) -> NoReturn:
     """Run a command as a program, in which no error of the user's shows a traceback."""
+    gc.set_threshold(200_000)  # a fold makes many objects and next to no cycles
+    bytes(16 << 20)  # once it has freed this much at once, glibc stops mapping fresh pages for each large body
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
@@ -63,6 +66,7 @@ def run(command: click.Command) -> NoReturn:
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         code = _complain(f"{where}{error.strerror or error}. Check the path, its permissions and free space.")
+    gc.freeze()  # there is no need to walk it all on the way out
     sys.exit(code)
 
 

@@ -183,6 +183,19 @@ def _arrive(revision: Revision, call: Call) -> None:
         revision.dearest = max(revision.dearest, accounting.cost_of(call, protocol) or 0)
         if why := budget.overspent(protocol, revision.totals, call):
             revision.freeze("budget", why)
+    if not revision.detailed and call.ok and call.state == "returned" and call.action is None:
+        _let_go(revision, call)
+
+
+def _let_go(revision: Revision, call: Call) -> None:
+    """Nothing can change an answered request any more, so one of a task's stands for all of them."""
+    task = revision.tasks[call.task]
+    task.totals = task.totals or r.Totals()
+    accounting.count(task.totals, call, revision.protocol)
+    task.calls.remove(call)
+    if revision.stand_in is None or revision.stand_in.task != call.task:
+        revision.stand_in = call
+    revision.calls[call.seq] = revision.stand_in
 
 
 def _settle(task: Task, call: Call) -> None:

@@ -87,7 +87,7 @@ class Task(Struct, eq=False):
     rejections: int = 0
     time: r.Timing | None = None
     totals: r.Totals | None = None
-    """As its terminal event gave them."""
+    """Of the calls that `calls` doesn't hold: all of them in a public copy, or else those that were let go."""
     children: list[Task] = []
     calls: list[Call] = []
     scores: list[Scored] = []
@@ -168,7 +168,9 @@ class Entry(Struct, gc=False):
 
 
 def describe_labels(trees: dict[str, r.Tree]) -> str:
-    texts = ((name, str(plain(tree))) for name, tree in trees.items())
+    # Python refuses to write an integer of thousands of digits in decimal.
+    huge = {name for name, tree in trees.items() if isinstance(tree, dict | list) and len(canonical(tree)) > 3000}
+    texts = ((name, str(tree if name in huge else plain(tree))) for name, tree in trees.items())
     return " ".join(f"{name}={text if len(text) <= 40 else text[:39] + '…'}" for name, text in texts)
 
 

@@ -55,7 +55,7 @@ class Playback:
                 lanes.setdefault(record.lane, {}).setdefault(record.name, []).extend(record.values)
             elif isinstance(record, r.Tick):
                 ticks.append(entry)
-            elif isinstance(record, r.Step) and record.within is None and not self._implied(entry):
+            elif isinstance(record, r.Step) and record.within is None and not self._void(entry):
                 steps.append(entry)
         steps.sort(key=lambda step: step.seq)
         for step in steps:
@@ -68,10 +68,8 @@ class Playback:
         # The calls of an action that runs again are answered from the record, if it makes them again.
         return not call.superseded and self._revision.calls[call.within].superseded
 
-    def _implied(self, entry: Entry) -> bool:
-        """A cell comes with its schedule, and a refusal that left the revision open is void on a resume."""
-        if isinstance(entry.record, r.Begin):
-            return self._revision.tasks[entry.task].scheduled
+    def _void(self, entry: Entry) -> bool:
+        """A refusal that left the revision open is void on a resume."""
         return isinstance(entry.record, r.Refusal) and entry.record.ends == "run"
 
     def owner(self, step: Recorded) -> int | None:

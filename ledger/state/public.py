@@ -27,7 +27,7 @@ class PublicRevision(Revision):
         self._intents: set[int] = set()
 
     def task_totals(self, task: Task) -> r.Totals:
-        return task.totals or r.Totals()
+        return task.totals if task.status and task.totals else r.Totals()
 
     def unanswered(self) -> bool:
         return self.close is not None and self.close.unanswered
@@ -58,6 +58,10 @@ class PublicRevision(Revision):
             parent = self._schedules[event.ref or 0] if scheduled else self.parent_at(event.ref)
             labels = record.labels if isinstance(record, r.Begin) and isinstance(record.labels, dict) else {}
             self.add_task(event, parent, labels, scheduled)
+        elif kind == "result":
+            if task.id is None:
+                raise Illegal("it belongs to no task")
+            task.phase = after(TASK, "a task", task.phase, "result")
         elif kind == "intent":
             self._intents.add(event.seq)
         elif kind == "rejection":
@@ -81,6 +85,7 @@ class PublicRevision(Revision):
                 raise Illegal(f"a task can't end as {record.status}")
             after(TASK, "a task", task.phase, "terminal")
             self.end_task(event, task, record)
+            task.totals = record.totals
         elif isinstance(record, r.Score):
             if (value := number(record.value)) is None:
                 raise Illegal("its score is no number")

@@ -27,7 +27,10 @@ class Halt(Struct):
 
 
 class Revision:
-    """With `detailed`, it also keeps `entries`: every event that is no part of a call."""
+    """With `detailed`, it keeps every call, and as `entries` the events that no call or task stands for.
+
+    Without, it keeps what the rules still need, and lets each answered request go.
+    """
 
     registration: r.Registration
 
@@ -48,6 +51,7 @@ class Revision:
         self.starts: dict[int, r.Start] = {}
         self.totals = r.Totals()
         self.dearest = 0.0
+        self.stand_in: Call | None = None
         self.halt: Halt | None = None
         self.stop: r.Stop | None = None
         self.close: r.Close | None = None
@@ -67,7 +71,8 @@ class Revision:
 
     def task_totals(self, task: Task) -> r.Totals:
         """Those of its own calls, without the tasks inside it."""
-        return accounting.totals_of(task.calls, self.protocol)
+        totals = accounting.totals_of(task.calls, self.protocol)
+        return totals if task.totals is None else accounting.combined([totals, task.totals])
 
     def unanswered(self) -> bool:
         """Did a model request outside every task go without a whole reply?"""
@@ -95,9 +100,12 @@ class Revision:
             else:
                 if handler := _HANDLERS.get(event.kind):
                     handler(self, event, task, record)
-                if self.detailed:
+                if self.detailed and event.kind != "terminal" and not (event.kind == "task" and self._is_cell(event)):
                     self.entries.append(Entry(event.seq, event.task, event.ref, event.time, record, key or b""))
         self.phase, self.last_seq, self.last_time = phase, event.seq, event.time
+
+    def _is_cell(self, event: Event) -> bool:
+        return self.tasks[event.task].scheduled
 
     def _decode(self, event: Event) -> r.Record:
         try:
@@ -151,7 +159,7 @@ class Revision:
         for task_id in record.reopened:
             task = self.tasks.get(task_id, self.root)
             task.phase = after(TASK, "a task", task.phase, "reopen")
-            task.status = task.end = task.result = task.time = task.totals = None
+            task.status = task.end = task.result = task.time = None
             task.raised = False
         if superseded:
             self.keyed = {key: call for key, call in self.keyed.items() if not call.superseded}
@@ -253,6 +261,8 @@ class Revision:
             raise Illegal(f"it ends the task as {record.status}, and its events make it {status}")
         self._check_totals(record.totals, self.task_totals(task))
         self.end_task(event, task, record)
+        if task.result is not None and (task.scheduled or not task.raised):  # so it is never reopened
+            task.progress.clear()
         most = self.protocol.stop.max_missing_cells
         if task.is_cell and status in MISSING:
             self.missing_cells += 1
@@ -261,7 +271,7 @@ class Revision:
 
     def end_task(self, event: Event, task: Task, record: r.Terminal) -> None:
         task.phase, task.status, task.end = "ended", record.status, event.seq
-        task.time, task.totals = record.time, record.totals
+        task.time = record.time if self.detailed else None
 
     def _refusal(self, event: Event, task: Task, record: r.Refusal) -> None:
         after(TASK, "a task", task.phase, "step")
