@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from ledger.chain.writer import NotStored
 from ledger.evidence.sealing import Sealer
 from ledger.runner.journal import Journal
 from ledger.state import records as r
@@ -22,7 +23,16 @@ def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
         for name, file in files.items()
         if name not in ignored and not private(name)
     }
-    event, path = sealer.seal(purpose, revision.name, public, protocol.sources, protocol.private)
+    try:
+        event, path = sealer.seal(purpose, revision.name, public, protocol.sources, protocol.private)
+    except OSError as error:  # the seal is committed, and only its file failed
+        state, then = "is sealed", "run the same command again, which writes that file"
+        if revision.close is not None and sealer.newest_file().exists():
+            state, then = f"is {revision.close.status}", "check it with `ledger verify`. Another run would pay again"
+        raise NotStored(
+            f"{revision.name} {state} in the ledger, but {error.filename or sealer.newest_file()} can't be"
+            f" written for good ({error.strerror}). Free some space or mend the disk, then {then}."
+        ) from None
     revision.apply(event)
     return path
 
