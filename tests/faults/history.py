@@ -74,7 +74,8 @@ class History:
 
     @property
     def arrived(self):
-        return Counter(each.prompt for each in self._provider.requests[self._first :] if each.method == "POST")
+        """A study that died between a request's headers and its body has asked for nothing."""
+        return Counter(each.prompt for each in self._provider.requests[self._first :] if each.body)
 
     def command(self, command, kill=None):
         self._kill = kill

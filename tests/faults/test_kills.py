@@ -105,7 +105,7 @@ def test_the_sweep(begin, unbroken):
     for seed in range(*map(int, (seeds or "0:160").split(":"))):
         try:
             kills += survive(seed, begin, unbroken)
-        except AssertionError as error:
+        except Exception as error:
             failures.append(error)
             print(f"seed {seed} failed: {error}")
         print(f"seed {seed}: {len(kills)} kills survived so far", flush=True)
