@@ -8,10 +8,12 @@ import json
 from collections import Counter
 from typing import Any
 
-PUBLIC_NAMES = {"bench": {"Row", "calibrate", "estimate", "integrate", "memory"}, "physics": {"Target"}}
+from ledger import RevisionView, TaskView
+
+PUBLIC_NAMES = {"bench": {"calibrate", "estimate", "integrate", "memory"}, "physics": {"Target"}}
 
 
-def require(holds: bool, task: Any, complaint: str) -> None:
+def require(holds: bool, task: TaskView, complaint: str) -> None:
     if not holds:
         raise ValueError(f"{complaint}: {dict(task.labels)}")
 
@@ -20,14 +22,14 @@ def named(records: Any, name: str) -> list[Any]:
     return [record.value for record in records if record.name == name]
 
 
-def rows(revision: Any, controller: str = "") -> list[Any]:
+def rows(revision: RevisionView, controller: str = "") -> list[TaskView]:
     found = [t for t in revision.cells if t.status == "completed" and t.labels["condition"].startswith(controller)]
     if not found:
         raise ValueError(f"there is no completed {controller or 'scheduled'} row to check")
     return found
 
 
-def hidden(revision: Any, task: Any) -> tuple[float, dict[str, float]]:
+def hidden(revision: RevisionView, task: TaskView) -> tuple[float, dict[str, float]]:
     """The row's true coupling and its target."""
     (fixture,) = (
         fixture
@@ -56,13 +58,13 @@ def misfit(coupling: float, observation: dict[str, Any]) -> float:
     return float(max(abs(separation(coupling, observation["geometry"], 0, n) - x) * 1e6 for n, x in pairs))
 
 
-def calibrations(task: Any) -> dict[int, Any]:
+def calibrations(task: TaskView) -> dict[int, Any]:
     """The task's observations by seq. A resubmission has no effect, so it doesn't count."""
     made = (action for action in task.actions if action.name == "calibrate" and action.accepted)
     return {action.seq: action.result for action in made if action.resubmission_of is None}
 
 
-def permitted(revision: Any, task: Any, before: int) -> dict[int, Any]:
+def permitted(revision: RevisionView, task: TaskView, before: int) -> dict[int, Any]:
     """The observations that the design lets this row remember at event `before`."""
     scope = ["condition", "block", "apparatus"]
     if task.labels["condition"].endswith("EPISODIC"):
@@ -71,7 +73,7 @@ def permitted(revision: Any, task: Any, before: int) -> dict[int, Any]:
     return {seq: seen for other in peers for seq, seen in calibrations(other).items() if seq < before}
 
 
-def check_labels_rescored(revision: Any) -> int:
+def check_labels_rescored(revision: RevisionView) -> int:
     for task in rows(revision):
         truth = outcome(*hidden(revision, task))
         due = {None: [], "abstain": [0], truth: [1]}.get(task.value, [-1])
@@ -81,7 +83,7 @@ def check_labels_rescored(revision: Any) -> int:
     return len(rows(revision))
 
 
-def check_sensor_precision(revision: Any) -> int:
+def check_sensor_precision(revision: RevisionView) -> int:
     """Every reading is the true separation, rounded to six decimals."""
     checked = 0
     for task in rows(revision):
@@ -93,7 +95,7 @@ def check_sensor_precision(revision: Any) -> int:
     return checked
 
 
-def check_memory_scope(revision: Any) -> int:
+def check_memory_scope(revision: RevisionView) -> int:
     """No recall reaches another block, apparatus or condition, and the model sees just its memory."""
     for task in rows(revision):
         for recall in task.recalls:
@@ -107,7 +109,7 @@ def check_memory_scope(revision: Any) -> int:
     return sum(len(task.recalls) for task in rows(revision))
 
 
-def check_baseline_policy_public_context_only(revision: Any) -> bool:
+def check_baseline_policy_public_context_only(revision: RevisionView) -> bool:
     """The rule names only public tools, and each of its steps follows from readings and the target.
 
     Both halves are needed: a rule that peeks can still act exactly as an honest one would.
@@ -150,14 +152,14 @@ def foreign_names(tree: ast.AST) -> list[str]:
     return found
 
 
-def check_rule_provider_requests(revision: Any) -> int:
+def check_rule_provider_requests(revision: RevisionView) -> int:
     rule_rows = [task for task in revision.cells if task.labels["condition"].startswith("RULE")]
     for task in rule_rows:
         require(not task.requests, task, "a rule controller called the provider")
     return sum(len(task.requests) for task in rule_rows)
 
 
-def check_design(revision: Any) -> bool:
+def check_design(revision: RevisionView) -> bool:
     """Each controller meets A, B, C, A, C, B with one restart, and a revisit has the other outcome."""
     orders: dict[tuple[str, int], str] = {}
     outcomes: Counter[tuple[str, int, str, str]] = Counter()

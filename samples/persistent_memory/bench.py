@@ -1,7 +1,5 @@
 """What a controller may do. Both controllers get these tools and nothing else."""
 
-from typing import TypedDict
-
 import fixtures
 import physics
 from physics import Interval, Observation, Target
@@ -9,32 +7,21 @@ from physics import Interval, Observation, Target
 import ledger
 
 
-class Row(TypedDict):
-    """One scheduled task. These are also its labels in the ledger."""
-
-    condition: str
-    block: int
-    position: int
-    apparatus: str
-    visit: str
-
-
-def legal_geometry(row: Row, geometry: float) -> None:
+def legal_geometry(geometry: float) -> None:
     if geometry not in physics.GEOMETRIES:
         raise ledger.Rejected(f"the geometry must be one of {physics.GEOMETRIES}")
 
 
-def once_per_task(row: Row, geometry: float) -> str:
-    return f"{row['condition']}/{row['block']}/{row['position']}/{geometry}"
-
-
-@ledger.action(check=legal_geometry, key=once_per_task)
-def calibrate(row: Row, geometry: float) -> Observation:
+@ledger.action(check=legal_geometry, key=lambda geometry: (ledger.labels(), geometry))
+def calibrate(geometry: float) -> Observation:
+    """Once for each geometry in a task."""
+    row = ledger.labels()
     return physics.sense(fixtures.fixture(row["block"], row["apparatus"])["coupling"], geometry)
 
 
-def memory(row: Row) -> list[Observation]:
+def memory() -> list[Observation]:
     """Persistent: this controller's calibrations of this apparatus in this block. Episodic: this task's."""
+    row = ledger.labels()
     if row["condition"].endswith("PERSISTENT"):
         known = ledger.recall(calibrate, condition=row["condition"], block=row["block"], apparatus=row["apparatus"])
     else:

@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 import physics
-from bench import Row, calibrate, estimate, integrate, memory
+from bench import calibrate, estimate, integrate, memory
 from openai import OpenAI
 from openai.types.chat import ChatCompletionMessageParam
 from physics import Target
@@ -65,20 +65,20 @@ def decide(reply: str, last: bool, observed: bool) -> dict[str, Any]:
     return parse(reply, last, observed)
 
 
-def carry_out(decision: dict[str, Any], row: Row, target: Target) -> dict[str, Any]:
+def carry_out(decision: dict[str, Any], target: Target) -> dict[str, Any]:
     if decision["action"] == "calibrate":
-        return {"observations": [calibrate(row, decision["geometry"])]}
+        return {"observations": [calibrate(decision["geometry"])]}
     if decision["action"] == "estimate":
-        low, high = estimate(memory(row))
+        low, high = estimate(memory())
         return {"low": low, "high": high}
     copied = ledger.fact("copied_interval", (decision["low"], decision["high"]))
     return {"label": integrate(copied, target)}
 
 
-def control(row: Row, target: Target, model: Model) -> str | None:
+def control(target: Target, model: Model) -> str | None:
     """The model's label, or None if it never finishes."""
     messages: list[ChatCompletionMessageParam] = [{"role": "system", "content": SYSTEM}]
-    news: dict[str, Any] = {"apparatus": row["apparatus"], "target": target, "observations": memory(row)}
+    news: dict[str, Any] = {"apparatus": ledger.labels()["apparatus"], "target": target, "observations": memory()}
     for left in range(model.decisions, 0, -1):
         messages.append({"role": "user", "content": json.dumps(news | {"decisions_left": left})})
         response = client().chat.completions.create(
@@ -93,10 +93,10 @@ def control(row: Row, target: Target, model: Model) -> str | None:
         reply = (response.choices[0].message.content or "").encode(errors="replace").decode()
         messages.append({"role": "assistant", "content": reply})
         try:
-            decision = decide(reply, last=left == 1, observed=bool(memory(row)))
+            decision = decide(reply, last=left == 1, observed=bool(memory()))
             if decision["action"] == "finish":
                 return str(decision["label"])
-            news = carry_out(decision, row, target)
+            news = carry_out(decision, target)
         except ledger.Rejected as reason:
             news = {"rejected": str(reason)}
     return None

@@ -20,7 +20,7 @@ def ulps_apart(a: float, b: float) -> int:
     return int(abs(first - second))
 
 
-def copies(task: Any) -> list[str]:
+def copies(task: ledger.TaskView) -> list[str]:
     """Grade each interval that the model wrote against the last one that it was given."""
     grades, given = [], None
     for fact in task.facts:
@@ -34,7 +34,7 @@ def copies(task: Any) -> list[str]:
     return grades
 
 
-def tally(tasks: list[Any]) -> dict[str, float]:
+def tally(tasks: list[ledger.TaskView]) -> dict[str, float]:
     """One condition's column. Results count completed rows; costs count every row."""
     done = [task for task in tasks if task.status == "completed"]
     requests = [request for task in tasks for request in task.requests]

@@ -1,10 +1,10 @@
 """The controller with no model: calibrate only when memory is empty, then estimate and integrate."""
 
-from bench import Row, calibrate, estimate, integrate, memory
+from bench import calibrate, estimate, integrate, memory
 from physics import Target
 
 
-def control(row: Row, target: Target) -> str:
-    observations = memory(row) or [calibrate(row, 0.25)]
+def control(target: Target) -> str:
+    observations = memory() or [calibrate(0.25)]
     label = integrate(estimate(observations), target)
     return "abstain" if label == "undecided" else label

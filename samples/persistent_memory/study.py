@@ -3,17 +3,27 @@
 import argparse
 import os
 from functools import partial
-from typing import Unpack
+from typing import TypedDict, Unpack
 
 import fixtures
 import llm
 import rule
-from bench import Row, calibrate
+from bench import calibrate
 
 import ledger
 
 CONDITIONS = ("LLM_PERSISTENT", "LLM_EPISODIC", "RULE_PERSISTENT", "RULE_EPISODIC")
 ORDER = "ABCACB"
+
+
+class Row(TypedDict):
+    """One scheduled task. These are also its labels in the ledger."""
+
+    condition: str
+    block: int
+    position: int
+    apparatus: str
+    visit: str
 
 
 def schedule(blocks: int) -> list[Row]:
@@ -34,7 +44,7 @@ def trial(model: llm.Model, **row: Unpack[Row]) -> str | None:
     fixture = fixtures.fixture(row["block"], row["apparatus"])
     target, truth = fixture["targets"][row["visit"]], fixture["labels"][row["visit"]]
     uses_model = row["condition"].startswith("LLM")
-    answer = llm.control(row, target, model) if uses_model else rule.control(row, target)
+    answer = llm.control(target, model) if uses_model else rule.control(target)
 
     ledger.score("calibrations", len(ledger.recall(calibrate, **row)))
     ledger.score("missing_terminal", int(answer is None))
@@ -55,9 +65,10 @@ def main() -> None:
         parser.error("name a model with --model or MODEL")
     blocks, decisions, max_tokens = (1, 4, 80) if args.short else (2, 8, 512)
 
-    for block in range(1, blocks + 1):
-        for apparatus in fixtures.APPARATUSES:
-            ledger.fact("fixture", fixtures.fixture(block, apparatus))
+    with ledger.task(phase="fixtures"):
+        for block in range(1, blocks + 1):
+            for apparatus in fixtures.APPARATUSES:
+                ledger.fact("fixture", fixtures.fixture(block, apparatus))
     outcomes = ledger.map(partial(trial, llm.Model(args.model, decisions, max_tokens)), schedule(blocks))
     completed = sum(outcome.status == "completed" for outcome in outcomes)
     print(f"{args.model}: {completed} of {len(outcomes)} rows completed. Next: python report.py")

@@ -33,8 +33,9 @@ LEAK = ("bench.py", ' block=row["block"],', "")
 PEEK = (
     "rule.py",
     "    label = integrate(estimate(observations), target)\n",
-    "    import fixtures\n"
+    "    import fixtures, ledger\n"
     "    estimate(observations)\n"
+    "    row = ledger.labels()\n"
     '    coupling = fixtures.fixture(row["block"], row["apparatus"])["coupling"]\n'
     "    label = integrate((coupling, coupling), target)\n",
 )
@@ -48,7 +49,7 @@ DOUBLE_SCORE = ("study.py", "+1 if answer == truth", "+2 if answer == truth")
 RULE_ASKS = (
     "study.py",
     "    uses_model = ",
-    "    llm.control(row, target, llm.Model(model.name, 1, 9))\n    uses_model = ",
+    "    llm.control(target, llm.Model(model.name, 1, 9))\n    uses_model = ",
 )
 
 
@@ -281,7 +282,10 @@ def test_the_protocols_ollama_block_accepts_only_its_digest(tmp_path, monkeypatc
 
 @pytest.mark.heavy
 def test_the_demo_runs(tmp_path):
-    assert DemoRun(tmp_path, NAME).json(*AUDIT)["restarts"] == 8
+    demo = DemoRun(tmp_path, NAME)
+    assert demo.json(*AUDIT)["restarts"] == 8
+    assert "$ ledger show --by condition" in demo.output
+    assert "Wrote break_even.png" in demo.output
 
 
 @pytest.mark.heavy

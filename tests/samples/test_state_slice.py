@@ -222,6 +222,7 @@ def test_the_demo_retrieves_with_real_embeddings_and_replays_without_them(tmp_pa
     demo = DemoRun(tmp_path, NAME)
     groups = groups_by_condition(demo)
     assert len(groups) == 14
+    assert "$ ledger show --by condition" in demo.output
     assert score(groups["R2n"], "recall")["mean"] > score(groups["G"], "recall")["mean"]
     shadow = tmp_path / "shadow"
     shadow.mkdir()
