@@ -1,19 +1,47 @@
 """Adding the likely cause, and its fix, to a divergence."""
 
+import re
+
 from msgspec import structs
 
+from ledger import versions
 from ledger.state.revision import Revision
-from ledger.versions import packages
+from ledger.tap.causes import IMPORTED
 from seals.findings import Finding
 
+MAX_CAUSES = 3
+MAX_PACKAGES = 5
+_DIVERGENCES = ("_differs", "_extra", "_missing", "_failed")
 
-def explain(findings: list[Finding], causes: list[str], revision: Revision) -> list[Finding]:
-    """`causes` are what the tap saw the study do. They go with the first finding."""
-    if not findings:
+
+def explain(findings: list[Finding], remarks: list[str], revision: Revision) -> list[Finding]:
+    """`remarks` are what the tap saw the study do. They go with the first divergence."""
+    first = next((finding for finding in findings if finding.code.endswith(_DIVERGENCES)), None)
+    if first is None:
         return findings
-    was, now = revision.registration.packages, packages()
-    moved = [f"{name} {was[name]} is now {now.get(name, 'missing')}" for name in was if now.get(name) != was[name]]
-    if moved:
-        causes = [*causes, f"Packages changed ({', '.join(moved[:5])}). Install the recorded versions."]
-    hints = "".join(f"\nLikely cause: {cause}" for cause in causes[:3])
-    return [structs.replace(findings[0], message=findings[0].message + hints), *findings[1:]]
+    modules = [name for text in remarks if text.startswith(IMPORTED) for name in text.removeprefix(IMPORTED).split()]
+    causes = [text for text in remarks if not text.startswith(IMPORTED)][:MAX_CAUSES]
+    causes += _versions(revision, modules, re.findall(r"No module named '(\w+)", first.message))
+    hints = "".join(f"\nLikely cause: {cause}" for cause in causes)
+    return [structs.replace(each, message=each.message + hints) if each is first else each for each in findings]
+
+
+def _versions(revision: Revision, imported: list[str], missing: list[str]) -> list[str]:
+    registered, now = revision.registration, versions.packages()
+    moved = {name: was for name, was in registered.packages.items() if now.get(name) != was}
+    causes = []
+    if used := [name for name in (_packages(imported, missing) if moved else []) if name in moved][:MAX_PACKAGES]:
+        changes = ", ".join(f"{name} was {moved[name]} and is {now.get(name, 'missing')}" for name in used)
+        pins = " ".join(f"{name}=={moved[name]}" for name in used)
+        causes.append(f"The study imports packages that changed: {changes}. Try `pip install {pins}`.")
+    if registered.python.split(".")[:2] != versions.interpreter().split(".")[:2]:
+        causes.append(f"It was recorded with {registered.python}, and this is {versions.interpreter()}. Try that one.")
+    return causes
+
+
+def _packages(imported: list[str], missing: list[str]) -> list[str]:
+    from importlib.metadata import packages_distributions
+
+    providers = packages_distributions()
+    names = [*missing, *(name for module in imported for name in providers.get(module, [module]))]
+    return list(dict.fromkeys(re.sub("[_.]", "-", name.lower()) for name in names))

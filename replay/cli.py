@@ -7,6 +7,7 @@ import click
 from msgspec import structs
 
 from ledger.cli.options import counted, ledger_option
+from replay.options import Options
 from replay.receipt import Receipt
 from seals import console
 from seals.findings import FINDING, HOLDS, exit_code
@@ -49,7 +50,7 @@ def cli(
     \b
     replay --provider-disabled r2
     """
-    from replay.run import Options, replay
+    from replay.run import replay
 
     if allow_changed_sources and sealed_sources:
         raise click.UsageError("Choose one of --allow-changed-sources and --sealed-sources.")

@@ -1,64 +1,28 @@
 """Comparing what a replay wrote and printed with what was recorded."""
 
-import gzip
-import io
 import os
-import re
-import sqlite3
-import zipfile
-from collections import Counter
 from collections.abc import Callable
-from contextlib import closing
-from pathlib import Path
 
 from ledger.chain.store import Store
 from ledger.runner.files import measure
-from ledger.runner.project import MAX_STORED_BYTES, is_secret
+from ledger.runner.project import is_secret
 from ledger.secrets import Secrets
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
 from ledger.views.changes import changed_words
+from ledger.views.diff.likeness import concurrent, packaging_excuse, text_excuse
+from replay.scratch import Scratch
 from seals.findings import Finding
 from seals.paths import safe_name
 
-_ADDRESS = rb"(?<= at )0x[0-9a-f]{6,16}"
-_CREATED = (
-    rb"/(?:Creation|Mod)Date ?\([^)]*\)|/ID ?\[[^\]]*\]|<dc:date>[^<]*|%%CreationDate:[^\n]*"
-    rb'|(?<=["#])[a-zA-Z_]{1,8}[0-9a-f]{10}(?=[")])'  # the random ids in matplotlib's SVG
-)
-_NOTEBOOK_TIMES = rb'"\d{4}-\d\d-\d\dT[0-9:.]+Z?"|"duration": [0-9.e-]+|"id": "[0-9a-f]{8}"'
-_MAX_EXPANDED = 16 * MAX_STORED_BYTES
-
-
-def _without_times(name: str, data: bytes) -> object:
-    """The content of a format that embeds when it was made. Raises for one that is malformed."""
-    if data.startswith(b"PK\3\4"):
-        with zipfile.ZipFile(io.BytesIO(data)) as archive:  # a member's CRC-32 and size stand for its content
-            members = [each for each in archive.infolist() if not each.filename.startswith("docProps/")]
-            return [(each.filename, each.CRC, each.file_size) for each in members]
-    if data.startswith(b"\x1f\x8b"):
-        return gzip.GzipFile(fileobj=io.BytesIO(data)).read(_MAX_EXPANDED)
-    if data.startswith(b"SQLite format 3\0"):
-        with closing(sqlite3.connect(":memory:")) as database:
-            database.deserialize(data[:18] + b"\1\1" + data[20:])  # out of WAL mode, which memory lacks
-            return list(database.iterdump())
-    if name.endswith((".pdf", ".svg", ".ps", ".eps")):
-        return re.sub(_CREATED, b"", data)
-    return re.sub(_NOTEBOOK_TIMES, b"", data) if name.endswith(".ipynb") else data
-
 
 class Comparison:
-    def __init__(self, store: Store, revision: Revision, scratch: Path) -> None:
-        self._store, self._revision, self._scratch = store, revision, scratch
+    def __init__(self, store: Store, revision: Revision, scratch: Scratch) -> None:
+        self._store, self._revision, self._scratch, self._tree = store, revision, scratch.folder, scratch.tree
         self._workspace = Workspace(revision)
         self._secrets = Secrets(os.environ)
-        steps = (getattr(entry.record, "lane", "") for entry in revision.entries)
-        self._concurrent = (
-            any(steps)
-            or any(call.lane and call.within is None for call in revision.calls.values())
-            or any(isinstance(e.record, r.Schedule) and e.record.concurrency > 1 for e in revision.entries)
-        )
+        self._concurrent = concurrent(revision)
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.compared = 0
@@ -66,14 +30,8 @@ class Comparison:
     def _excuse(self, was: bytes, now: bytes) -> str | None:
         """Why two texts that differ still count as the same."""
         now = now.replace(os.fsencode(self._scratch), self._revision.registration.project.encode())
-        if was == now:
-            return "the project's path"
-        was, now = re.sub(_ADDRESS, b"", was), re.sub(_ADDRESS, b"", now)
-        if was == now:
-            return "memory addresses"
-        if self._concurrent and Counter(was.splitlines()) == Counter(now.splitlines()):
-            return "the order of its lines, under concurrency"
-        return None
+        now = now.replace(os.fsencode(self._tree), b"")
+        return text_excuse(was, now, any_order=self._concurrent and b"\0" not in was)
 
     def files(self, written: set[str], volatile: Callable[[str], bool]) -> None:
         space = self._workspace
@@ -110,12 +68,7 @@ class Comparison:
         if file.stored is None or data is None:
             return ""
         was, now = self._store.event(file.stored).payload, self._secrets.scrub_file(data)
-        excuse = "a credential" if was == now else self._excuse(was, now)
-        try:
-            if excuse is None and _without_times(name, was) == _without_times(name, now):
-                excuse = "its packaging, or the time at which it was made"
-        except Exception:  # not the format that it seemed, so its bytes decide
-            pass
+        excuse = "a credential" if was == now else self._excuse(was, now) or packaging_excuse(name, was, now)
         if excuse is not None:
             self.notes.append(f"{name} differs only in {excuse}.")
             return None

@@ -1,8 +1,10 @@
 """A folder that looks as the project did when the revision began."""
 
 import os
+import re
 import shutil
-from collections.abc import Iterable
+import stat
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ledger.chain.store import Store
@@ -13,6 +15,7 @@ from ledger.secrets import PLACEHOLDER
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
+from replay.guard.overlay import TREE
 from seals.paths import safe_name
 
 MAX_COPIED_BYTES = 1 << 20
@@ -21,10 +24,14 @@ MAX_COPIED_TOTAL = 256 << 20
 
 
 class Scratch:
-    """`stored` are the files to take from the ledger rather than from today's project."""
+    """`folder` lies in `tree` where the project lies on the disk, so that the guard can tell where `..` leads."""
 
-    def __init__(self, store: Store, revision: Revision, project: Path, folder: Path) -> None:
-        self._store, self._project, self.folder = store, project, folder
+    def __init__(self, store: Store, revision: Revision, project: Path, home: Path) -> None:
+        self._store, self._project = store, project
+        name = os.path.basename(revision.registration.project)
+        self.tree = home / TREE
+        self.folder = self.tree.joinpath(*project.parent.parts[1:], name if safe_name(name) else "project")
+        self._ready_ns = 0
         self._workspace = Workspace(revision)
         self._listing = store.event(revision.first_seq).payload.decode(errors="replace").split("\0")
         self._budget = MAX_COPIED_TOTAL
@@ -33,13 +40,15 @@ class Scratch:
         self.unrestored: list[r.File] = []
         """Originals of which neither the ledger nor the project has a copy."""
 
-    def lay_out(self, stored: Iterable[r.File], extra: Iterable[str] = ()) -> None:
-        """`extra` are today's files to add, such as new sources."""
+    def lay_out(self, stored: Iterable[r.File], today: Collection[str]) -> None:
+        """`stored` files are taken from the ledger, and `today` from the project, whatever the revision had."""
         space = self._workspace
         self.folder.mkdir(parents=True)
         for name in self._listing:
             if name.endswith("/") and safe_name(name[:-1]):
                 self._folder(name[:-1])
+        for name in today:
+            self._today(name, needed=True)
         for write in space.writes.values():
             if write.folder and safe_name(write.path):
                 self._folder(write.path)
@@ -50,10 +59,27 @@ class Scratch:
             self._done.add(write.path)
         for file in stored:
             self._original(file)
-        for name in (*space.sources, *space.inputs, *extra):
+        for name in (*space.sources, *space.inputs):
             self._today(name, needed=True)
         for name in self._listing:
             self._today(name, needed=False)
+        self.tree.touch()
+        self._ready_ns = self.tree.stat().st_ctime_ns
+
+    def changed_besides(self, written: set[str]) -> list[str]:
+        """The files that changed since the folder was laid out, although the tap saw no write."""
+        found = []
+        for folder, _, files in os.walk(self.folder):
+            prefix = folder[len(str(self.folder)) + 1 :]
+            for file in files:
+                name, status = os.path.join(prefix, file), os.lstat(os.path.join(folder, file))
+                if stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self._ready_ns:
+                    found.append(name)
+        return sorted(
+            name
+            for name in found
+            if re.sub("-(wal|shm|journal)$", "", name) not in written and "__pycache__" not in name
+        )
 
     def _folder(self, name: str) -> bool:
         """Makes a real folder, so that no name from the ledger leads out through a link. False if a file is there."""

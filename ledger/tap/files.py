@@ -7,12 +7,14 @@ from importlib.machinery import SourceFileLoader
 from posix import getcwd
 from typing import Any
 
-from ledger.tap.frames import LOGGING, caller, installed, owner
+from ledger.tap.frames import LOGGING, called_by_study, caller, installed, owner
 from ledger.tap.hooks import when_audited, wraps
 from ledger.tap.place import MUTED, at, here
 from ledger.tap.recorder import Recorder, storable
 from ledger.wire import Touch
 
+MAX_NOTED = 10
+_TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".npy", ".npz")
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC | os.O_APPEND
 
 
@@ -23,6 +25,7 @@ class _Tracker:
         self._project = recorder.config.project.rstrip("/") + "/"
         self._told: set[tuple[str, bool]] = set()
         self._real_folders: dict[str, str] = {}
+        self._outside: set[str] = set()
 
     def name(self, given: Any) -> str | None:
         """The path's name in the project, if it is there."""
@@ -43,6 +46,10 @@ class _Tracker:
 
     def touch(self, path: Any, *, writing: bool) -> None:
         if self._replay and not writing:
+            if not isinstance(path, int) and (
+                os.fsdecode(path).endswith(_TABLES) or called_by_study("pathlib", "pathlib._local", "pathlib._abc")
+            ):
+                self._note_if_outside(os.fsdecode(path))
             return
         name = self.name(path)
         if name is None or (name, writing) in self._told or (place := here()).quiet:
@@ -57,6 +64,18 @@ class _Tracker:
         else:
             self._recorder.step(touch, place)
         self._told.add((name, writing))
+
+    def _note_if_outside(self, path: str) -> None:
+        path = os.path.abspath(path)
+        ours = path.startswith((f"{self._recorder.config.home}/", "/dev/", "/proc/", "/sys/")) or installed(path)
+        if (
+            not (ours or here().muted)
+            and len(self._outside) < MAX_NOTED
+            and path not in self._outside
+            and os.path.isfile(path)
+        ):
+            self._outside.add(path)
+            self._recorder.remark("warning", f"{path} was read from outside the project, so it isn't sealed.")
 
     def opened(self, path: Any, mode: Any, flags: int) -> None:
         self.touch(path, writing=bool(flags & _WRITING))
@@ -97,6 +116,8 @@ class _Tracker:
             path = self._root + path[len(self._project) :]  # an editable install points at the real project
         name = self.name(path)
         if name is None:
+            if self._replay and not installed(path):
+                self._note_if_outside(path)
             return None
         sealed = None if self._replay else self._recorder.step(Touch(path=name, use="load"), here()).value
         if sealed is None:

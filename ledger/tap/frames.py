@@ -3,7 +3,7 @@
 import os
 import sys
 from binascii import crc32
-from types import FrameType
+from types import CodeType, FrameType
 
 STUDY, LIBRARY, STDLIB, LOGGING, OURS = range(5)
 
@@ -53,6 +53,25 @@ def caller(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
+def called_by_study(*through: str) -> bool:
+    """Did the study's own code call into the tap, directly or only through these modules?"""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        found = owner(frame)
+        if found != OURS and (found != STDLIB or frame.f_globals.get("__name__") not in through):
+            return found == STUDY
+        frame = frame.f_back
+    return False
+
+
+def in_project(code: CodeType) -> bool:
+    return code.co_filename.startswith(_root) and not installed(code.co_filename)
+
+
+def line_of(code: CodeType, line: int | None) -> str:
+    return f"{code.co_filename.removeprefix(_root)}:{line}"
+
+
 def site() -> str:
     """A short name for the calling function, which stays the same when lines move."""
     frame = caller(sys._getframe(1))
@@ -68,7 +87,7 @@ def study_line() -> str:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None and owner(frame) != STUDY:
         frame = frame.f_back
-    return "" if frame is None else f"{frame.f_code.co_filename.removeprefix(_root)}:{frame.f_lineno}"
+    return "" if frame is None else line_of(frame.f_code, frame.f_lineno)
 
 
 def locate(error: BaseException) -> str:
@@ -76,6 +95,6 @@ def locate(error: BaseException) -> str:
     where, traceback = "", error.__traceback__
     while traceback is not None:
         if owner(frame := traceback.tb_frame) == STUDY:
-            where = f"{frame.f_code.co_filename.removeprefix(_root)}:{traceback.tb_lineno}: "
+            where = f"{line_of(frame.f_code, traceback.tb_lineno)}: "
         traceback = traceback.tb_next
     return f"{where}{error}"

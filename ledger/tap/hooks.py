@@ -1,13 +1,14 @@
 """Running our code when a module is imported, and when Python raises an audit event."""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 _on_import: dict[str, list[Callable[[Any], None]]] = {}
-_on_audit: dict[str, list[Callable[..., None]]] = {}
+_on_audit: dict[str, list[Callable[..., object]]] = {}
 
 
 class _Finder:
@@ -48,7 +49,7 @@ def when_imported(name: str, patch: Callable[[Any], None]) -> None:
     _on_import.setdefault(name, []).append(patch)
 
 
-def when_audited(event: str, handler: Callable[..., None]) -> None:
+def when_audited(event: str, handler: Callable[..., object]) -> None:
     """`handler` gets the event's arguments."""
     if not _on_audit:
         sys.addaudithook(_audit)
@@ -59,6 +60,30 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _on_audit:
         for handler in _on_audit[event]:
             handler(*arguments)
+
+
+def replace(module: Any, name: str, method: Callable[..., Any]) -> Any:
+    """Put `method` in the place of a built-in, as an object that pickles and, like it, never binds.
+
+    `method` gets the original first.
+    """
+    original = getattr(module, name, None)
+    if original is None:
+        return None
+    members = {
+        "__call__": staticmethod(MethodType(method, original)),
+        "__reduce__": lambda self: name,
+        "__module__": module.__name__,
+        "__doc__": original.__doc__,
+    }
+    replacement = type(name, (), members)()
+    replacement.__name__ = replacement.__qualname__ = name
+    replacement.__wrapped__ = original
+    setattr(module, name, replacement)
+    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
+        if original in able:
+            able.add(replacement)
+    return replacement
 
 
 def wraps(original: Any) -> Callable[[Any], Any]:

@@ -1,6 +1,7 @@
 """Putting the tap into a process, before any of the study's code runs."""
 
 import atexit
+import fcntl
 import os
 import sys
 from importlib import import_module
@@ -10,9 +11,9 @@ import msgspec
 
 from ledger import wire
 from ledger.exceptions import Stopped
-from ledger.tap import files, frames, lanes, sockets
+from ledger.tap import causes, files, frames, lanes, programs, sockets
 from ledger.tap import recorder as recorders
-from ledger.tap.ambient import clocks, completion, console, seeds, variables, virtual, waits
+from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
 from ledger.tap.http import adapters, exchange
 from ledger.tap.place import from_spec, here
@@ -23,6 +24,7 @@ from seals.errors import Unusable
 def install() -> None:
     folder = os.environ[wire.FOLDER_VARIABLE]
     with open(f"{folder}/config", "rb") as file:
+        fcntl.flock(file, fcntl.LOCK_SH)  # the runner holds it until the study may begin
         config = msgspec.json.decode(file.read(), type=wire.Config)
     first_process = _is_first(folder)
     recorder = Recorder(config, f"{folder}/socket")
@@ -42,11 +44,16 @@ def install() -> None:
     clocks.install()
     waits.install(recorder)
     completion.install(recorder)
+    queues.install(recorder)
+    folders.install(recorder)
     variables.install(recorder)
     console.install(recorder)
     sockets.install(recorder)
     files.install(recorder, first_process=first_process)
     adapters.install(recorder)
+    if config.replay:
+        programs.install(recorder)
+        causes.install(recorder)
     _quiet_stops(recorder)
     os.register_at_fork(after_in_child=exchange.unfinished.clear)
     atexit.register(_at_exit, recorder)

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -17,6 +19,15 @@ from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.place import Place, at, here
 from ledger.tap.recorder import Recorder
+
+_ages = count(1)
+
+
+def _aged(future: Any) -> Any:
+    """Notes when it was made, by which a set of futures is put in order."""
+    with suppress(AttributeError):
+        future._sealtrail_age = next(_ages)
+    return future
 
 
 class _Item:
@@ -93,7 +104,7 @@ def _submit(child: Child, executor: Any) -> None:
 
     @wraps(submit)
     def submit_in_lane(self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return submit(self, _Item(child("i"), function), *args, **kwargs)
+        return _aged(submit(self, _Item(child("i"), function), *args, **kwargs))
 
     executor.submit = submit_in_lane
 
@@ -146,7 +157,7 @@ def _asyncio(child: Child, module: Any) -> None:
             context.run(places.variable.set, child("a", handed_over))
         elif not loop.is_running():  # `asyncio.run`, whose caller waits: it goes on in the caller's lane
             context.run(places.variable.set, here())
-        return create_task(loop, coro, context=context, **kwargs)
+        return _aged(create_task(loop, coro, context=context, **kwargs))
 
     module.BaseEventLoop.create_task = create_in_lane
 
@@ -166,6 +177,8 @@ def _subprocess(child: Child, module: Any) -> None:
         paths = os.fsdecode(environment.get("PYTHONPATH", "")).split(os.pathsep)
         environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [site_folder, *paths])))
         environment[wire.PLACE_VARIABLE] = msgspec.json.encode(place.spec()).decode()
+        if place.within is not None:
+            environment["SEALTRAIL_IN_ACTION"] = "1"
         return execute(*args[:position], environment, *args[position + 1 :])
 
     module.Popen._execute_child = execute_with_tap

@@ -23,6 +23,7 @@ class Recorder:
         self.link = Link(socket_path, self._pack)
         self.buffers: list[Callable[[], None]] = []
         """Each sends what a part of the tap has held back."""
+        self.on_step: Callable[[], None] | None = None
         self.restarts_passed = 0
         self._moved = config.root != config.project
         self._root, self._project = config.root.encode(), config.project.encode()
@@ -44,6 +45,8 @@ class Recorder:
         ref: int | None = None,
         extra: Any = None,
     ) -> Message:
+        if self.on_step is not None and isinstance(record, r.Step):
+            self.on_step()
         if payload and not isinstance(record, r.Ending):
             payload = self.clean(payload)
         return Message(0, task, record.kind, self.clean(r.encode(record)), payload, ref, extra)

@@ -2,6 +2,7 @@
 
     PROJECT/name  ->  SCRATCH/name
     /other/name   ->  HOME/outside/other/name
+    HOME/tree/name -> /name, except for SCRATCH, which lies there: `..` leads where it would from the project
     deleted       ->  a mark under HOME/removed
 
 All of the state is in those folders, so every process of the study has the same view.
@@ -17,10 +18,12 @@ from io import BufferedWriter, FileIO
 from os.path import normpath
 from typing import Literal
 
+from ledger.tap.place import MUTED, at
 from replay.guard import places
 from replay.guard.places import exists, is_folder, under
 
 Content = Literal["copy", "empty", "none"]
+TREE = "tree"
 _MARK = "/.sealtrail-removed"
 _CHUNK_BYTES = 1 << 20
 
@@ -30,8 +33,7 @@ class Overlay:
         self, project: str, scratch: str, home: str, redirected: Callable[[str], None] = lambda path: None
     ) -> None:
         self.project, self.scratch, self.home = map(places.resolved, (project, scratch, home))
-        self._beside_project = self.project.rpartition("/")[0] + "/"
-        self._beside_scratch = self.scratch.rpartition("/")[0] + "/"
+        self._tree = f"{self.home}/{TREE}"
         self._redirected = redirected
         self._folders = {"": "", normpath(project): self.project}
         names = posix.listdir(self.project) if posix.access(self.project, os.R_OK) else []
@@ -48,11 +50,8 @@ class Overlay:
             return plain
         if under(path, self.scratch) and not under(plain, self.home):  # it climbs out with `..`
             plain = normpath(self.project + path[len(self.scratch) :])
-        elif plain.startswith(self._beside_scratch):  # `../data` means the project's neighbour, if it has one
-            rest = plain[len(self._beside_scratch) :]
-            first = rest.partition("/")[0]
-            if not exists(self._beside_scratch + first) and exists(self._beside_project + first):
-                plain = self._beside_project + rest
+        elif plain.startswith(f"{self._tree}/"):
+            plain = plain[len(self._tree) :]
         if under(plain, self.home) or plain.startswith(("/dev/", "/proc/")):
             return plain
         folder, _, last = plain.rpartition("/")
@@ -207,7 +206,7 @@ class Overlay:
         draft = self._draft()
         with BufferedWriter(FileIO(draft, "w")) as copy:
             if content == "copy" and stat.S_ISREG(status.st_mode):
-                with FileIO(real) as original:
+                with at(MUTED), FileIO(real) as original:
                     while chunk := original.read(_CHUNK_BYTES):
                         copy.write(chunk)
         posix.chmod(draft, stat.S_IMODE(status.st_mode) | stat.S_IWUSR)

@@ -10,10 +10,11 @@ import io
 import os
 import posix
 import sys
-from collections.abc import Callable, Iterator
-from types import MethodType
+from collections.abc import Callable
 from typing import Any
 
+from ledger.tap.ambient.folders import Listing
+from ledger.tap.hooks import replace
 from replay.guard import places
 from replay.guard.databases import database_file, with_file
 from replay.guard.overlay import Content, Overlay
@@ -43,28 +44,6 @@ class Entry:
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._kept, name)
-
-
-class Listing:
-    """Stands in for the iterator that `os.scandir` returns."""
-
-    def __init__(self, entries: list[Entry]) -> None:
-        self._entries = iter(entries)
-
-    def __iter__(self) -> Iterator[Entry]:
-        return self
-
-    def __next__(self) -> Entry:
-        return next(self._entries)
-
-    def __enter__(self) -> "Listing":
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        self.close()
-
-    def close(self) -> None:
-        self._entries = iter(())
 
 
 class Redirector:
@@ -248,27 +227,6 @@ class Redirector:
         return original(database, *args, **options)
 
 
-def _replace(module: Any, name: str, method: Function) -> Any:
-    """Put `method` in the place of a built-in, as an object that pickles and, like it, never binds."""
-    original = getattr(module, name, None)
-    if original is None:
-        return None
-    members = {
-        "__call__": staticmethod(MethodType(method, original)),
-        "__reduce__": lambda self: name,
-        "__module__": module.__name__,
-        "__doc__": original.__doc__,
-    }
-    replacement = type(name, (), members)()
-    replacement.__name__ = replacement.__qualname__ = name
-    replacement.__wrapped__ = original
-    setattr(module, name, replacement)
-    for able in (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks, os.supports_effective_ids):
-        if original in able:
-            able.add(replacement)
-    return replacement
-
-
 def redirect(overlay: Overlay) -> None:
     to = Redirector(overlay)
     methods: dict[tuple[str, ...], Function] = {
@@ -285,12 +243,12 @@ def redirect(overlay: Overlay) -> None:
     }
     for names, method in methods.items():
         for name in names:
-            _replace(os, name, method)
+            replace(os, name, method)
     shared = builtins.open is io.open
-    opener = _replace(builtins, "open", to.open)
+    opener = replace(builtins, "open", to.open)
     if shared:
         io.open = opener
     else:
-        _replace(io, "open", to.open)
+        replace(io, "open", to.open)
     for module in (_sqlite3, sys.modules.get("sqlite3.dbapi2"), sys.modules.get("sqlite3")):
-        _replace(module, "connect", to.connect)
+        replace(module, "connect", to.connect)

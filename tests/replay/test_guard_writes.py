@@ -17,7 +17,7 @@ root = sys.argv[1]
 P, O, HOME = root + "/my project", root + "/other", root + "/home"
 reports = []
 if sys.argv[2] == "guarded":
-    writes.install(P, HOME + "/scratch", HOME, lambda kind, path: reports.append([kind, path[len(root):]]))
+    writes.install(P, HOME + "/tree" + P, HOME, lambda kind, path: reports.append([kind, path[len(root):]]))
 import glob, io, json, os, posix, shutil, sqlite3, tempfile
 from pathlib import Path
 
@@ -31,7 +31,7 @@ def error(action, *args):
 
 class Disk:
     def __init__(self, root):
-        self.root, self.scratch = root, root / "home/scratch"
+        self.root, self.scratch = root, root / f"home/tree{root}/my project"
         self.project, self.other = root / "my project", root / "other"
         for folder in (self.project, self.scratch, self.other):
             (folder / "sub").mkdir(parents=True)

@@ -19,7 +19,7 @@ from ledger.tap.place import here
 
 _STEADY = ("monotonic", "perf_counter")
 _CPU = ("process_time", "thread_time")
-_real_time = time.time
+_real_time, _real_monotonic = time.time, time.monotonic
 _taped: dict[str, "_Taped"] = {}
 
 
@@ -167,11 +167,15 @@ def _patch_loop(base_events: Any) -> None:
     base_events.BaseEventLoop.time = loop_time
 
 
+def _condition_clock() -> float:
+    return _real_monotonic() if here().muted else virtual.now()
+
+
 def install() -> None:
     _patch_time()
     _patch_datetime()
     when_imported("uuid", _patch_uuid)
     when_imported("asyncio.base_events", _patch_loop)
-    if virtual.enabled:  # these bound the real clock when they were imported
-        when_imported("threading", lambda module: setattr(module, "_time", virtual.now))
-        when_imported("queue", lambda module: setattr(module, "time", virtual.now))
+    if virtual.enabled:  # a skipped wait ends a wait for a condition, and no other
+        when_imported("threading", lambda module: setattr(module, "_time", _condition_clock))
+        when_imported("queue", lambda module: setattr(module, "time", _real_monotonic))

@@ -1,14 +1,35 @@
-"""The order in which `as_completed` and `imap_unordered` hand over results."""
+"""The order in which `as_completed`, `wait` and `imap_unordered` hand over results."""
 
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from ledger.tap.ambient import tape
+from ledger.tap.ambient import tape, waits
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.place import here
+from ledger.tap.place import MUTED, at, here
 from ledger.tap.recorder import Recorder
+
+
+class _Futures(set[Any]):
+    """A set that is walked oldest first. A plain one goes by address, which is another in each run."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(sorted(super().__iter__(), key=_age))
+
+    def pop(self) -> Any:
+        if not self:
+            return super().pop()
+        self.remove(oldest := min(super().__iter__(), key=_age))
+        return oldest
+
+
+def _age(future: Any) -> int:
+    return getattr(future, "_sealtrail_age", 0)
+
+
+def _listed(futures: Any) -> list[Any]:
+    return sorted(futures, key=_age) if isinstance(futures, set | frozenset) else list(dict.fromkeys(futures))
 
 
 def install(recorder: Recorder) -> None:
@@ -18,7 +39,11 @@ def install(recorder: Recorder) -> None:
 
 
 def _futures(recorder: Recorder, module: Any) -> None:
-    as_completed = module.as_completed
+    as_completed, wait = module.as_completed, module.wait
+
+    def await_end(future: Any) -> None:
+        with future._condition:
+            future._condition.wait_for(future.done)
 
     @wraps(as_completed)
     def in_recorded_order(fs: Any, timeout: float | None = None) -> Iterator[Any]:
@@ -27,19 +52,55 @@ def _futures(recorder: Recorder, module: Any) -> None:
             yield from as_completed(fs, timeout)
             return
         name = f"completed {site()} {place.count('completed')}"
-        left = dict(enumerate(dict.fromkeys(fs)))
+        left, timer = dict(enumerate(_listed(fs))), waits.start(timeout)
+        total = len(left)
         while left and (index := tape.recorded(recorder, place, name)) in left:
-            future = left.pop(index)
-            with future._condition:
-                future._condition.wait_for(future.done)
+            await_end(future := left.pop(index))
             yield future
+        if left and timer is not None and timer.recorded:
+            timer.take_turn()
+            raise TimeoutError(f"{len(left)} (of {total}) futures unfinished")
         indexes = {future: index for index, future in left.items()}
         left.clear()
-        for future in as_completed(list(indexes), timeout):
+        rest = as_completed(list(indexes), timer.seconds if timer else timeout)
+        while indexes:
+            try:
+                with at(MUTED):
+                    future = next(rest)
+            except TimeoutError:
+                if timer is not None:
+                    timer.fell()
+                raise
             tape.keep(recorder, place, name, indexes.pop(future))
             yield future
 
-    module.as_completed = in_recorded_order
+    @wraps(wait)
+    def wait_as_recorded(fs: Any, timeout: float | None = None, return_when: str = module.ALL_COMPLETED) -> Any:
+        if (place := here()).quiet:
+            return wait(fs, timeout, return_when)
+        futures, name = _listed(fs), f"waited {site()}"
+        recorded = tape.recorded(recorder, place, name)
+
+        def real(seconds: float | None) -> set[Any]:
+            return wait(futures, seconds, return_when).done  # type: ignore[no-any-return]
+
+        def fell(done: set[Any]) -> bool:
+            if len(done) == len(futures) or (done and return_when == module.FIRST_COMPLETED):
+                return False
+            failed = (each for each in done if not each.cancelled() and each.exception() is not None)
+            return not (return_when == module.FIRST_EXCEPTION and any(failed))
+
+        done = waits.limited(timeout, real, partial(real, 0), (), fell)
+        if recorded is tape.NOTHING:
+            ended = [index for index, each in enumerate(futures) if each in done]
+            tape.keep(recorder, place, name, [len(futures), *ended])
+        elif recorded[0] == len(futures):
+            done = {futures[index] for index in recorded[1:]}
+            for future in done:
+                await_end(future)
+        return module.DoneAndNotDoneFutures(_Futures(done), _Futures(set(futures) - done))
+
+    module.as_completed, module.wait = in_recorded_order, wait_as_recorded
 
 
 def _pool(recorder: Recorder, module: Any) -> None:
@@ -66,13 +127,16 @@ def _pool(recorder: Recorder, module: Any) -> None:
 
 
 def _asyncio(module: Any) -> None:
-    as_completed = module.as_completed
+    as_completed, wait = module.as_completed, module._wait
 
     @wraps(as_completed)
     def started_in_order(fs: Any, **kwargs: Any) -> Any:
         """The original starts them from a set, whose order depends on their addresses."""
         if module.futures.isfuture(fs) or module.coroutines.iscoroutine(fs):
             return as_completed(fs, **kwargs)  # which raises
-        return as_completed([module.ensure_future(each) for each in dict.fromkeys(fs)], **kwargs)
+        return as_completed([module.ensure_future(each) for each in _listed(fs)], **kwargs)
 
-    module.as_completed = started_in_order
+    async def wait_in_order(*args: Any) -> Any:
+        return tuple(map(_Futures, await wait(*args)))
+
+    module.as_completed, module._wait = started_in_order, wait_in_order

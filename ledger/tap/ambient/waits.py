@@ -4,39 +4,67 @@ One that didn't fall when it was recorded stays a real wait, which the study aga
 """
 
 import time
+from _thread import TIMEOUT_MAX
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from operator import not_
+from typing import Any, TypeVar
 
 from ledger.state.records import Tick
+from ledger.tap import recorder as recorders
 from ledger.tap.ambient import tape, virtual
 from ledger.tap.baton import pass_on
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.place import Place, here
+from ledger.tap.place import MUTED, Place, at, here
 from ledger.tap.recorder import Recorder
 from ledger.wire import Message, Wait
 
+T = TypeVar("T")
 MAX_TICKS = 10_000
-"""Of one function in one lane. A replay skips later waits without putting them in order."""
+"""Of one function's sleeps in one lane. A replay skips later ones without putting them in order."""
 SPARE_S = 2.0
 """Added in a replay to a timeout that never fell, so that a slow moment doesn't make it fall now."""
 UNRECORDED_SLEEP_S = 0.01
 _NEVER_S = 1e8
 
 
-class _Timer:
-    def __init__(self, recorder: Recorder, place: Place, seconds: float) -> None:
+class Timer:
+    """`recorded`: it fell when the study was recorded."""
+
+    def __init__(self, recorder: Recorder, place: Place, seconds: float, *, sleep: bool) -> None:
         self._recorder, self._place = recorder, place
         self._site = site()
         self._number = place.count(f"wait {self._site}")
         self._due = virtual.now() + seconds
+        self._kept = not sleep or self._number < MAX_TICKS
         fell = (place.lane, self._site, self._number) in tape.history(recorder, place.task)[1]
-        self.recorded = fell or (recorder.config.replay and self._number >= MAX_TICKS)
+        self.recorded = fell or (recorder.config.replay and not self._kept)
+        self.seconds = min(seconds + SPARE_S, TIMEOUT_MAX) if recorder.config.replay and not sleep else seconds
+        """How long to wait if it isn't recorded."""
+
+    def _tick(self) -> Message | None:
+        if self._recorder.config.replay or not self._kept:
+            return None
+        tick = Tick(lane=self._place.lane, site=self._site, number=self._number)
+        message = self._recorder.message(tick, self._place.task.id)
+        message.id = self._recorder.link.next_id()
+        return message
 
     def fell(self) -> None:
-        if not self._recorder.config.replay and self._number < MAX_TICKS:
-            self._recorder.post(Tick(lane=self._place.lane, site=self._site, number=self._number), self._place)
+        """Records that, and waits for the returns that were recorded before it to have their effect."""
+        if (tick := self._tick()) is not None:
+            self._recorder.link.ask(tick)
+
+    def fell_on(self, loop: Any, then: Callable[[], None], *, in_turn: bool) -> None:
+        """A timeout can't wait for its turn: by then it may have been called off."""
+        if (tick := self._tick()) is not None and in_turn:
+            self._recorder.link.ask_on(loop, tick, lambda _: then())
+            return
+        if tick is not None:
+            tick.id = 0
+            self._recorder.link.post(tick)
+        then()
 
     def message(self, *, blocking: bool) -> Message:
         wait = Wait(lane=self._place.lane, site=self._site, number=self._number, blocking=blocking)
@@ -52,18 +80,45 @@ class _Timer:
         self.skip()
 
 
-Start = Callable[[float | None], _Timer | None]
+def start(seconds: float | None, *, sleep: bool = False) -> Timer | None:
+    if seconds is None or not seconds > 0 or recorders.active is None or (place := here()).quiet:
+        return None
+    return Timer(recorders.active, place, seconds, sleep=sleep)
+
+
+def limited(
+    timeout: float | None,
+    wait: Callable[[float | None], T],
+    fall: Callable[[], T],
+    raised: type[Exception] | tuple[()] = (),
+    has_fallen: Callable[[T], bool] = lambda result: False,
+) -> T:
+    """One timer for a whole operation, however often it waits inside, so that each timer keeps its number.
+
+    `wait` does it with a timeout, and tells of its fall by `raised` or `has_fallen`. `fall` acts out that fall.
+    """
+    timer = start(timeout)
+    if timer is None:
+        return wait(timeout)
+    if timer.recorded:
+        timer.take_turn()
+        return fall()
+    try:
+        with at(MUTED):
+            result = wait(timer.seconds)
+    except raised:
+        timer.fell()
+        raise
+    if has_fallen(result):
+        timer.fell()
+    return result
 
 
 def install(recorder: Recorder) -> None:
-    def start(seconds: float | None) -> _Timer | None:
-        if seconds is None or not seconds > 0 or (place := here()).quiet:
-            return None
-        return _Timer(recorder, place, seconds)
-
-    time.sleep = _Sleep(start, recorder.config.replay)  # type: ignore[assignment]
-    when_imported("threading", partial(_threading, start))
-    when_imported("asyncio.base_events", partial(_asyncio, start, recorder))
+    time.sleep = _Sleep(recorder.config.replay)  # type: ignore[assignment]
+    when_imported("threading", _threading)
+    when_imported("concurrent.futures._base", _futures)
+    when_imported("asyncio.base_events", partial(_asyncio, recorder))
 
 
 class _Sleep:
@@ -72,12 +127,12 @@ class _Sleep:
     __name__ = __qualname__ = "sleep"
     __module__ = "time"
 
-    def __init__(self, start: Start, replay: bool) -> None:
-        self._start, self._replay, self._real = start, replay, time.sleep
+    def __init__(self, replay: bool) -> None:
+        self._replay, self._real = replay, time.sleep
 
     def __call__(self, seconds: float, /) -> None:
         pass_on()
-        timer = self._start(seconds)
+        timer = start(seconds, sleep=True)
         if timer is None:
             self._real(seconds)
         elif timer.recorded:
@@ -93,8 +148,9 @@ class _Sleep:
         return "sleep"
 
 
-def _threading(start: Start, threading: Any) -> None:
+def _threading(threading: Any) -> None:
     wait, join = threading.Condition.wait, threading.Thread.join
+    wait_for_event, acquire = threading.Event.wait, threading.Semaphore.acquire
 
     @wraps(wait)
     def timed_wait(condition: Any, timeout: float | None = None) -> Any:
@@ -117,23 +173,44 @@ def _threading(start: Start, threading: Any) -> None:
     @wraps(join)
     def timed_join(thread: Any, timeout: float | None = None) -> None:
         pass_on()
-        timer = start(timeout)
-        if timer is not None and timer.recorded:
-            timer.take_turn()
-            return
-        join(thread, timeout)
-        if timer is not None and thread.is_alive():
-            timer.fell()
+        limited(timeout, partial(join, thread), lambda: None, (), lambda _: thread.is_alive())
+
+    @wraps(wait_for_event)
+    def timed_event(event: Any, timeout: float | None = None) -> Any:
+        return limited(timeout, partial(wait_for_event, event), lambda: False, (), not_)
+
+    @wraps(acquire)
+    def timed_acquire(semaphore: Any, blocking: bool = True, timeout: float | None = None) -> Any:
+        return limited(timeout, partial(acquire, semaphore, blocking), lambda: False, (), not_)
 
     threading.Condition.wait, threading.Thread.join = timed_wait, timed_join
+    threading.Event.wait, threading.Semaphore.acquire = timed_event, timed_acquire
 
 
-def _asyncio(start: Start, recorder: Recorder, base_events: Any) -> None:
+def _futures(module: Any) -> None:
+    def timed(method: Any) -> Any:
+        @wraps(method)
+        def wait_for_end(future: Any, timeout: float | None = None) -> Any:
+            def ends(seconds: float | None) -> bool:
+                with future._condition:
+                    return bool(future._condition.wait_for(future.done, seconds))
+
+            if timeout is not None and not limited(timeout, ends, lambda: False, (), not_):
+                raise TimeoutError
+            return method(future)
+
+        return wait_for_end
+
+    module.Future.result, module.Future.exception = timed(module.Future.result), timed(module.Future.exception)
+
+
+def _asyncio(recorder: Recorder, base_events: Any) -> None:
     call_at = base_events.BaseEventLoop.call_at
 
     @wraps(call_at)
     def timed_call_at(loop: Any, when: float, callback: Any, *args: Any, context: Any = None) -> Any:
-        timer = start(max(when - virtual.now(), 1e-9)) if when is not None else None
+        is_sleep = getattr(callback, "__name__", "") == "_set_result_unless_cancelled"
+        timer = start(max(when - virtual.now(), 1e-9), sleep=is_sleep) if when is not None else None
         if timer is None:
             return call_at(loop, when, callback, *args, context=context)
         if timer.recorded:
@@ -149,10 +226,8 @@ def _asyncio(start: Start, recorder: Recorder, base_events: Any) -> None:
             return handle
 
         def falling(*args: Any) -> None:
-            timer.fell()
-            callback(*args)
+            timer.fell_on(loop, partial(callback, *args), in_turn=is_sleep)
 
-        is_sleep = getattr(callback, "__name__", "") == "_set_result_unless_cancelled"
         spare_s = SPARE_S if recorder.config.replay and not is_sleep else 0
         return call_at(loop, when + spare_s, falling, *args, context=context)
 

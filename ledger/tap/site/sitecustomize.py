@@ -13,11 +13,13 @@ def _start() -> None:
 
             install()
         except BaseException as error:
-            # Going on would send calls that nothing records.
-            sys.stderr.write(
-                f"sealtrail can't record {sys.executable}: {error!r}. Install sealtrail for that interpreter.\n"
-            )
-            os._exit(2)
+            # Going on would send calls that nothing records. In an action, its result is the record.
+            if not (isinstance(error, ImportError) and "SEALTRAIL_IN_ACTION" in os.environ):
+                sys.stderr.write(
+                    f"sealtrail can't record {sys.executable}: {error!r}. Install sealtrail for that interpreter,"
+                    " or start it inside a @ledger.action.\n"
+                )
+                os._exit(2)
     this = sys.modules.pop(__name__)
     try:
         __import__(__name__)

@@ -1,0 +1,98 @@
+"""Which thread takes which item of a `queue.Queue`, so that each worker meets its own clock reads and ids again."""
+
+from _thread import _local
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from ledger.tap.ambient import tape, waits
+from ledger.tap.frames import called_by_study
+from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.place import MUTED, at, here
+from ledger.tap.recorder import Recorder
+
+PATIENCE_S = 2.0
+"""How long an item may wait for the thread that took it when recorded. After that, the queue is first come."""
+_GLANCE_S = 0.05
+
+
+class _Thread(_local):
+    number = 0
+    """How many items had left the queue before the one that this thread took last."""
+
+
+_thread = _Thread()
+
+
+def install(recorder: Recorder) -> None:
+    when_imported("queue", lambda module: _patch(recorder, module))
+
+
+def _counted(take: Callable[[Any], Any]) -> Any:
+    def take_and_count(queue: Any) -> Any:  # under the queue's own lock
+        _thread.number = queue._taken
+        queue._taken += 1
+        return take(queue)
+
+    return take_and_count
+
+
+def _patch(recorder: Recorder, module: Any) -> None:
+    get, put = module.Queue.get, module.Queue.put
+    moved = module.threading.Condition()
+    module.Queue._taken, module.Queue._in_order = 0, True
+    for kind in (module.Queue, module.LifoQueue, module.PriorityQueue):
+        kind._get = _counted(kind._get)
+
+    def await_turn(queue: Any, number: int) -> None:
+        since, taken = monotonic(), queue._taken
+        with at(MUTED), moved:
+            while queue._in_order and queue._taken < number:
+                moved.wait(_GLANCE_S)
+                if queue._taken != taken or not queue._qsize():
+                    since, taken = monotonic(), queue._taken
+                elif monotonic() - since > PATIENCE_S:
+                    queue._in_order = False
+
+    def timed_get(queue: Any, block: bool, timeout: float | None) -> Any:
+        return waits.limited(
+            timeout if block else None,
+            lambda seconds: get(queue, block, seconds),
+            lambda: get(queue, False),
+            module.Empty,
+        )
+
+    @wraps(get)
+    def get_in_turn(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
+        if not called_by_study("queue") or (place := here()).quiet:
+            return timed_get(queue, block, timeout)
+        number = tape.recorded(recorder, place, "queue")
+        if number is not tape.NOTHING:
+            await_turn(queue, abs(number) - 1)
+        outcome = 0
+        try:
+            # An item that was there at once when recorded may still be on its way.
+            late = number is not tape.NOTHING and number > 0 and not block
+            item = get(queue, True, PATIENCE_S) if late else timed_get(queue, block, timeout)
+            outcome = _thread.number + 1
+            return item
+        except module.Empty:
+            outcome = -queue._taken - 1
+            raise
+        finally:
+            if number is not tape.NOTHING:
+                with moved:
+                    moved.notify_all()
+            elif outcome:
+                tape.keep(recorder, place, "queue", outcome)
+
+    @wraps(put)
+    def timed_put(queue: Any, item: Any, block: bool = True, timeout: float | None = None) -> Any:
+        return waits.limited(
+            timeout if block else None,
+            lambda seconds: put(queue, item, block, seconds),
+            lambda: put(queue, item, False),
+            module.Full,
+        )
+
+    module.Queue.get, module.Queue.put = get_in_turn, timed_put

@@ -1,0 +1,136 @@
+"""What a replay sees the study do that can't be the same twice. The runner adds it to a divergence.
+
+None of this is installed in a live run.
+"""
+
+import os
+import random
+import sys
+from _thread import get_ident
+from collections.abc import Callable, Iterator
+from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType
+from typing import Any
+
+from ledger.tap.frames import STUDY, called_by_study, in_project, line_of, owner, study_line
+from ledger.tap.hooks import replace, wraps
+from ledger.tap.place import here
+from ledger.tap.recorder import Recorder
+
+IMPORTED = "imported: "
+"""Starts the remark that lists a process's top-level modules, outermost first."""
+MAX_LOOKS = 64
+"""How many steps in threads are searched for a shared generator."""
+
+UNSEEDED = "makes a generator with no seed. Give it one, as in `random.Random(0)`."
+UNSEEDED_NUMPY = "makes a NumPy generator with no seed. Give it one, as in `numpy.random.default_rng(0)`."
+RESEEDED = "seeds a generator from the system. Give `seed` a number."
+ENTROPY = "takes random bytes from the system. Use `uuid.uuid4()` or a seeded generator, or put it in a @ledger.action."
+SHARED = (
+    "draws from a generator that threads share, so their timing decides who gets which number."
+    " Draw before the threads start, or give each item its own seeded generator."
+)
+FOLDER_ORDER = "lists a folder whose order wasn't recorded. Put `sorted(...)` around it."
+FOLDER_CONTENT = "lists a folder outside the project whose entries have changed. Move it into the project."
+
+_told: set[str] = set()
+
+
+def suspect(recorder: Recorder, cause: str, where: str = "") -> None:
+    if recorder.config.replay and (text := f"{where or study_line()} {cause}") not in _told:
+        _told.add(text)
+        recorder.remark("cause", text)
+
+
+def install(recorder: Recorder) -> None:
+    _watch_entropy(recorder)
+    recorder.on_step = _Sharing(recorder).look
+    known = set(sys.modules)
+
+    def send_imports() -> None:
+        names = [name for name in list(sys.modules) if name not in known and "." not in name]
+        known.update(names)
+        if names := [name for name in reversed(names) if name not in sys.stdlib_module_names]:
+            recorder.remark("cause", IMPORTED + " ".join(names))
+
+    recorder.buffers.append(send_imports)
+
+
+def _watch_entropy(recorder: Recorder) -> None:
+    seed = random.Random.seed
+
+    @wraps(seed)
+    def watched_seed(self: Any, a: Any = None, *args: Any, **kwargs: Any) -> None:
+        if a is None and called_by_study("random"):
+            suspect(recorder, UNSEEDED if sys._getframe(1).f_code.co_name == "__init__" else RESEEDED)
+        seed(self, a, *args, **kwargs)
+
+    def watched_urandom(original: Callable[[int], bytes], size: int, /) -> bytes:
+        if called_by_study("random", "secrets"):
+            # NumPy's compiled code asks `secrets` for 128 bits, and has no frame of its own.
+            asker = sys._getframe(1)
+            bits = asker.f_code.co_name == "getrandbits" and size == 16 and owner(asker.f_back or asker) == STUDY
+            suspect(recorder, UNSEEDED_NUMPY if bits and "numpy.random" in sys.modules else ENTROPY)
+        return original(size)
+
+    random.Random.seed = watched_seed  # type: ignore[method-assign]
+    random.seed = random._inst.seed
+    random._urandom = replace(os, "urandom", watched_urandom)  # type: ignore[attr-defined]
+
+
+class _Sharing:
+    """NumPy's generators can't be watched as they draw. So this reads the code of a thread that takes a step."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder, self._looks, self._main = recorder, MAX_LOOKS, get_ident()
+        self._users: dict[int, tuple[Any, object]] = {}
+
+    def look(self) -> None:
+        if self._looks <= 0 or get_ident() == self._main:
+            return
+        self._looks -= 1
+        seen: set[CodeType] = set()
+        frame: FrameType | None = sys._getframe(1)
+        while frame is not None:
+            if owner(frame) == STUDY:
+                self._search(frame.f_code, frame.f_globals, dict(frame.f_locals), seen)
+            frame = frame.f_back
+
+    def _search(self, code: CodeType, shared: dict[str, Any], own: dict[str, Any], seen: set[CodeType]) -> None:
+        if code in seen:
+            return
+        seen.add(code)
+        for inner in code.co_consts:
+            if isinstance(inner, CodeType):
+                self._search(inner, shared, own, seen)
+        for value, is_global, line in _loads(code, shared, own):
+            generator = value.__self__ if type(value) in (MethodType, BuiltinMethodType) else value
+            if _is_generator(generator):
+                _, first_user = self._users.setdefault(id(generator), (generator, here()))
+                if is_global or first_user is not here():
+                    suspect(self._recorder, SHARED, line_of(code, line))
+            elif type(value) is FunctionType and in_project(value.__code__):
+                self._search(value.__code__, value.__globals__, {}, seen)
+
+
+def _is_generator(value: Any) -> bool:
+    numpy = sys.modules.get("numpy.random")
+    return issubclass(type(value), (random.Random, *((numpy.Generator, numpy.RandomState) if numpy else ())))
+
+
+def _loads(code: CodeType, shared: dict[str, Any], own: dict[str, Any]) -> Iterator[tuple[Any, bool, int]]:
+    """The value of each name and dotted name in the code, whether it is a global, and its line."""
+    import dis
+    from inspect import getattr_static
+
+    value, is_global = None, False
+    for step in dis.get_instructions(code):
+        name = step.argval[-1] if isinstance(step.argval, tuple) and step.argval else step.argval
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and value is not None:
+            value = getattr_static(value, name, None)
+        elif step.opname == "LOAD_GLOBAL" or step.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+            is_global = step.opname == "LOAD_GLOBAL"
+            value = (shared if is_global else own).get(name)
+        else:
+            value = None
+        if value is not None:
+            yield value, is_global, (step.positions and step.positions.lineno) or code.co_firstlineno

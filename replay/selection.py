@@ -1,0 +1,82 @@
+"""Holding today's project against a revision's sealed files, and choosing those that the replay runs with."""
+
+from pathlib import Path
+
+from ledger.runner.files import changed
+from ledger.runner.project import find_sources, list_project
+from ledger.state import records as r
+from ledger.state.revision import Revision
+from ledger.state.workspace import Workspace
+from replay.options import Options
+from seals.findings import Finding
+from seals.paths import matcher, safe_name
+
+
+class Selection:
+    """`stored` come from the ledger. `today` come from the project, although the revision had none or another.
+
+    `newest`: no later revision can have rewritten this one's outputs.
+    """
+
+    def __init__(self, revision: Revision, project: Path, ledger: Path, options: Options, *, newest: bool) -> None:
+        self._revision, self._project, self._options = revision, project, options
+        self._space = space = Workspace(revision)
+        self.stored: list[r.File] = []
+        self.today: list[str] = []
+        self.findings: list[Finding] = []
+        self.notes: list[str] = []
+        self.as_sealed = True
+        sources = space.binding_sources()
+        for file in changed(project, [*sources.values(), *space.binding_inputs().values()]):
+            self._changed("source" if file.path in sources else "input", file)
+        if newest:
+            self._outputs()
+        if not options.sealed_sources:
+            self._added(ledger)
+        if not options.allow_changed_sources:
+            self.stored += changed(project, [file for path, file in space.sources.items() if path not in sources])
+
+    def _changed(self, sort: str, file: r.File) -> None:
+        how = "changed" if (self._project / file.path).exists() else "missing"
+        if self._options.sealed_sources and file.stored is not None:
+            self.notes.append(f"The {sort} {file.path} is {how} here; its sealed copy was used.")
+            self.stored.append(file)
+            return
+        self.as_sealed = False
+        if self._options.allow_changed_sources:
+            self.notes.append(f"The {sort} {file.path} is {how}, which --allow-changed-sources allows.")
+            self.today.append(file.path)
+            return
+        advice = "Pass --sealed-sources to run what was sealed, or --allow-changed-sources to test today's."
+        if file.stored is None:
+            advice = "It was too large to store. Put it back, or pass --allow-changed-sources to test today's."
+        message = f"This {sort} is {how} since {self._revision.name} was recorded. {advice}"
+        seq = self._space.seqs.get((sort, file.path), self._revision.first_seq)
+        self.findings.append(Finding(f"{sort}_changed", message, seq, path=file.path))
+
+    def _outputs(self) -> None:
+        """An output that is gone is no change, and nor is a cache that was put back as the run found it."""
+        space, project = self._space, self._project
+        here = [file for file in space.outputs.values() if file and safe_name(file.path)]
+        for file in changed(project, [file for file in here if (project / file.path).is_file()]):
+            read = space.inputs[file.path].file if file.path in space.inputs else None
+            if read is None:
+                self.notes.append(f"The project's {file.path} isn't the sealed output, which the replay is held to.")
+            elif changed(project, [read]):
+                self._changed("input", read)
+
+    def _added(self, ledger: Path) -> None:
+        space, protocol = self._space, self._revision.protocol
+        if not (self._options.allow_changed_sources or protocol.sources):
+            return
+        sources = find_sources(self._project, list_project(self._project, ledger), protocol, None)
+        added = [name for name in sources if name not in space.sources and name not in space.writes]
+        if self._options.allow_changed_sources:
+            self.today += added
+        for name in filter(matcher(protocol.sources), added):
+            self.as_sealed = False
+            if self._options.allow_changed_sources:
+                self.notes.append(f"The source {name} is new, which --allow-changed-sources allows.")
+            else:
+                message = "This file was added under a sealed glob. Move it, or pass --allow-changed-sources."
+                self.findings.append(Finding("source_changed", message, path=name))

@@ -1,0 +1,125 @@
+"""The files that a replay runs with, and those that it must leave alone."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.project import Project, codes
+
+
+def test_inputs_and_loaded_sources_bind_and_other_files_do_not(project):
+    for name in ("helper.py", "unloaded.py", "data.txt", "unread.txt", "prompts/a.txt"):
+        project.write(name, "X = 1")
+    project.study('import helper\nask(open("data.txt").read())', protocol='sources = ["prompts/**"]')
+    project.run()
+    for name in ("unloaded.py", "unread.txt", "new.py"):
+        project.write(name, "X = 2")
+    assert project.replay()["source_and_evidence_seals"]
+    for name in ("helper.py", "data.txt", "prompts/b.txt"):
+        project.write(name, "X = 2")
+    found = [(each["code"], each.get("path")) for each in project.replay(code=1)["findings"]]
+    assert found == [
+        ("source_changed", "helper.py"),
+        ("input_changed", "data.txt"),
+        ("source_changed", "prompts/b.txt"),
+        ("request_differs", None),
+    ]
+    assert project.replay("--sealed-sources")["source_and_evidence_seals"]
+
+
+def test_a_cache_that_the_run_rewrote_is_an_input_too(project):
+    project.write("cache.txt", "old")
+    project.study('text = ask(open("cache.txt").read())\nopen("cache.txt", "w").write(text)')
+    project.run()
+    project.replay()
+    project.write("cache.txt", "edited")
+    assert codes(project.replay(code=1)) == ["input_changed"]
+    project.run()
+    project.replay("r1")
+
+
+def test_a_moved_project_finds_its_neighbours_and_is_told_that_they_are_not_sealed(tmp_path, provider):
+    project = Project(tmp_path / "lab/studies/one", provider.url, tmp_path / "keys")
+    project.write("../common.py", "WORD = 'shared'")
+    project.write("../../data/rows.csv", "1,2")
+    project.study("""
+        import glob, pathlib, sys
+        sys.path.append("..")
+        import common
+        top = pathlib.Path(__file__).resolve().parents[2]
+        print(ask(common.WORD + (top / "data/rows.csv").read_text() + str(glob.glob("../*.py"))))
+        open("../beside.txt", "a").write("x")
+    """)
+    project.run()
+    (tmp_path / "lab").rename(tmp_path / "moved")
+    receipt = Project(tmp_path / "moved/studies/one", "", tmp_path / "keys").replay()
+    assert [os.path.basename(note.split(" was read from outside")[0]) for note in receipt["notes"]] == [
+        "common.py",
+        "rows.csv",
+    ]
+    assert receipt["guard"]["redirected"] == [str(tmp_path / "moved/studies/beside.txt")]
+    assert (tmp_path / "moved/studies/beside.txt").read_text() == "x"
+
+
+def test_linked_data_folders_are_sealed_and_never_written(project, tmp_path):
+    for name in ("data", "results"):
+        (tmp_path / "disk" / name).mkdir(parents=True)
+        (project / name).symlink_to(tmp_path / "disk" / name)
+    project.write("data/in.txt", "one")
+    project.write("results/all.txt", "before\n")
+    project.study("""
+        text = ask(open("data/in.txt").read())
+        open("results/all.txt", "a").write(text)
+        os.makedirs("results/new"), open("results/new/out.txt", "w").write(text)
+    """)
+    project.run()
+    assert project.replay()["outputs_compared"] == 2
+    assert (project / "results/all.txt").read_text() == "before\nre: one"
+    project.write("data/in.txt", "two")
+    assert codes(project.replay(code=1)) == ["input_changed", "request_differs"]
+
+
+def test_a_write_outside_is_redirected_or_else_refused(project, tmp_path):
+    outside = tmp_path / "outside.txt"
+    project.study(f"""
+        import io
+        ask("a"), open({str(outside)!r}, "a").write("x"), open({str(project / "abs.txt")!r}, "a").write("x")
+        # END
+    """)
+    project.run()
+    before = project.snapshot()
+    project.bare_env["SEALTRAIL_GUARD"] = "audit"
+    guard = project.replay()["guard"]
+    assert guard["mechanisms"] == ["audit-hook"] and str(outside) in guard["redirected"]
+    assert project.snapshot() == before
+    project.edit("# END", f"try: io.FileIO({str(outside)!r}, 'w')\nexcept OSError: pass")
+    receipt = project.replay("--allow-changed-sources", code=1)
+    assert codes(receipt) == ["write_denied"] and receipt["guard"]["denied"] == [str(outside)]
+    assert outside.read_text() == "x"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the kernel guard is Linux's")
+@pytest.mark.parametrize("ordinary", [False, True], ids=["as this user", "as an ordinary user"])
+def test_the_receipt_names_the_guards_that_really_held(project, tmp_path, ordinary):
+    """The ordinary user is this one under another id, and without capabilities, in a user namespace."""
+    prefix = ["unshare", "--map-user=1000", "--map-group=1000"] if ordinary else []
+    if ordinary and subprocess.run(f"{' '.join(prefix)} true", shell=True, capture_output=True).returncode:
+        pytest.skip("user namespaces are off")
+    project.study(f"""
+        import json, sys
+        ask("a")
+        os.system("echo $$ > '{tmp_path}/by-shell'")
+        if {os.readlink("/proc/self/ns/net")!r} != os.readlink("/proc/self/ns/net"):
+            open({str(tmp_path / "in a namespace")!r}, "w").close()
+    """)
+    project.run()
+    (tmp_path / "by-shell").unlink()
+    command = [*prefix, os.path.join(os.path.dirname(sys.executable), "replay"), "--json"]
+    done = subprocess.run(command, cwd=project.folder, env=project.bare_env, capture_output=True, check=True)
+    guard = json.loads(done.stdout)["guard"]
+    assert "audit-hook" in guard["mechanisms"]
+    assert ("network-namespace" in guard["mechanisms"]) == (str(tmp_path / "in a namespace") in guard["redirected"])
+    assert ("landlock" in guard["mechanisms"]) != (tmp_path / "by-shell").exists()
