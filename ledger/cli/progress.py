@@ -1,13 +1,18 @@
 """A long run's progress, on standard error."""
 
+from __future__ import annotations
+
 import sys
 from collections import Counter
 from time import monotonic
+from typing import TYPE_CHECKING
 
 import click
 
 from ledger.cli.options import counted, say
-from ledger.state.revision import Revision
+
+if TYPE_CHECKING:
+    from ledger.state.revision import Revision
 
 FIRST_AFTER_S = 2.0
 LOG_EVERY_S = 10.0

@@ -7,19 +7,10 @@ from pathlib import Path
 
 import click
 
-from ledger.cli.options import DEFAULT_LEDGER, counted, ledger_option, say
-from ledger.cli.progress import Progress, cell_counts, usage
-from ledger.runner import run as runner
+from ledger.cli.options import DEFAULT_LEDGER, ledger_option
+from ledger.cli.progress import Progress
+from ledger.runner.start import HeadStart, Options
 from ledger.secrets import Secrets
-from ledger.state import resumption
-from ledger.state.accounting import accounting
-from ledger.state.entities import Call
-from ledger.state.revision import Revision
-from ledger.state.tables import MISSING
-from ledger.state.workspace import Workspace
-from seals.findings import HOLDS, INCONCLUSIVE
-
-MAX_LISTED = 10
 
 
 class _Command(click.Command):
@@ -63,96 +54,13 @@ def run(
     if new and reuse:
         raise click.UsageError("Choose one of --new and --reuse.")
     progress = Progress()
-    options = runner.Options(new=new, reuse=reuse, register_only=register_only, scheduler=scheduler)
-    outcome = runner.run(words, ledger, options, progress)
+    options = Options(new=new, reuse=reuse, register_only=register_only, scheduler=scheduler)
+    with HeadStart(words, options) as start:
+        from ledger.cli.outcome import conclude
+        from ledger.runner import run as runner
+
+        outcome = runner.run(start, ledger, options, progress)
     progress.clear()
     where = "" if ledger == DEFAULT_LEDGER else f" --ledger {shlex.quote(str(ledger))}"
     again = shlex.join(Secrets(os.environ).command([*(["--scheduler", scheduler] if scheduler else []), *words]))
-    sys.exit(_conclude(outcome, where, again))
-
-
-def _conclude(outcome: runner.Outcome, where: str, study: str) -> int:
-    """Says what happened, what may have been billed, and what to type next."""
-    revision, stopping = outcome.revision, outcome.stopping
-    name, resume = revision.name, f"`ledger run{where} {study}`"
-    reuse = f"`ledger run{where} --reuse {name} {study}`"
-    if stopping is not None and stopping.reason == "registered":
-        say(f"{name} is registered. {f'Publish {outcome.seal}, then run' if outcome.seal else 'Run'} {resume}.")
-        return HOLDS
-    for each in Workspace(revision).uncaptured[:MAX_LISTED]:
-        say(
-            f"Uncaptured: a connection to {each.address}{f' from {each.where}' if each.where else ''} wasn't"
-            " recorded, so a replay will fail there. Put that code in a @ledger.action."
-        )
-    if revision.status == "completed":
-        return _completed(revision, outcome.seal, reuse)
-    if revision.status == "frozen":
-        say(f"{name} is frozen and not estimable. {revision.halt.message if revision.halt else ''}")
-        say(_summary(revision))
-        kept = any(call.ok and call.reserved for call in revision.calls.values())
-        then = f"{reuse} then keeps the admitted replies" if kept else f"{resume} then starts a new revision"
-        say(f"`ledger show{where}` has the counts. Mend the cause; {then}.")
-        return INCONCLUSIVE
-
-    code = stopping.exit_code if stopping else outcome.exit_code or INCONCLUSIVE
-    if outcome.findings:
-        finding = outcome.findings[0]
-        task = f" in the task {finding.task}" if finding.task else ""
-        say(f"{name} can't resume: the study left its record{task}. {finding.message}")
-        say(f"Make it ask for the same again, or keep the replies that still fit with {reuse}.")
-        return code
-    if stopping is not None:
-        say(f"{name} is stopped, and stays open. {stopping.message}")
-    else:
-        how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
-        say(f"The study {how}, so {name} stays open.")
-    say(_summary(revision))
-    if waiting := resumption.undecided(revision):
-        _list_ambiguous(revision, waiting)
-        say(
-            f"Decide with `ledger resolve{where} --resend` or `ledger resolve{where} --abandon`,"
-            f" then resume with {resume}."
-        )
-    elif revision.calls:
-        say(f"Resume with {resume}. If you change the study first, use {reuse}.")
-    return code if code > 0 else 128 - code
-
-
-def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
-    say(f"{revision.name} completed. {_summary(revision)} Seal: {seal}")
-    missing = sum(number for status, number in cell_counts(revision).items() if status in MISSING)
-    if missing or revision.unanswered() or any(task.status in MISSING for task in revision.root.children):
-        what = f"{counted(missing, 'cell')} missing" if missing else "a model request that went unanswered"
-        say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.")
-        return INCONCLUSIVE
-    if not revision.evidence:
-        say("Nothing was recorded: no HTTP request, action, fact or score. Put other clients in a @ledger.action.")
-        return INCONCLUSIVE
-    return HOLDS
-
-
-def _summary(revision: Revision) -> str:
-    totals, cells = revision.totals, cell_counts(revision)
-    text = usage(revision)
-    if totals.reused:
-        text += f", {totals.reused:,} reused"
-    if cost := accounting(totals)["actual"]["cost_usd"]:
-        text += f", ${cost:,.4f}"
-    if totals.actions:
-        text += f", {counted(totals.actions, 'action')}"
-    if cells:
-        text += f"; cells: {', '.join(f'{number:,} {status}' for status, number in cells.items())}"
-    doubts = {"ambiguous": totals.ambiguous, "quarantined": totals.quarantined, "late": totals.late}
-    if billed := " and ".join(f"{number:,} {state}" for state, number in doubts.items() if number):
-        text += f". Undelivered, and possibly billed: {billed}"
-    return f"{text}."
-
-
-def _list_ambiguous(revision: Revision, calls: list[Call]) -> None:
-    say("These are ambiguous: each may have been carried out and billed, and has no whole return.")
-    for call in calls[:MAX_LISTED]:
-        what = f"the action {call.action}" if call.action else f"a request for {call.model or 'an unknown model'}"
-        task = revision.tasks[call.task].name
-        say(f"  intent {call.seq}: {what}{f' in the task {task}' if task else ''}")
-    if len(calls) > MAX_LISTED:
-        say(f"  and {len(calls) - MAX_LISTED:,} more")
+    sys.exit(conclude(outcome, where, again))

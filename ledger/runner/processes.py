@@ -58,19 +58,23 @@ class _Connection:
 
 
 class Processes:
-    """The study's processes. They have a session of their own, so that Ctrl-C reaches only the runner."""
+    """The study's processes. They have a session of their own, so that Ctrl-C reaches only the runner.
+
+    The interpreter starts at once, and runs none of the study's code until `begin`. With `output`, its standard
+    error goes to that file descriptor, and it has no standard input or output.
+    """
 
     def __init__(
         self,
         command: Sequence[str],
-        config: wire.Config,
+        root: str,
         environment: Mapping[str, str],
         output: int | None = None,
     ) -> None:
         base = tempfile.gettempdir()
         self._folder = tempfile.mkdtemp(prefix="sealtrail-", dir=base if len(os.fsencode(base)) < 70 else "/tmp")
-        with open(f"{self._folder}/config", "wb") as file:
-            file.write(msgspec.json.encode(config))
+        self._config = open(f"{self._folder}/config", "wb")  # noqa: SIM115
+        fcntl.flock(self._config, fcntl.LOCK_EX)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"{self._folder}/socket")
         self._listener.listen(1024)
@@ -82,9 +86,9 @@ class Processes:
         try:
             self.process = subprocess.Popen(
                 [sys.executable, *command],
-                cwd=config.root,
+                cwd=root,
                 env=variables,
-                stdin=subprocess.DEVNULL if config.replay else None,
+                stdin=None if output is None else subprocess.DEVNULL,
                 stdout=None if output is None else subprocess.DEVNULL,
                 stderr=output,
                 start_new_session=True,
@@ -105,11 +109,17 @@ class Processes:
         self._poller.register(self._alarm, select.POLLIN)
         self.killed = False
 
+    def begin(self, config: wire.Config) -> Self:
+        with self._config:
+            self._config.write(msgspec.json.encode(config))
+        return self
+
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.kill()
+        self._config.close()
         os.close(self._lifeline)
         for stream in (self._listener, self._alarm, self._bell, *(each.stream for each in self._connections.values())):
             stream.close()

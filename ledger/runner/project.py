@@ -88,12 +88,11 @@ def find_sources(root: Path, listing: list[str], protocol: Protocol, script: str
     return sorted(name for name in chosen if not is_secret(name) and os.path.isfile(os.path.join(root, name)))
 
 
-def survey(command: Sequence[str], ledger: Path) -> Project:
-    """`command` is `[script, *arguments]` or `["-m", module, *arguments]`, to be run in the current folder."""
+def as_registered(command: Sequence[str]) -> list[str]:
+    """`[script, *arguments]` with the script named from the current folder, or `["-m", module, *arguments]`."""
     root = Path.cwd()
     if not all(map(nameable, [*command, str(root)])):
         raise Unusable("The command or the project's path isn't valid UTF-8. Rename it.")
-    script = None
     if command[0] != "-m":
         if not os.path.isfile(command[0]):
             raise Unusable(f"There is no script at {command[0]}. Name the study's .py file, or use -m MODULE.")
@@ -105,6 +104,12 @@ def survey(command: Sequence[str], ledger: Path) -> Project:
                 " Run the command from a folder that holds the script."
             )
         command = [script if not script.startswith("-") else f"./{script}", *command[1:]]
+    return list(command)
+
+
+def survey(command: list[str], ledger: Path) -> Project:
+    """Of the current folder, for a command `as_registered`."""
+    root, script = Path.cwd(), None if command[0] == "-m" else command[0].removeprefix("./")
     protocol = read_protocol(root)
     listing = list_project(root, ledger)
-    return Project(root, list(command), script, protocol, listing, find_sources(root, listing, protocol, script))
+    return Project(root, command, script, protocol, listing, find_sources(root, listing, protocol, script))

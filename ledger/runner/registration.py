@@ -12,14 +12,6 @@ from ledger.state import records as r
 from ledger.versions import interpreter, packages, platform
 
 
-def seeds(inherited: r.Registration | None) -> tuple[int, str]:
-    """For `random` and NumPy, and for PYTHONHASHSEED. One that the user set stays."""
-    if inherited is not None:
-        return inherited.seed, inherited.hash_seed
-    chosen = os.environ.get("PYTHONHASHSEED", "")
-    return int.from_bytes(os.urandom(4)), chosen if chosen.isdecimal() else str(int.from_bytes(os.urandom(4)))
-
-
 def register(
     journal: Journal,
     project: Project,

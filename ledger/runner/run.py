@@ -1,13 +1,13 @@
 """`ledger run`: choosing the revision, running its study, and bringing it to rest."""
 
 import os
-from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
+from ledger.chain.writer import NotStored
 from ledger.evidence.keeper import Keeper
 from ledger.runner import closing, originals, registration
 from ledger.runner.desk import Stopping
@@ -19,6 +19,7 @@ from ledger.runner.project import Project, survey
 from ledger.runner.reuse import Reusable
 from ledger.runner.server import Study
 from ledger.runner.session import Recording, Session
+from ledger.runner.start import HeadStart, Options
 from ledger.secrets import PLACEHOLDER, Secrets
 from ledger.state import resumption
 from ledger.state.revision import Revision
@@ -29,13 +30,6 @@ from seals.findings import Finding
 
 if TYPE_CHECKING:
     from ledger.runner.cluster.connect import Cluster
-
-
-class Options(Struct, kw_only=True):
-    new: bool = False
-    reuse: str | None = None
-    register_only: bool = False
-    scheduler: str | None = None
 
 
 class Listener(Protocol):
@@ -58,13 +52,8 @@ class Outcome(Struct):
     findings: list[Finding] = []
 
 
-def run(
-    command: Sequence[str],
-    ledger: Path,
-    options: Options,
-    listener: Listener,
-) -> Outcome:
-    project = survey(command, ledger)
+def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) -> Outcome:
+    project = survey(start.command, ledger)
     if options.reuse and not ledger.exists():
         raise Unusable(f"There is no ledger at {ledger}, so no {options.reuse} to reuse. Leave --reuse out.")
     with ExitStack() as stack:
@@ -74,7 +63,17 @@ def run(
 
             cluster = stack.enter_context(connect(options.scheduler))
         keeper = stack.enter_context(Keeper(ledger, create=True, wanted=[options.reuse] if options.reuse else []))
-        return _Run(keeper, project, options, cluster, listener).go()
+        try:
+            return _Run(keeper, project, options, cluster, listener).go(start)
+        except NotStored as error:
+            seals = keeper.sealer.seals
+            if options.new and sum(each.predicate.purpose == "registration" for each in seals) > len(keeper.names):
+                raise NotStored(f"{error} Leave --new out this time, or it pays for everything again.") from None
+            raise
+
+
+def _seeds(revision: Revision) -> tuple[int, str]:
+    return revision.registration.seed, revision.registration.hash_seed
 
 
 class _Run:
@@ -95,13 +94,14 @@ class _Run:
         known = Workspace(keeper.newest).files() if keeper.newest else []
         self._stored = {file.blake3: file.stored for file in known if file.stored}
 
-    def go(self) -> Outcome:
+    def go(self, start: HeadStart) -> Outcome:
         keeper, options = self._keeper, self._options
         if (revision := keeper.open_revision) is not None:
             journal = Journal(keeper.writer, revision)
             changes = self._changes(revision)
             same_reuse = options.reuse == revision.registration.reuse and not changes
             if not changes and not options.new and (options.reuse is None or same_reuse):
+                start.cancel()
                 return self._resume(journal)
             if revision.calls and not options.new and options.reuse is None:
                 raise Unusable(
@@ -115,7 +115,7 @@ class _Run:
             self._supersede(journal)
         elif not options.new and (outcome := self._unannounced()):
             return outcome
-        return self._begin()
+        return self._begin(start)
 
     def _unannounced(self) -> Outcome | None:
         """How the last run ended, if it died between its last commit and its seal's file. Its user saw a crash."""
@@ -166,13 +166,17 @@ class _Run:
         if aside is not None and not quiet:
             self._warn(f"What {revision.name} had written is now in {aside}.")
 
-    def _begin(self) -> Outcome:
+    def _begin(self, start: HeadStart) -> Outcome:
         keeper, reuse = self._keeper, self._options.reuse
         journal = Journal(keeper.writer, Revision(f"r{len(keeper.names) + 1}"))
-        seeds = registration.seeds(keeper.verdict.revisions[reuse].registration if reuse else None)
+        seeds = _seeds(keeper.revision(reuse)) if reuse else start.seeds
         with ExitStack() as stack:
             # The interpreter starts up meanwhile. Its tap gets no answer until the registration is sealed.
-            study = None if self._options.register_only else stack.enter_context(self._launch(seeds, None))
+            study = (
+                None
+                if self._options.register_only
+                else stack.enter_context(self._launch(seeds, None, started=start.take()))
+            )
             registration.register(journal, self._project, self._secrets, seeds, reuse, self._stored)
             seal = closing.seal(journal, self._sealer, "registration", self._root)
             if study is None:
@@ -199,7 +203,7 @@ class _Run:
 
     def _go_on(self, journal: Journal, *, restarted: bool) -> Outcome:
         revision = journal.revision
-        seeds = revision.registration.seed, revision.registration.hash_seed
+        seeds = _seeds(revision)
         while True:
             self._rewind(revision, quiet=restarted)
             with self._launch(seeds, revision, revision.restarts if restarted else 0) as study:
@@ -207,7 +211,9 @@ class _Run:
                     return outcome
             restarted = True
 
-    def _launch(self, seeds: tuple[int, str], revision: Revision | None, restarts: int = 0) -> Study:
+    def _launch(
+        self, seeds: tuple[int, str], revision: Revision | None, restarts: int = 0, started: Study | None = None
+    ) -> Study:
         variables = Workspace(revision).variables if revision else {}
         config = Config(
             root=str(self._root),
@@ -219,7 +225,8 @@ class _Run:
             silent_until_restart=restarts,
             on_cluster=self._cluster is not None,
         )
-        return Study(self._project.command, config, study_environment(seeds[1], variables, replay=False))
+        environment = study_environment(seeds[1], variables, replay=False)
+        return (started or Study(self._project.command, config.root, environment)).begin(config)
 
     def _attempt(self, journal: Journal, study: Study) -> Outcome | None:
         """Serves one study process to its end. None if the study is to restart."""

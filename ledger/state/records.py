@@ -423,13 +423,11 @@ class Output(Record, kw_only=True):
 
 
 class Uncaptured(Record, kw_only=True):
-    """A connection that no adapter records. A `probe` sent nothing, as in a wait for a server."""
+    """A connection that no adapter records."""
 
     kind = "uncaptured"
     address: str
     where: str = ""
-    probe: bool = False
-    refused: bool = False
 
 
 # Records outside every revision.

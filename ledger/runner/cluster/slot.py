@@ -83,7 +83,7 @@ class _Slot:
             paths = [*(os.path.join(root, name) for name in invited.python_path), os.environ.get("PYTHONPATH")]
             environment = {**os.environ, **invited.environment, "PYTHONPATH": os.pathsep.join(filter(None, paths))}
             command = ["-m", "ledger.tap.cluster.process", *invited.command]
-            self._processes = stack.enter_context(Processes(command, config, environment, output=2))
+            self._processes = stack.enter_context(Processes(command, root, environment, output=2)).begin(config)
             self._resources = stack.pop_all()
         self.listener = threading.Thread(target=self._listen, name="sealtrail-slot", daemon=True)
         with _lock:

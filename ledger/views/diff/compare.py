@@ -45,7 +45,7 @@ def _doubt(diff: Diff, left: Side, right: Side) -> None:
             continue
         if side.revision.status == "open":
             diff.doubts.append(f"{name} is still open, so only what it has recorded so far was compared.")
-        if any(not each.probe and not each.refused for each in side.workspace.uncaptured):
+        if side.workspace.uncaptured:
             diff.note(f"{name} made connections that weren't captured, and so weren't compared.")
 
 

@@ -83,7 +83,7 @@ def _registration(view: RevisionView) -> Context:
             {
                 entry.record.address
                 for entry in view.state.entries
-                if isinstance(entry.record, r.Uncaptured) and not entry.record.probe
+                if isinstance(entry.record, r.Uncaptured)
             }
         ),
     }

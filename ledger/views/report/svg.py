@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 from xml.etree import ElementTree
 
 import matplotlib
@@ -61,7 +62,8 @@ class Canvas:
         with matplotlib.rc_context(), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")  # the browser draws text
             matplotlib.rcdefaults()
-            matplotlib.rcParams.update({**_SETTINGS, "svg.hashsalt": str(self._figures)})  # type: ignore[arg-type]
+            settings: Any = {**_SETTINGS, "svg.hashsalt": str(self._figures)}
+            matplotlib.rcParams.update(settings)
             figure = Figure((width_inches, height_inches), layout="constrained")
             FigureCanvasSVG(figure)
             axes = figure.add_subplot()

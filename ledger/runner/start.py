@@ -1,0 +1,47 @@
+"""The first thing that a run does, before its own slow imports: it starts the study's interpreter."""
+
+import os
+from collections.abc import Sequence
+from typing import Self
+
+from msgspec import Struct
+
+from ledger.runner.environment import study_environment
+from ledger.runner.project import as_registered
+from ledger.runner.server import Study
+
+
+class Options(Struct, kw_only=True):
+    new: bool = False
+    reuse: str | None = None
+    register_only: bool = False
+    scheduler: str | None = None
+
+
+class HeadStart:
+    """Fresh seeds, and a process that waits with them in case this turns out to be a new revision.
+
+    The seeds are for `random` and NumPy, and for PYTHONHASHSEED. One that the user set stays.
+    """
+
+    def __init__(self, command: Sequence[str], options: Options) -> None:
+        self.command = as_registered(command)
+        chosen, drawn = os.environ.get("PYTHONHASHSEED", ""), str(int.from_bytes(os.urandom(4)))
+        self.seeds = int.from_bytes(os.urandom(4)), chosen if chosen.isdecimal() else drawn
+        self._study = None
+        if not options.register_only and options.reuse is None:
+            self._study = Study(self.command, os.getcwd(), study_environment(self.seeds[1], {}, replay=False))
+
+    def take(self) -> Study | None:
+        study, self._study = self._study, None
+        return study
+
+    def cancel(self) -> None:
+        if (study := self.take()) is not None:
+            study.__exit__()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.cancel()
