@@ -44,6 +44,8 @@ key_option = click.option(
 
 def run(command: click.Command) -> NoReturn:
     """Run a command as a program, in which no error of the user's shows a traceback."""
+    if sys.getfilesystemencoding() == "ascii" and os.environ.get("PYTHONUTF8") != "1":  # which can't name é.txt
+        os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], {**os.environ, "PYTHONUTF8": "1"})
     gc.set_threshold(200_000)  # a fold makes many objects and next to no cycles
     bytes(16 << 20)  # once it has freed this much at once, glibc stops mapping fresh pages for each large body
     for stream in (sys.stdout, sys.stderr):
