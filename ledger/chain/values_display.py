@@ -10,13 +10,15 @@ from ledger.chain.values_decode import from_tree, nest
 from ledger.chain.values_tree import SHAPE_ERRORS, Tree, entries, listed, malformed, untag
 
 _FLOATS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_MAX_DECIMAL_BITS = 14_000  # Python refuses to write over 4,300 digits
 
 
 def plain(tree: Tree) -> Any:
     """Readable builtins that `json.dumps(allow_nan=False)` accepts.
 
     Collections become lists and instances dicts. An enum member shows its value if that is text, else its
-    name. Keys become text; a dict whose keys would then collide becomes a list of pairs.
+    name. Keys become text; a dict whose keys would then collide becomes a list of pairs. An int too long
+    for decimal becomes its hex text.
     """
     try:
         return _plain(tree)
@@ -54,7 +56,10 @@ def _plain(tree: Tree) -> Any:
             return {key: _plain(item) for key, item in tree.items()}
         case "$float":
             return _FLOATS[payload]
-        case "$int" | "$str":
+        case "$int":
+            value = from_tree(tree)
+            return value if value.bit_length() < _MAX_DECIMAL_BITS else hex(value)
+        case "$str":
             return from_tree(tree)
         case "$bytes" | "$base64" | "$date" | "$decimal" | "$uuid":
             return str(payload)

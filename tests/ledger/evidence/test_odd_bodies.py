@@ -139,9 +139,11 @@ def test_reading_commands_never_crash(watched, tmp_path, source, share):
             commands += [["show", "r1", "--by", "n", "--json"], ["show", "--call", call], ["log", "--all", "--bodies"]]
             commands += [["diff", "r1", f"{other}:r1"], ["diff", f"{other}:r1", "r1", "--json"]]
             commands += [["restore", "r1", tmp_path / "restored"]]
-        crashes.update({found: what for command in commands if (found := crash(*command))})
+        for found in filter(None, (crash(*command) for command in commands)):
+            if crashes.setdefault(found, what) is what:
+                print(f"{found}  <-  {what}", flush=True)
         shutil.rmtree(tmp_path / "restored", ignore_errors=True)
-    assert not crashes, "\n".join(f"{found}  <-  {what}" for found, what in crashes.items())
+    assert not crashes
 
 
 def richest_history():

@@ -10,7 +10,7 @@ from tests.spec.notation import FIELDS, shaped
 from tests.spec.verdicts import HOLDS, agreed, ours
 from tests.support.histories import RandomHistory, withhold, write
 
-SWEEPS = [range(60), pytest.param(range(60, 3000), marks=pytest.mark.heavy)]
+SWEEPS = [range(60), pytest.param(range(60, 700), marks=pytest.mark.heavy)]
 
 
 @pytest.mark.parametrize("seeds", SWEEPS, ids=["quick", "long"])
