@@ -1,6 +1,8 @@
 """Comparing what a replay wrote and printed with what was recorded."""
 
 import os
+import re
+import time
 from collections.abc import Callable
 
 from ledger.chain.store import Store
@@ -13,8 +15,11 @@ from ledger.state.workspace import Workspace
 from ledger.views.changes import changed_words
 from ledger.views.diff.likeness import concurrent, packaging_excuse, text_excuse
 from replay.scratch import Scratch
+from replay.timestamps import same_but_for_stamps
 from seals.findings import Finding
 from seals.paths import safe_name
+
+_CELL_TIMINGS = rb"(?:CPU times: user|Wall time:) [^\\\"]*"  # what `%%time` prints
 
 
 class Comparison:
@@ -23,6 +28,9 @@ class Comparison:
         self._workspace = Workspace(revision)
         self._secrets = Secrets(os.environ)
         self._concurrent = concurrent(revision)
+        began, ended = store.event(revision.first_seq).time / 1e6 - 1, revision.entries[-1].time / 1e6 + 1
+        # Skipped waits move a library's clock on, by at most the length of the run.
+        self._spans = [(began, ended), (scratch.ready_ns / 1e9 - 1, time.time() + ended - began)]
         self.findings: list[Finding] = []
         self.notes: list[str] = []
         self.compared = 0
@@ -37,21 +45,29 @@ class Comparison:
         space = self._workspace
         for name in sorted(filter(safe_name, {*space.writes, *written})):
             if is_secret(name):
-                continue
-            if volatile(name):
+                self.notes.append(f"{name} is named like a key file, so it was neither stored nor compared.")
+            elif volatile(name):
                 self.notes.append(f"{name} is volatile, and wasn't compared.")
             else:
-                self._file(name, space.outputs.get(name), name in space.writes)
+                self._file(name, space.outputs.get(name))
 
-    def _file(self, name: str, was: r.File | None, recorded: bool) -> None:
+    def _is_log(self, name: str, was: r.File | None, data: bytes | None) -> bool:
+        """A `*.log` file with no time of day in it may well hold results."""
+        if name in self._workspace.writes and self._workspace.writes[name].log:
+            return True
+        if not name.endswith(".log"):
+            return False
+        text = self._store.event(was.stored).payload if was is not None and was.stored else data
+        return not text or re.search(rb"\d:\d\d", text) is not None
+
+    def _file(self, name: str, was: r.File | None) -> None:
         seq = self._workspace.seqs.get(("output", name))
         now, data = measure(self._scratch, name) if (self._scratch / name).is_file() else (None, None)
-        log = name.endswith(".log") or (recorded and self._workspace.writes[name].log)
         if was is None and now is None:
             return
         if was is not None and now is not None and was.blake3 == now.blake3:
             self.compared += 1
-        elif log:
+        elif self._is_log(name, was, data):
             self.notes.append(f"{name} differs, and is a log.")
         elif was is None or now is None:
             what = "The replay wrote it, and the run didn't" if now else "The run wrote it, and the replay didn't"
@@ -69,6 +85,10 @@ class Comparison:
             return ""
         was, now = self._store.event(file.stored).payload, self._secrets.scrub_file(data)
         excuse = "a credential" if was == now else self._excuse(was, now) or packaging_excuse(name, was, now)
+        if excuse is None and name.endswith(".ipynb"):
+            excuse = packaging_excuse(name, re.sub(_CELL_TIMINGS, b"", was), re.sub(_CELL_TIMINGS, b"", now))
+        if excuse is None and same_but_for_stamps(was, now, self._spans):
+            excuse = "the times at which its rows were written"
         if excuse is not None:
             self.notes.append(f"{name} differs only in {excuse}.")
             return None

@@ -31,7 +31,7 @@ class Scratch:
         name = os.path.basename(revision.registration.project)
         self.tree = home / TREE
         self.folder = self.tree.joinpath(*project.parent.parts[1:], name if safe_name(name) else "project")
-        self._ready_ns = 0
+        self.ready_ns = 0
         self._workspace = Workspace(revision)
         self._listing = store.event(revision.first_seq).payload.decode(errors="replace").split("\0")
         self._budget = MAX_COPIED_TOTAL
@@ -64,7 +64,7 @@ class Scratch:
         for name in self._listing:
             self._today(name, needed=False)
         self.tree.touch()
-        self._ready_ns = self.tree.stat().st_ctime_ns
+        self.ready_ns = self.tree.stat().st_ctime_ns
 
     def changed_besides(self, written: set[str]) -> list[str]:
         """The files that changed since the folder was laid out, although the tap saw no write."""
@@ -73,7 +73,7 @@ class Scratch:
             prefix = folder[len(str(self.folder)) + 1 :]
             for file in files:
                 name, status = os.path.join(prefix, file), os.lstat(os.path.join(folder, file))
-                if stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self._ready_ns:
+                if stat.S_ISREG(status.st_mode) and status.st_ctime_ns > self.ready_ns:
                     found.append(name)
         return sorted(
             name

@@ -8,6 +8,7 @@ from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
 from replay.options import Options
+from replay.timestamps import SQLITE_HEADER
 from seals.findings import Finding
 from seals.paths import matcher, safe_name
 
@@ -60,6 +61,9 @@ class Selection:
         here = [file for file in space.outputs.values() if file and safe_name(file.path)]
         for file in changed(project, [file for file in here if (project / file.path).is_file()]):
             read = space.inputs[file.path].file if file.path in space.inputs else None
+            original = space.writes[file.path].original if file.path in space.writes else None
+            if read is None and original is not None and _is_database(project / file.path):
+                read = original  # opening one counts as a write, even if it is only read
             if read is None:
                 self.notes.append(f"The project's {file.path} isn't the sealed output, which the replay is held to.")
             elif changed(project, [read]):
@@ -80,3 +84,8 @@ class Selection:
             else:
                 message = "This file was added under a sealed glob. Move it, or pass --allow-changed-sources."
                 self.findings.append(Finding("source_changed", message, path=name))
+
+
+def _is_database(path: Path) -> bool:
+    with open(path, "rb") as file:
+        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER

@@ -2,8 +2,10 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -39,6 +41,19 @@ def test_a_cache_that_the_run_rewrote_is_an_input_too(project):
     assert codes(project.replay(code=1)) == ["input_changed"]
     project.run()
     project.replay("r1")
+
+
+def test_a_database_that_the_study_only_reads_is_an_input(project):
+    def change(statement):
+        with closing(sqlite3.connect(project / "items.db", isolation_level=None)) as database:
+            database.execute(statement)
+
+    change("CREATE TABLE items AS SELECT 'one' AS text")
+    project.study('import sqlite3\nask(sqlite3.connect("items.db").execute("SELECT * FROM items").fetchone()[0])')
+    project.run()
+    change("UPDATE items SET text = 'two'")
+    assert codes(project.replay(code=1)) == ["input_changed"]
+    assert codes(project.replay("--allow-changed-sources", code=1)) == ["request_differs"]
 
 
 def test_a_moved_project_finds_its_neighbours_and_is_told_that_they_are_not_sealed(tmp_path, provider):

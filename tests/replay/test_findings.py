@@ -179,10 +179,23 @@ def test_harmless_differences_are_notes_and_so_is_what_was_not_checked(project, 
         assert words in notes
 
 
-def test_lines_in_another_order_are_a_finding_without_concurrency(project):
-    project.study('ask("a"); open("lines", "w").write("a\\nb\\n")')
+def test_lines_in_another_order_are_a_finding_without_concurrency_even_in_a_file_named_log(project):
+    project.study('ask("a"); open("scores.log", "w").write("a\\nb\\n")')
     project.run()
     project.edit("a\\nb", "b\\na")
+    assert codes(project.replay("--allow-changed-sources", code=1)) == ["output_differs"]
+
+
+def test_a_database_may_differ_in_its_timestamps_and_in_nothing_else(project):
+    project.study("""
+        import sqlite3
+        with sqlite3.connect("results.db") as database:
+            database.execute("CREATE TABLE rows (answer, size, at DEFAULT (strftime('%Y-%m-%d %H:%M:%f')))")
+            database.execute("INSERT INTO rows (answer, size) VALUES (?, 1500000000)", [ask("a")])
+    """)
+    project.run()
+    assert project.replay()["notes"] == ["results.db differs only in the times at which its rows were written."]
+    project.edit("1500000000", "1500000001")
     assert codes(project.replay("--allow-changed-sources", code=1)) == ["output_differs"]
 
 
