@@ -28,6 +28,8 @@ class Up(Struct, array_like=True):
     """From one slot: by connection, a tap's message, or None when it has closed. Empty, it is a heartbeat."""
 
     slot: str
+    worker: str
+    """Its Dask address."""
     messages: list[tuple[int, Message | None]]
 
 

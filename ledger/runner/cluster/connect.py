@@ -19,6 +19,8 @@ CONNECT_S = 5
 class Cluster:
     def __init__(self, client: Any) -> None:
         self._client = client
+        self._echoed: set[int] = set()
+        """The cells whose prints were shown, which a restart runs again."""
 
     @contextmanager
     def attempt(self, project: Project, recording: Recording) -> Iterator[Callable[[Session], "Remote"]]:
@@ -28,7 +30,7 @@ class Cluster:
 
         post = Post(self._client, project, recording)
         try:
-            yield lambda session: Remote(session, post, project, recording)
+            yield lambda session: Remote(session, post, project, recording, self._echoed)
         finally:
             post.close()
 

@@ -1,6 +1,8 @@
 """The project folder as workers see it: what they may fetch, and the changes that their cells bring back."""
 
+import ast
 import os
+import warnings
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,8 +16,23 @@ class Folder:
     def __init__(self, root: Path, ledger: Path, files: Files) -> None:
         self._root, self._ledger, self._files = root, ledger, files
 
+    def shares(self, name: str) -> bool:
+        return not is_secret(name) and self._files.tracked(name)
+
+    def packages_named(self) -> list[str]:
+        """All that the sources import, anywhere."""
+        modules: set[str] = set()
+        for name in self._files.workspace.sources:
+            with suppress(OSError, SyntaxError, ValueError, RecursionError), warnings.catch_warnings(action="ignore"):
+                for node in ast.walk(ast.parse((self._root / name).read_bytes())) if name.endswith(".py") else ():
+                    if isinstance(node, ast.Import):
+                        modules.update(alias.name for alias in node.names)
+                    elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                        modules.add(node.module)
+        return sorted({module.partition(".")[0] for module in modules})
+
     def _path(self, name: str) -> Path:
-        if is_secret(name) or not self._files.tracked(name):
+        if not self.shares(name):
             raise Unusable(f"A worker can't read or write {name}: it is no ordinary file of the project.")
         return self._root / name
 

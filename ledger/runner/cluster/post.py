@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -42,6 +43,9 @@ class Post:
         self._futures: dict[int | str, Any] = {}
         self._submitter = ThreadPoolExecutor(1)
         self._closed = self._lost = False
+        self.workers: set[str] = set()
+        self.departed: set[str] = set()
+        """Addresses, as the scheduler told them a moment ago."""
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _arrive(self, item: Up | Ended) -> None:
@@ -63,12 +67,24 @@ class Post:
 
     def warm_up(self) -> int:
         """Has each worker import the study. Returns how many will answer."""
-        workers = list(self._client.nthreads())
+        workers = self.workers = set(self._client.nthreads())
         for worker in workers:
             key = f"import-{os.urandom(8).hex()}"
             future = self._client.submit(slot.run_cell, self._invitation, None, key=key, workers=[worker])
             self._watch(worker, None, future)
+        threading.Thread(target=self._follow_workers, daemon=True).start()
         return len(workers)
+
+    def _follow_workers(self) -> None:
+        with suppress(Exception):  # the listener reports a lost scheduler
+            while not self._closed:
+                present = set(self._client.nthreads())
+                self.workers, self.departed = present, (self.departed | self.workers) - present
+                for worker in self.departed:
+                    if future := self._futures.pop(worker, None):  # Dask would keep its import until it came back
+                        future.cancel()
+                        self._arrive(Ended(None, None))
+                time.sleep(channel.HEARTBEAT_S / 2)
 
     def submit(self, cells: list[int]) -> None:
         def in_background() -> None:
@@ -91,8 +107,8 @@ class Post:
                 problem = "Dask cancelled a cell."
                 with suppress(BaseException):
                     problem = str(future.exception())
-            self._futures.pop(name, None)  # so that Dask never computes it again for a lost result
-            self._arrive(Ended(cell, problem))
+            if self._futures.pop(name, None):  # so that Dask never computes it again for a lost result
+                self._arrive(Ended(cell, problem))
 
         self._futures[name] = future
         future.add_done_callback(ended)

@@ -19,6 +19,8 @@ from ledger.wire import Cluster, Message, Peer, Reply, record_of
 from seals.errors import Unusable
 from seals.findings import USAGE
 
+NO_WORKERS_S = 300
+
 UNGUARDED = (
     "The study makes a call or begins a task as it is imported, and each worker imports it. Put that code under"
     ' `if __name__ == "__main__":`.'
@@ -39,6 +41,7 @@ class _Farm(Struct, eq=False):
 
 class _Slot(Struct, eq=False):
     name: str
+    worker: str
     heard: float
     peers: "dict[int, _Peer]" = {}
     cell: Task | None = None
@@ -59,7 +62,7 @@ class _Peer(Struct, eq=False):
 
 
 class Remote:
-    def __init__(self, session: Session, post: Post, project: Project, recording: Recording) -> None:
+    def __init__(self, session: Session, post: Post, project: Project, recording: Recording, echoed: set[int]) -> None:
         self._session, self._desk, self._post = session, session.desk, post
         self._revision, self._journal = session.desk.revision, recording.journal
         self._folder = Folder(project.root, recording.journal.writer.path, recording.files)
@@ -70,6 +73,13 @@ class Remote:
         self._workers = [each.record for each in self._revision.entries if isinstance(each.record, r.Worker)]
         self._held: list[tuple[Peer, Message]] = []
         self._waiting: list[_Farm] = []
+        self._echoed, self._packages = echoed, self._folder.packages_named()
+        self._lacking: dict[str, list[str]] = {}
+        """By worker, those of the packages that it can't import."""
+        self._let_go: dict[int, float] = {}
+        """When Dask took a cell for finished that wasn't done yet."""
+        self._left_behind: set[str] = set()
+        self._deserted: float | None = None
         post.wake = lambda: self._desk.wake()
         self._importing = post.warm_up()
 
@@ -88,7 +98,11 @@ class Remote:
         return Ticket(peer, message.id, task, record_of(message), message.payload, message.ref, message.extra)
 
     def _farm(self, ticket: Ticket) -> None:
-        size, concurrency, apart, function = ticket.extra
+        size, concurrency, apart, function, packages = ticket.extra
+        for worker, lacking in self._lacking.items():
+            if missing := ", ".join(name for name in packages if name in lacking):
+                message = f"The cells import {missing}, which the worker {worker} lacks. Install it there."
+                self._desk.stop("error", f"{message} No cell of this map was begun.", USAGE)
         cells = range(ticket.ref or 0, (ticket.ref or 0) + size)
         farm = _Farm(ticket, cells, apart, function, self._folder.listing(), deque(cells))
         self._farms |= dict.fromkeys(cells, farm)
@@ -108,6 +122,9 @@ class Remote:
             held, self._held = self._held, []
             for peer, message in held:
                 self._session.receive(peer, message)
+        if desk.stopping is None:
+            self._watch_for_workers()
+            self._submit_again()
         if desk.stopping or self._revision.halt:  # Dask won't be running these again, so nobody else fences them
             for slot in self._slots.values():
                 if monotonic() - slot.heard > SILENCE_S:
@@ -121,9 +138,30 @@ class Remote:
                 continue
             self._waiting.remove(farm)
 
+    def _watch_for_workers(self) -> None:
+        if self._post.workers or not self._waiting:
+            self._deserted = None
+        elif self._deserted is None:
+            self._deserted = monotonic()
+            self._desk.warn(f"The cluster has no workers left. Waiting up to {NO_WORKERS_S} s for one to join.")
+        elif monotonic() - self._deserted > NO_WORKERS_S:
+            self._desk.stop("cluster", "The cluster has no workers left. Start some.")
+
+    def _submit_again(self) -> None:
+        """A worker that Dask has given up can still take a cell from its successor, and then die with it."""
+        for cell, since in list(self._let_go.items()):
+            holder = self._holders.get(cell)
+            if cell not in self._farms:
+                del self._let_go[cell]
+            elif monotonic() - max(since, holder.heard if holder else 0) > SILENCE_S:
+                del self._let_go[cell]
+                self._post.submit([cell])
+
     def _ended(self, ended: Ended) -> None:
-        if ended.problem is None:
-            self._importing -= ended.cell is None
+        if ended.problem is None and ended.cell is None:
+            self._importing -= 1
+        elif ended.problem is None:
+            self._let_go[ended.cell or 0] = monotonic()
         elif ended.cell is None or ended.cell in self._farms:
             where = f" That was in the cell {self._revision.tasks[ended.cell].name}." if ended.cell else ""
             self._desk.stop("cluster", f"{ended.problem}{where}")
@@ -133,7 +171,7 @@ class Remote:
 
     def _arrived(self, up: Up) -> None:
         if up.slot not in self._slots:
-            self._slots[up.slot] = _Slot(up.slot, 0)
+            self._slots[up.slot] = _Slot(up.slot, up.worker, 0)
             self._post.open(up.slot)
         slot = self._slots[up.slot]
         slot.heard = monotonic()
@@ -168,11 +206,14 @@ class Remote:
             if record not in self._workers:
                 self._workers.append(record)
                 self._journal.record(record)
-            self._desk.reply(self._ticket(peer, message), value=self._folder.listing())
+            self._desk.reply(self._ticket(peer, message), value=(self._folder.listing(), self._packages))
         elif isinstance(record, r.Printed) or (isinstance(record, Cluster) and record.verb == "upload"):
             slot.staged.append(message)
         elif isinstance(record, Cluster) and record.verb == "fetch":
             self._desk.reply(self._ticket(peer, message), value=self._folder.fetch(record.path, message.ref or 0))
+        elif isinstance(record, Cluster) and task.id is None:  # done with the import
+            worker, self._lacking[worker] = message.extra
+            self._desk.reply(self._ticket(peer, message))
         elif isinstance(record, Cluster):
             self._done(slot, peer, message)
         elif task.id is None and isinstance(record, r.Step) and getattr(record, "method", "") not in r.SAFE_METHODS:
@@ -182,7 +223,8 @@ class Remote:
 
     def _claim(self, slot: _Slot, ticket: Ticket) -> None:
         cell, farm = ticket.task, self._farms.get(ticket.task.id or 0)
-        if farm is None:  # it was done before its worker could tell Dask
+        # It was done before its worker could tell Dask, or Dask has given this worker up and the cell to another.
+        if farm is None or slot.worker in self._post.departed:
             self._desk.reply(ticket)
             return
         if cell.id in self._holders:
@@ -206,12 +248,17 @@ class Remote:
         del self._holders[cell.id]
         for staged in slot.staged:
             record = record_of(staged)
-            if isinstance(record, Cluster):
-                self._folder.change(record.path, *staged.extra)
-            elif isinstance(record, r.Printed):
-                self._desk.echo(record.text)
+            if isinstance(record, r.Printed):
+                if cell.id not in self._echoed:
+                    self._desk.echo(record.text)
                 self._session.handle(peer, staged)
+            elif isinstance(record, Cluster) and self._folder.shares(record.path):
+                self._folder.change(record.path, *staged.extra)
+            elif isinstance(record, Cluster) and record.path not in self._left_behind:
+                self._left_behind.add(record.path)
+                self._desk.warn(f"A cell wrote {record.path}, which stays on its worker: such files aren't sealed.")
         slot.staged = []
+        self._echoed.add(cell.id or 0)
         value = None
         if cell.status == "completed" and cell.result is not None:
             value = r.read(r.Result, self._desk.store.data(cell.result)).value

@@ -60,6 +60,7 @@ class _Slot:
     def __init__(self, invited: Invitation) -> None:
         worker = get_worker()
         self._token, self._name, self._worker = invited.token, os.urandom(16).hex(), str(worker.name)
+        self._address = worker.address
         if (own := build()) != invited.build:
             raise Unusable(f"The worker {worker.name} has {own}, and the runner {invited.build}. Install the same.")
         self.busy = threading.Lock()
@@ -113,7 +114,7 @@ class _Slot:
                 self._ended = True
             if self._outbox:
                 messages, self._outbox = self._outbox, []
-                self._up.put(channel.encode(Up(self._name, messages)))
+                self._up.put(channel.encode(Up(self._name, self._address, messages)))
             if code is not None:
                 raise Unusable(f"The study's process on the worker {self._worker} ended with code {code}.")
         if self._idle is None:
@@ -139,7 +140,7 @@ class _Slot:
                 self._processes.wake()
                 last = down.last
                 if not down.replies and not last:
-                    self._up.put(channel.encode(Up(self._name, [])))
+                    self._up.put(channel.encode(Up(self._name, self._address, [])))
         self._ended = True
         self._processes.wake()
         with self.busy, suppress(Exception):

@@ -3,12 +3,15 @@
 Until then it has its size and no permissions, so it is listed like the real one, and can't be read as zeros.
 """
 
+import gc
 import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from ledger.tap.cluster.handles import open_for_writing
 from ledger.tap.hooks import when_audited
 from ledger.tap.place import MUTED, at
 from ledger.tap.recorder import Recorder
@@ -23,6 +26,9 @@ _known: Listing = {}
 _appending: set[str] = set()
 _rewritten: set[str] = set()
 """Since the last look. A file that was only appended to goes back as its new part."""
+_handles: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
+_held: set[str] = set()
+"""Open for writing at the last look, so what comes next is an addition."""
 
 
 def install(recorder: Recorder, first_process: bool) -> None:
@@ -41,8 +47,14 @@ def install(recorder: Recorder, first_process: bool) -> None:
         if (name := fill(path)) and flags & (os.O_WRONLY | os.O_RDWR):
             (_appending.add if flags & os.O_APPEND and name not in _rewritten else _rewritten.add)(name)
 
+    def renamed(source: Any, target: Any, *_: Any) -> None:
+        fill(source)
+        if name := fill(target):
+            _rewritten.add(name)
+
     when_audited("open", opened)
-    for event in ("os.rename", "os.link", "sqlite3.connect", "ctypes.dlopen"):
+    when_audited("os.rename", renamed)
+    for event in ("os.link", "sqlite3.connect", "ctypes.dlopen"):
         when_audited(event, fill)
     when_audited("import", lambda module, path, *_: fill(path))
     when_audited("subprocess.Popen", lambda program, arguments, *_: [*map(fill, [program, *arguments])])
@@ -78,7 +90,7 @@ def _scan(root: str) -> Listing:
 
 
 def lay_out(root: str, listing: Listing) -> None:
-    """Makes the copy match the project. What the study's import wrote or opened for appending stays."""
+    """Makes the copy match the project. A file that the study holds open for writing stays."""
     with at(MUTED):
         for name in sorted(_known.keys() - listing.keys(), reverse=True):
             with suppress(OSError):
@@ -87,7 +99,7 @@ def lay_out(root: str, listing: Listing) -> None:
             path = f"{root}/{name}"
             if entry is None:
                 os.makedirs(path, exist_ok=True)
-            elif _known.get(name) != tuple(entry) and name not in _appending:
+            elif _known.get(name) != tuple(entry) and name not in _held:
                 with suppress(FileNotFoundError):
                     os.remove(path)
                 os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
@@ -97,19 +109,38 @@ def lay_out(root: str, listing: Listing) -> None:
     look(root)
 
 
+def _flush(root: str) -> None:
+    """This process is ended without notice, so nothing may wait in a buffer."""
+    if _appending or _rewritten:
+        _handles.update(open_for_writing(root))
+    _held.clear()
+    for file, name in list(_handles.items()):
+        with suppress(ValueError):  # it is closed
+            file.flush()
+            if not file.readable():
+                _held.add(name)
+
+
+def imported(root: str) -> None:
+    look(root)
+    gc.freeze()  # so that the search for open files passes over all that the import made
+
+
 def look(root: str) -> Listing:
     """Takes the copy as it is now for known, and returns how it was known before."""
     before = dict(_known)
     _known.clear()
     with at(MUTED):
+        _flush(root)
         _known.update(_scan(root))
     _rewritten.clear()
+    _appending.clear()
     return before
 
 
 def changes(root: str) -> Iterator[tuple[str, str, bytes]]:
     """Each change since the last look, as the file's name, how it changed, and its next bytes."""
-    appended = _appending - _rewritten
+    appended = (_appending | _held) - _rewritten
     before, now = look(root), dict(_known)
     for name in sorted(before.keys() - now.keys(), reverse=True):
         yield name, "remove", b""

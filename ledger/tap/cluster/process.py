@@ -16,6 +16,7 @@ from ledger.tap import frames
 from ledger.tap import recorder as recorders
 from ledger.tap.call import drive
 from ledger.tap.cluster import mirror
+from ledger.tap.cluster.reach import importable
 from ledger.tap.place import MUTED, ROOT, Place, Task, at
 from ledger.tap.recorder import Recorder
 from ledger.tap.study.cells import run_cell, seeded_apart
@@ -63,6 +64,7 @@ class Cells:
             mirror.lay_out(recorder.config.root, new[1])
             with at(MUTED):
                 self._function = unpack(new[0], self._imported)
+            mirror.look(recorder.config.root)
         cell = {name: from_tree(tree, classes=True) for name, tree in labels.items()}
         blocking = not iscoroutinefunction(self._function)
         with seeded_apart(place) if apart else nullcontext():
@@ -70,7 +72,8 @@ class Cells:
             outcome = drive(running) if blocking else self._event_loop().run_until_complete(running)
         recorder.drain()
         for name, how, data in mirror.changes(recorder.config.root):
-            recorder.link.post(recorder.message(Cluster(verb="upload", path=name), task_id, extra=(how, data)))
+            change = how, recorder.secrets.scrub(data)  # the runner doesn't know this worker's keys
+            recorder.link.post(recorder.message(Cluster(verb="upload", path=name), task_id, extra=change))
         error = outcome.error and recorder.secrets.scrub_text(outcome.error)
         recorder.link.post(recorder.message(Cluster(verb="done"), task_id, extra=error))
 
@@ -85,7 +88,8 @@ class Cells:
 def main(recorder: Recorder, command: list[str]) -> None:
     name, root = recorder.config.worker or "", recorder.config.root
     worker = Worker(name=name, python=interpreter(), platform=platform(), packages=packages())
-    mirror.lay_out(root, recorder.step(worker, MUTED).value)
+    listing, named = recorder.step(worker, MUTED).value
+    mirror.lay_out(root, listing)
     try:
         with at(Place(ROOT, "import", quiet=True)):
             cells = Cells(recorder, import_study(command))
@@ -93,7 +97,8 @@ def main(recorder: Recorder, command: list[str]) -> None:
         advice = "Install it there." if isinstance(error, ImportError) else "Set up the worker like this machine."
         what = f"{frames.locate(error)} ({type(error).__name__})"
         recorder.give_up("error", f"The worker {name} can't import the study: {what}. {advice}", MUTED)
-    mirror.look(root)
+    mirror.imported(root)
+    recorder.step(Cluster(verb="done"), MUTED, extra=(name, [each for each in named if not importable(each)]))
     while True:
         task_id = recorder.step(Cluster(verb="next"), MUTED).value
         with suppress(Stopped):

@@ -19,13 +19,10 @@ from cloudpickle import Pickler
 
 from ledger.chain.values import Unstorable, to_tree
 from ledger.secrets import Secrets
+from ledger.tap.cluster.reach import functions_in, names_in
 from seals.errors import Unusable
 
 _ATOMS = (type(None), bool, int, float, str, bytes, tuple, ModuleType)
-
-
-def _names_in(code: CodeType) -> set[str]:
-    return set(code.co_names).union(*(_names_in(each) for each in code.co_consts if isinstance(each, CodeType)))
 
 
 class _Packer(Pickler):  # type: ignore[misc]
@@ -44,7 +41,7 @@ class _Packer(Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if not isinstance(value, FunctionType) or value.__globals__ is not vars(sys.modules["__main__"]):
             return super().reducer_override(value)
-        self._needed |= _names_in(value.__code__)
+        self._needed |= names_in(value.__code__)
         closure = [cell.cell_contents for cell in value.__closure__ or ()]
         state = closure, value.__defaults__, value.__kwdefaults__, vars(value)
         return _function, (marshal.dumps(value.__code__),), state, None, None, _complete
@@ -69,15 +66,6 @@ def _is_data(value: Any) -> bool:
     except Unstorable:
         return type(value).__name__ in ("Namespace", "SimpleNamespace", "DataFrame", "Series")
     return True
-
-
-def _functions_in(value: Any) -> list[FunctionType]:
-    """Those that a worker's own copy of a class, or of a decorated function, will run."""
-    kind = value if isinstance(value, type) else type(value)
-    members = [value, *(each for base in kind.__mro__ if base.__module__ == "__main__" for each in vars(base).values())]
-    for member in members:
-        members += [getattr(member, name) for name in ("__wrapped__", "__func__", "fget") if name in dir(member)]
-    return [each for each in members if isinstance(each, FunctionType) and each.__module__ == "__main__"]
 
 
 class _Made:
@@ -133,16 +121,16 @@ def pack(function: Any, secrets: Secrets) -> bytes:
     while names := (needed & script.keys()) - shipped.keys():
         for name in names:
             value = script[name]
-            for inner in _functions_in(value):
-                needed |= _names_in(inner.__code__)
+            for inner in functions_in(value):
+                needed |= names_in(inner.__code__)
             try:
                 shipped[name] = _is_data(value), dump(value, value), set()
             except Exception as error:
                 shipped[name] = False, str(error), set()
                 with suppress(ValueError):
                     code = _maker(name)
-                    needed |= _names_in(code)
-                    shipped[name] = False, dump(_Made(code), None), _names_in(code)
+                    needed |= names_in(code)
+                    shipped[name] = False, dump(_Made(code), None), names_in(code)
     return pickle.dumps((main, shipped))
 
 

@@ -72,12 +72,14 @@ class Schedule:
             return await run_cell(self.function, self.cells[index], place, blocking=blocking)
 
     async def farm_out(self, recorder: Recorder, *, blocking: bool) -> list[Outcome[Any]]:
-        from ledger.tap.cluster.shipping import pack
+        from ledger.tap.cluster import handles, reach, shipping
 
-        job = len(self.cells), self.concurrency, self.apart, pack(self.function, recorder.secrets)
+        function = shipping.pack(self.function, recorder.secrets)
+        job = len(self.cells), self.concurrency, self.apart, function, reach.late_imports(self.function)
         message = recorder.message(Cluster(verb="farm"), self.outer.task.id, ref=self.first, extra=job)
         recorder.drain()
-        reply = recorder.ask(message, self.outer) if blocking else await recorder.ask_async(message, self.outer)
+        with handles.shared_with_cells(recorder.config.root):
+            reply = recorder.ask(message, self.outer) if blocking else await recorder.ask_async(message, self.outer)
         return [
             Outcome(cell, status, from_tree(value, classes=True), error)
             for cell, (status, value, error) in zip(self.cells, reply.value, strict=True)
