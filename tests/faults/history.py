@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections import Counter
 from pathlib import Path
@@ -32,6 +33,7 @@ class Launcher:
             bufsize=0,
         )
         self.pid = None
+        self.scratch = tempfile.TemporaryDirectory(dir="/tmp")  # for what killed runners leave; short, for a socket
 
     def run(self, project, command, kill=None):
         """The exit code, and all that was printed."""
@@ -47,6 +49,7 @@ class Launcher:
 
     def close(self):
         self._process.communicate()
+        self.scratch.cleanup()
 
 
 def kill(point, nth=1, victim="runner", delay_s=0):
@@ -56,7 +59,7 @@ def kill(point, nth=1, victim="runner", delay_s=0):
 class History:
     def __init__(self, folder, provider, launcher, study, calls):
         self.project = Project(folder, provider.url, folder.parent / "keys")
-        self.project.env["PYTHONPATH"] = PRODUCT
+        self.project.env.update(PYTHONPATH=PRODUCT, TMPDIR=launcher.scratch.name)
         studies.set_up(self.project, study, calls)
         self._provider, self._launcher, self._first = provider, launcher, len(provider.requests)
         self._kill, self.said, self.completed = None, "", False

@@ -42,9 +42,9 @@ def small_disk(tmp_path):
     subprocess.run(["umount", disk], check=True)
 
 
-def run(history, *prefix, **options):
+def run(history, *prefix, command=RUN, **options):
     done = subprocess.run(
-        [*prefix, BIN / RUN[0], *RUN[1:]],
+        [*prefix, BIN / command[0], *command[1:]],
         cwd=history.project.folder,
         env=history.project.env,
         stdin=subprocess.DEVNULL,
@@ -54,7 +54,7 @@ def run(history, *prefix, **options):
         timeout=90,
         **options,
     )
-    history.check(RUN, done.returncode, done.stdout)
+    history.check(command, done.returncode, done.stdout)
     return done.returncode, done.stdout
 
 
@@ -101,8 +101,13 @@ def test_a_disk_with_any_room_left(small_disk, provider, launcher, unbroken, pag
 
 def test_a_limit_on_the_size_of_files(begin, unbroken):
     history = begin("sequential", 12)
-    code, said = run(history, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)))
+    code, said = run(
+        history,
+        command=("ledger", "run", "--new", "study.py"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000)),
+    )
     assert_one_clear_error(history, code, said)
+    assert "Leave --new out" in said
     assert 0 < history.arrived.total() < 12
     history.finish(unbroken("sequential", 12))
 
@@ -144,7 +149,7 @@ def fail_in_turn(strace, start, expected, fault, choose=lambda places: places):
             if code and fault != "kill":
                 assert_one_clear_error(history, code, said)
             history.finish(expected)
-        except AssertionError as error:
+        except Exception as error:
             failures.append(f"{name} number {number}: {error}")
     assert not failures, "\n\n".join(failures)
     return struck
@@ -155,6 +160,22 @@ def test_the_last_sync_and_link_of_each_kind_fail(strace, begin, unbroken):
         return [place for place in dict(places).items() if re.match("link|f.*sync", place[0])]
 
     assert fail_in_turn(strace, lambda: begin("sequential", CALLS), unbroken("sequential", CALLS), "once", last) >= 2
+
+
+def test_a_kill_while_sqlite_switches_its_journal_mode(strace, begin, unbroken):
+    history = begin("sequential", CALLS)
+    journal = history.project / "study.ledger-journal"
+    strace(history, "-P", journal, "-e", "inject=/^unlink:signal=KILL:when=2")
+    assert journal.exists() and history.completed
+    history.finish(unbroken("sequential", CALLS))
+
+
+def test_a_kill_before_the_first_frame_of_sqlites_log(strace, begin, unbroken):
+    history = begin("sequential", CALLS)
+    log = history.project / "study.ledger-wal"
+    strace(history, "-P", log, "-e", "inject=pwrite64:signal=KILL:when=2")
+    assert log.stat().st_size == 32
+    history.finish(unbroken("sequential", CALLS))
 
 
 @pytest.mark.heavy
