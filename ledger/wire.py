@@ -35,7 +35,10 @@ class Config(Struct, kw_only=True):
 
 
 class Message(Struct, array_like=True, gc=False):
-    """`line` is the JSON of a record of this `kind`. An `id` of 0 wants no reply."""
+    """`line` is the JSON of a record of this `kind`. An `id` of 0 wants no reply.
+
+    `on_loop` says how a sender on an event loop waits for the reply: it AWAITS it, or BLOCKS the whole loop.
+    """
 
     id: int
     task: int | None
@@ -44,7 +47,10 @@ class Message(Struct, array_like=True, gc=False):
     payload: bytes = b""
     ref: int | None = None
     extra: Any = None
+    on_loop: int = 0
 
+
+AWAITS, BLOCKS = 1, 2
 
 Verb = Literal["ok", "go", "hold", "recorded", "parked", "stop"]
 

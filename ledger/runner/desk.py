@@ -23,6 +23,7 @@ class Ticket(Struct, eq=False):
     payload: bytes
     ref: int | None
     extra: Any
+    on_loop: int = 0
     key: bytes = b""
     withdrawn: bool = False
 

@@ -1,6 +1,7 @@
 """Live calls: admitting an intent, and recording how it ends."""
 
 from collections import deque
+from collections.abc import Iterable
 
 from msgspec import structs
 
@@ -15,7 +16,7 @@ from ledger.state.accounting import combined, totals_of
 from ledger.state.admission import Denial
 from ledger.state.calls import is_late
 from ledger.state.entities import Call
-from ledger.wire import Peer
+from ledger.wire import AWAITS, BLOCKS, Peer
 from seals.findings import INCONCLUSIVE, USAGE
 
 MAX_ABANDONED_RETRIES = 100
@@ -33,6 +34,14 @@ class Dispatch:
 
     def waiting(self) -> list[Ticket]:
         return [*self._queued, *(ticket for tickets in self._resubmitted.values() for ticket in tickets)]
+
+    def moving(self, calls: Iterable[Call], waiting: list[Ticket]) -> list[Call]:
+        """Those of the calls that can end while the tickets wait. One that is awaited on a blocked loop can't."""
+        stalled = [ticket.peer for ticket in waiting if ticket.on_loop == BLOCKS]
+        stuck = stalled and {
+            seq for seq, ticket in self._flying.items() if ticket.on_loop == AWAITS and ticket.peer in stalled
+        }
+        return [call for call in calls if call.seq not in stuck and not blocked_by(call, waiting, self._revision)]
 
     def request(self, ticket: Ticket) -> None:
         intent: r.Intent = ticket.record
@@ -89,11 +98,8 @@ class Dispatch:
         ceilings, waiting = revision.protocol.budget, [ticket, *self._queued]
         if budget.too_large(ceilings, reserved):
             return False
-        flying = [
-            call
-            for call in (*revision.pending.values(), *revision.held.values())
-            if call.reserved is not None and not blocked_by(call, waiting, revision)
-        ]
+        calls = (*revision.pending.values(), *revision.held.values())
+        flying = self.moving((call for call in calls if call.reserved is not None), waiting)
         held = totals_of(flying, revision.protocol)
         released = r.Totals(
             held_input_tokens=-held.held_input_tokens,

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from ledger.chain.store import Store
 from ledger.runner.attestor import Attestor
-from ledger.runner.desk import Desk, Ticket, blocked_by
+from ledger.runner.desk import Desk, Ticket
 from ledger.runner.dispatch import Dispatch
 from ledger.runner.files import Files
 from ledger.runner.history import History
@@ -99,7 +99,7 @@ class Session:
         task, record = desk.revision.tasks[message.task], record_of(message)
         while isinstance(record, r.Step) and task.id in self.tasks.ended and task.parent is not None:
             task = task.parent  # a thread that outlived its task
-        ticket = Ticket(peer, message.id, task, record, message.payload, message.ref, message.extra)
+        ticket = Ticket(peer, message.id, task, record, message.payload, message.ref, message.extra, message.on_loop)
         if isinstance(record, r.Step):
             if record.within not in desk.revision.pending:
                 record.within = None
@@ -189,10 +189,8 @@ class Session:
         """The live calls that can still end by themselves."""
         if self.recording is None:
             return 0
-        revision = self.desk.revision
         waiting = [ticket for ticket, _, _ in self.desk.stops] + self.dispatch.waiting()
-        running = sum(not blocked_by(call, waiting, revision) for call in revision.pending.values())
-        return running + len(self.attestor.polls)
+        return len(self.dispatch.moving(self.desk.revision.pending.values(), waiting)) + len(self.attestor.polls)
 
     def advance(self) -> float:
         """Does what is due, commits, and only then sends the replies. Returns how long the caller may sleep."""
@@ -224,7 +222,9 @@ class Session:
         return sleep_s
 
     def _restarting(self) -> bool:
-        return self.desk.stopping is not None and self.desk.stopping.reason == "restart"
+        """Can the process end where it stands? If it holds up calls, it has to unwind so that they can end."""
+        desk = self.desk
+        return desk.stopping is not None and desk.stopping.reason == "restart" and not desk.revision.pending
 
     def should_end(self) -> bool:
         """Is the study stopped and drained? Pools swallow `Stopped` or hang on it, so it can't be left to exit."""

@@ -37,7 +37,8 @@ class Tasks:
                 journal.record(r.Begin(labels=labels), len(revision.tasks), event.seq, key=b"")
             self._desk.must_commit = True
         if isinstance(record, r.Restart):
-            self._desk.stop("restart", "The study restarts.")  # its process ends without an answer
+            self._desk.stop("restart", "The study restarts.")
+            self._desk.halt(ticket, "The study restarts.", "run")  # as a rule, its process ends without this answer
         else:
             self.answer(ticket, Entry(event.seq, event.task, event.ref, event.time, record))
 

@@ -12,7 +12,7 @@ from ledger.state import records as r
 from ledger.tap.link import Link
 from ledger.tap.place import Place, here
 from ledger.tap.stopwatch import RECORDER
-from ledger.wire import Config, Message, Remark, Reply
+from ledger.wire import AWAITS, BLOCKS, Config, Message, Remark, Reply
 
 
 class Recorder:
@@ -71,6 +71,8 @@ class Recorder:
     def ask(self, message: Message, place: Place, category: int = RECORDER) -> Reply:
         """Raises Stopped if the runner says so."""
         message.id = self.link.next_id()
+        if (loops := sys.modules.get("_asyncio")) is not None and loops._get_running_loop() is not None:
+            message.on_loop = BLOCKS
         stopwatch = place.task.stopwatch
         if stopwatch is None:
             return self._obey(self.link.ask(message))
@@ -83,7 +85,7 @@ class Recorder:
     async def ask_async(self, message: Message, place: Place) -> Reply:
         loop = sys.modules["asyncio"].get_running_loop()
         future = loop.create_future()
-        message.id = self.link.next_id()
+        message.id, message.on_loop = self.link.next_id(), AWAITS
         stopwatch = place.task.stopwatch
         if stopwatch is not None:
             stopwatch.change(RECORDER, 1)

@@ -261,3 +261,38 @@ def test_misuse_of_the_api_gets_one_message_with_its_line(project, code, word):
     project.write("study.py", f"import ledger\n{code}")
     said = project.run(code=2).stderr
     assert word in said and "study.py:2" in said and "Traceback" not in said
+
+
+BLOCKS_THE_LOOP = """
+import asyncio
+@ledger.action
+def act(): ...
+async def cell(n):
+    async with httpx.AsyncClient(verify=False) as own:
+        await own.post(URL, json=body(str(n), max_tokens=100))
+    if n == 0:
+        {step}
+asyncio.run(ledger.amap(cell, [dict(n=n) for n in range(2)], concurrency=2))
+"""
+
+
+@pytest.mark.parametrize(
+    ("step", "protocol", "code"),
+    [
+        ("ledger.restart()", "", 0),
+        ("ask('over the ceiling')", "[budget]\ncalls = 2", 3),
+        ("ask('fits only later', max_tokens=150)", "[budget]\noutput_tokens = 200", 3),
+    ],
+)
+def test_a_stop_that_blocks_the_event_loop_lets_the_other_cells_calls_end(project, provider, step, protocol, code):
+    def handler(request, reply):
+        provider.wait_for(2)
+        provider.release.wait(0.5 * int(request.prompt))
+        reply.chat("kept")
+
+    provider.handler = handler
+    project.study(BLOCKS_THE_LOOP.format(step=step), protocol=protocol)
+    project.run(code=code)
+    calls = project.show()["calls"]
+    assert (len(provider.requests), calls["returns"], calls["ambiguous"]) == (2, 2, 0)
+    project.replay()
