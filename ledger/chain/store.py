@@ -18,6 +18,7 @@ SCHEMA = (
     "CREATE TABLE events (seq INTEGER PRIMARY KEY, revision TEXT, kind TEXT, task INTEGER, ref INTEGER,"
     " time INTEGER, salt BLOB, digest BLOB, hash BLOB, body BLOB)"
 )
+_WAL_HEADER_BYTES = 32  # a read-only SQLite spins on a log that holds nothing else
 _HEADER = "seq, revision, kind, task, ref, time"
 _FREE_UNPACKING_BYTES = 1 << 30
 _WALKED_BY_WRITERS_BYTES = 64 << 20
@@ -57,8 +58,10 @@ def _reading(seq: int | None = None) -> Iterator[None]:
 
 def _read_only(path: Path, in_wal_mode: bool, cleanup: ExitStack) -> str:
     """The URI through which SQLite sees every commit, and neither makes nor changes a side file."""
-    if not os.path.isfile(f"{path}-wal"):
-        return f"{path.as_uri()}?{'immutable=1' if in_wal_mode else 'mode=ro'}"
+    if not os.path.isfile(f"{path}-wal") or os.path.getsize(f"{path}-wal") == _WAL_HEADER_BYTES:
+        # A rollback journal is left by a writer that died as it switched modes, which changes no event.
+        settled = in_wal_mode or os.path.isfile(f"{path}-journal")
+        return f"{path.as_uri()}?{'immutable=1' if settled else 'mode=ro'}"
     if os.path.exists(f"{path}-shm"):
         return f"{path.as_uri()}?mode=ro&readonly_shm=1"
     import shutil
