@@ -5,6 +5,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 from msgspec import Struct
 
+from ledger.chain.values_tree import malformed
 from ledger.state import records
 from ledger.state.records import Record
 
@@ -150,7 +151,10 @@ def record_of(message: Message) -> Record:
 
 
 def frame(item: Message | Reply) -> bytes:
-    data = _encode(item)
+    try:
+        data = _encode(item)
+    except (OverflowError, RecursionError) as error:  # only a stored value that we didn't write
+        raise malformed(error) from None
     return len(data).to_bytes(4) + data
 
 

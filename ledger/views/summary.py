@@ -7,7 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
-from ledger.chain.values import canonical, plain
+from ledger.chain.values import canonical, plain, to_tree
 from ledger.evidence.reading import Reader
 from ledger.state import accounting
 from ledger.state import records as r
@@ -173,7 +173,7 @@ def _afterwards(reader: Reader, revision: Revision) -> Figures:
         if event.kind == "note" and event.seq < end:
             body = event.body
             text = body.get("text", body) if isinstance(body, dict) else body
-            notes.append({**place, "text": None if event.data is None else str(text)})
+            notes.append({**place, "text": None if event.data is None else str(plain(to_tree(text)))})
         elif event.kind == "lookup" and revision.first_seq < (event.ref or 0) < end:
             record = structs.asdict(r.read(r.Lookup, event.data)) if event.data is not None else {}
             fields = (name for name in r.Lookup.__struct_fields__ if name != "slot")
