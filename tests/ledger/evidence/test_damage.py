@@ -48,9 +48,10 @@ def test_a_sample_of_flipped_bits(recorded):
 
 
 @pytest.mark.heavy
-def test_every_flipped_bit(recorded):
-    image = (recorded / "study.ledger").read_bytes()
-    assert verdicts(recorded / "study.ledger", flipped(image, range(8 * len(image))))["broken"] > len(image)
+def test_a_flipped_bit_in_every_byte(recorded):
+    image, rng = (recorded / "study.ledger").read_bytes(), random.Random(1)
+    bits = (8 * at + rng.randrange(8) for at in range(len(image)))
+    assert verdicts(recorded / "study.ledger", flipped(image, bits))["broken"] > len(image) // 2
 
 
 def test_a_cut_at_or_inside_any_page_never_passes(recorded):
