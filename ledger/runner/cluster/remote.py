@@ -73,6 +73,7 @@ class Remote:
         self._workers = [each.record for each in self._revision.entries if isinstance(each.record, r.Worker)]
         self._held: list[tuple[Peer, Message]] = []
         self._waiting: list[_Farm] = []
+        self._postponed: list[tuple[_Slot, Ticket]] = []
         self._echoed, self._packages = echoed, self._folder.packages_named()
         self._lacking: dict[str, list[str]] = {}
         """By worker, those of the packages that it can't import."""
@@ -118,6 +119,9 @@ class Remote:
         while inbox:
             item = inbox.popleft()
             self._ended(item) if isinstance(item, Ended) else self._arrived(item)
+        claims, self._postponed = self._postponed, []
+        for claim in claims:
+            self._claim(*claim)
         if self._held and (not self._importing or desk.stopping):
             held, self._held = self._held, []
             for peer, message in held:
@@ -229,11 +233,19 @@ class Remote:
             return
         if cell.id in self._holders:
             self._fence(self._holders[cell.id])
+        if self._attesting(cell):
+            self._postponed.append((slot, ticket))
+            return
         self._session.tasks.ended.difference_update(task.id for task in self._session.history.rewind(cell))
         self._holders[cell.id], slot.cell, slot.fenced, slot.staged = slot, cell, False, []
         new = None if slot.farm is farm else (farm.function, farm.listing)
         slot.farm = farm
         self._desk.reply(ticket, value=(cell.own_labels, cell.label_trees(), farm.apart, new))
+
+    def _attesting(self, cell: Task) -> bool:
+        """A lost worker's return is still being looked up. Its successor begins when that is settled."""
+        polls = self._session.attestor.polls.values()
+        return any(each is cell for poll in polls for each in poll.ticket.task.lineage())
 
     def _fence(self, slot: _Slot) -> None:
         if not slot.fenced:

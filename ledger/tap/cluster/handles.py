@@ -15,9 +15,9 @@ def open_for_writing(root: str) -> dict[Any, str]:
     """Each file object, with its file's name in the project."""
     found = {}
     for file in [each for each in gc.get_objects() if type(each) in _KINDS]:
-        with suppress(ValueError, TypeError, AttributeError):  # it is closed, or has no path
-            if file.writable() and (path := os.path.abspath(os.fsdecode(file.name))).startswith(f"{root}/"):
-                file.fileno()
+        with suppress(ValueError, TypeError, AttributeError, OSError):  # it is closed, or has no path
+            path = os.path.abspath(os.fsdecode(file.name))
+            if file.writable() and path.startswith(f"{root}/") and os.path.samefile(path, file.fileno()):
                 found[file] = path[len(root) + 1 :]
     return found
 

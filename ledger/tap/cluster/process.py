@@ -106,6 +106,9 @@ def main(recorder: Recorder, command: list[str]) -> None:
                 cells.run(task_id)
             except Unusable as error:
                 recorder.give_up("error", str(error), MUTED)
+            except (Exception, SystemExit) as error:  # its traceback would reach only the worker's log
+                what = f"{frames.locate(error)} ({type(error).__name__})"
+                recorder.give_up("error", f"The worker {name} can't run a cell: {what}.", MUTED)
 
 
 if __name__ == "__main__" and recorders.active is not None:
