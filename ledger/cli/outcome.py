@@ -6,7 +6,8 @@ from ledger.cli.options import counted, say
 from ledger.cli.progress import cell_counts, usage
 from ledger.runner import run as runner
 from ledger.state import resumption
-from ledger.state.accounting import accounting
+from ledger.state.accounting import PICO, accounting
+from ledger.state.admission import out_of_retries
 from ledger.state.entities import Call
 from ledger.state.revision import Revision
 from ledger.state.tables import MISSING
@@ -34,9 +35,14 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
     if revision.status == "frozen":
         say(f"{name} is frozen and not estimable. {revision.halt.message if revision.halt else ''}")
         say(_summary(revision))
-        kept = any(call.ok and call.reserved for call in revision.calls.values())
+        if revision.halt and revision.halt.reason == "budget" and (held := revision.totals.held_picodollars):
+            say(
+                f"${held / PICO:,.4f} is only reserved, for calls whose cost is unknown. [prices] or"
+                " cost_usd_per_call in ledger.toml sets how much a call reserves."
+            )
+        kept = revision.registration.reuse or any(call.ok and call.reserved for call in revision.calls.values())
         then = f"{reuse} then keeps the admitted replies" if kept else f"{resume} then starts a new revision"
-        say(f"`ledger show{where}` has the counts. Mend the cause; {then}.")
+        say(f"`ledger show{where}` has the counts. Mend the cause; {then}.{_paid_again(revision)}")
         return INCONCLUSIVE
 
     code = stopping.exit_code if stopping else outcome.exit_code or INCONCLUSIVE
@@ -58,11 +64,34 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
             f"Decide with `ledger resolve{where} --resend` or `ledger resolve{where} --abandon`,"
             f" then resume with {resume}."
         )
-    elif revision.calls:
+    elif revision.calls or revision.registration.reuse:
+        _say_what_a_resume_meets(revision, where, reuse)
         say(f"Resume with {resume}. If you change the study first, use {reuse}.")
     else:
         say(f"Mend the cause, and run {resume} again.")
     return code if code > 0 else 128 - code
+
+
+def _say_what_a_resume_meets(revision: Revision, where: str, reuse: str) -> None:
+    """Of the calls that the study was stuck on, those that a resume pays for again, or doesn't try again."""
+    retried = set(resumption.next_start(revision).superseded)
+    for call in resumption.still_failing(revision)[:MAX_LISTED]:
+        if call.seq in retried:
+            if call.state == "late":
+                say(f"A resume sends intent {call.seq} again, and pays for it again.")
+        elif call.action is not None and call.decision is None:
+            say(
+                f"The action {call.action} raised, and a resume raises that again. To run its body again, first"
+                f" type `ledger resolve{where} --resend {call.seq}`."
+            )
+        elif out_of_retries(call, revision.protocol):
+            say(f"max_retries allows no more tries of intent {call.seq}, so a resume meets the same. {reuse} sends it.")
+
+
+def _paid_again(revision: Revision) -> str:
+    calls = (call for task in revision.tasks.values() for call in task.unanswered())
+    doubtful = sum(call.doubtful and call.reserved is not None and call.decision != "abandon" for call in calls)
+    return f" That repeats {counted(doubtful, 'ambiguous request')}, which may be billed twice." if doubtful else ""
 
 
 def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
@@ -70,7 +99,7 @@ def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
     missing = sum(number for status, number in cell_counts(revision).items() if status in MISSING)
     if missing or revision.unanswered() or any(task.status in MISSING for task in revision.root.children):
         what = f"{counted(missing, 'cell')} missing" if missing else "a model request that went unanswered"
-        say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.")
+        say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.{_paid_again(revision)}")
         return INCONCLUSIVE
     if not revision.evidence:
         say("Nothing was recorded: no HTTP request, action, fact or score. Put other clients in a @ledger.action.")

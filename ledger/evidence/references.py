@@ -71,19 +71,27 @@ class References:
         if file and file.stored is not None and (file.stored >= before or self._store.kind_at(file.stored) != "file"):
             raise Illegal(f"{file.path} is said to be stored at {file.stored}, which is no earlier `file` event")
 
-    def _open_for_reuse(self, name: str, before: int) -> None:
+    def _open_for_reuse(self, name: str | None, before: int) -> None:
+        """A frozen revision passes on what it left unused of the one that it reuses."""
         self.kinds = _FILE_KINDS | {"intent", "return"}
-        where = "seq < ? AND revision = ? AND kind IN ('registration', 'return', 'terminal')"
-        events = list(self._store.select(where, before, name, bodies=False))
-        if not events:
-            raise Illegal("it reuses a revision that doesn't come before it")
-        for event in events:
-            if event.kind == "return":
-                self._reusable[event.ref] = event.seq
-            elif (
-                event.ref in self._reusable and r.read(r.Terminal, self._store.data(event.seq)).status != "observation"
-            ):
-                del self._reusable[event.ref]
+        store, taken = self._store, set[int | None]()
+        where = "seq < ? AND revision = ? AND kind IN ('registration', 'return', 'terminal', 'close')"
+        while name is not None:
+            events = list(store.select(where, before, name, bodies=False))
+            if not events:
+                raise Illegal("it reuses a revision that doesn't come before it")
+            for event in events:
+                if event.kind == "return" and event.ref not in taken:
+                    self._reusable[event.ref] = event.seq
+                elif event.ref in self._reusable and r.read(r.Terminal, store.data(event.seq)).status != "observation":
+                    del self._reusable[event.ref]
+            first, last = events[0], events[-1]
+            frozen = last.kind == "close" and r.read(r.Close, store.data(last.seq)).status == "frozen"
+            passed_on = r.read(r.Registration, store.data(first.seq)).reuse if frozen else None
+            if passed_on is not None:
+                intents = store.select("revision = ? AND kind = 'intent'", name)
+                taken.update(r.read(r.Intent, each.data or b"").reused for each in intents)
+            name, before = passed_on, first.seq
 
     def _reuse(self, event: Event, intent: r.Intent, earlier: int) -> None:
         if earlier not in self._reusable:

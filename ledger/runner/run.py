@@ -103,9 +103,18 @@ class _Run:
             if not changes and not options.new and (options.reuse is None or same_reuse):
                 start.cancel()
                 return self._resume(journal)
-            if revision.calls and not options.new and options.reuse is None:
+            reused = revision.registration.reuse
+            paid = any(call.reserved for call in revision.calls.values())
+            if options.reuse is not None and options.reuse == reused and paid:
                 raise Unusable(
-                    f"{revision.name} is open and holds {len(revision.calls)} intents, and since then"
+                    f"{revision.name} is open and has sent requests of its own, which `--reuse {reused}` would pay"
+                    f" for again. `--reuse {revision.name}` keeps its replies as well as those of {reused}. To drop"
+                    " them, `ledger freeze` it first."
+                )
+            if (revision.calls or reused) and not options.new and options.reuse is None:
+                raise Unusable(
+                    f"{revision.name} is open and holds {len(revision.calls)} intents"
+                    f"{f' and the use of the returns of {reused}' if reused else ''}, and since then"
                     f" {'; '.join(changes[:5])}. Undo that to resume it, or choose: `--reuse {revision.name}`"
                     " starts a new revision that answers identical requests from its returns, and `--new`"
                     " starts one that pays for everything again."
@@ -271,7 +280,4 @@ class _Run:
         return outcome
 
     def _reusable(self, revision: Revision) -> Reusable | None:
-        name = revision.registration.reuse
-        if name is None:
-            return None
-        return Reusable(self._keeper.writer, self._keeper.revision(name), revision)
+        return Reusable(self._keeper.writer, revision, self._keeper.revision) if revision.registration.reuse else None

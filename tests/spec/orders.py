@@ -355,6 +355,7 @@ class Revision(Tasks):
         self.on_stop(event, task, record)
         need(self.all_ended() and not self.in_state("held") and record.unanswered == self.unanswered())
         need(record.status == "frozen" or (self.phase, record.exit_code, self.halted) == ("running", 0, False))
+        self.frozen = record.status == "frozen"
 
     # Calls
 
@@ -397,11 +398,18 @@ class Revision(Tasks):
             or (None not in (intent.action, intent.key) and self.holder(intent.action, intent.key))
         )
 
+    def offered(self, seq):
+        source = self.earlier[self.registration.reuse]
+        if seq in source.calls:
+            return source.calls[seq]
+        need(source.frozen and seq not in source.reused)
+        return source.offered(seq)
+
     def on_intent(self, event, task, record):
         retries = self.retried(task, record, event.payload)
         need(event.ref == (retries and retries.seq) and self.admits(record, retries))
         if record.reused is not None:
-            first = self.earlier[self.registration.reuse].calls[record.reused]
+            first = self.offered(record.reused)
             need(first.reply and first.state != "quarantined" and record.reused not in self.reused)
             need(first.same[0] == identity(record, event.payload))
             self.reused.add(record.reused)
@@ -432,7 +440,7 @@ class Revision(Tasks):
         need((record.status is None) == call.is_action and (not record.whole or record.status in range(200, 300)))
         need(record.late == self.is_late(call, record.microseconds))
         if call.intent.reused is not None:
-            first = self.earlier[self.registration.reuse].calls[call.intent.reused]
+            first = self.offered(call.intent.reused)
             need(first.reply.whole and not first.reply.late)
             need((first.reply.status, first.payload) == (record.status, event.payload))
         call.end = call.end if call.doubtful else event.seq

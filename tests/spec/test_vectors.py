@@ -78,6 +78,16 @@ def again(ref=None, **more):
     return r1("intent", ASK | more, ref=ref, payload=b"{}")
 
 
+def passed_on(step, frozen):
+    second = after(reusing(asked((), "return")), step)
+    second.state.halted = frozen
+    return second.close().register(reuse="r2").start()
+
+
+def reuse_in_r3():
+    return Draft("r3", "intent", reuse().record, payload=b"{}")
+
+
 def reuse(**more):
     return Draft("r2", "intent", ASK | {"reserved": None, "reused": 6} | more, payload=b"{}")
 
@@ -201,6 +211,11 @@ ILLEGAL = {
         after(reusing(asked((), "return")), lambda h: h.answer(h.ask(record=reuse().record))),
         reuse(),
     ),
+    "reuse through a revision that completed": lambda: (passed_on(lambda h: None, frozen=False), reuse_in_r3()),
+    "reuse of what the frozen revision took": lambda: (
+        passed_on(lambda h: h.answer(h.ask(record=reuse().record)), frozen=True),
+        reuse_in_r3(),
+    ),
     "a reused reply that was edited": lambda: (
         after(reusing(asked((), "return")), lambda h: h.ask(record=reuse().record)),
         Draft("r2", "return", WHOLE, ref=15, payload=b'"better"'),
@@ -243,6 +258,12 @@ def test_a_well_signed_seal_that_says_something_false_is_named(tmp_path, stated)
     drafts = asked((), "return").close().drafts
     drafts[-1].record |= stated
     assert agreed(write(drafts, tmp_path)) == ("broken", 9, "bad_seal")
+
+
+def test_a_frozen_revision_passes_on_what_it_left_unused(tmp_path):
+    history = passed_on(lambda h: None, frozen=True)
+    history.answer(history.ask(record=reuse().record))
+    assert agreed(write(history.close().drafts, tmp_path)) == HOLDS
 
 
 def seal_file(path, number):

@@ -295,3 +295,40 @@ def test_bad_usage_changes_nothing(project, arguments, protocol, word):
     before = project.snapshot()
     assert word in project.ledger("run", *arguments, code=2).stderr
     assert project.snapshot() == before
+
+
+def test_a_reuse_that_broke_off_passes_on_what_it_had_yet_to_take(project, provider):
+    project.study('ask("a"); ask("b")')
+    project.run()
+    project.study("1 / 0")
+    assert "--reuse r2" in project.run("--reuse", "r1", code=1).stderr
+    project.study('ask("a"); ask("c"); 1 / 0')
+    project.run(code=2)
+    project.run("--reuse", "r2", code=1)
+    project.study('ask("a"); ask("c"); ask("b"); ask("a")')
+    assert "--reuse r3" in project.run("--reuse", "r2", code=2).stderr
+    project.run("--reuse", "r3")
+    assert provider.prompts == ["a", "b", "c", "a"]
+    project.replay()
+
+
+def test_a_missing_cell_does_not_take_the_reply_of_a_later_one(project, provider):
+    provider.handler = lambda request, reply: None if request.number == 1 else reply.chat(str(request.number))
+    project.study('print([each.value for each in ledger.map(lambda n: ask("same"), [{"n": 0}, {"n": 1}])])')
+    assert "1 ambiguous request, which may be billed twice" in project.run(code=3).stderr
+    assert project.run("--reuse", "r1").stdout == "['3', '2']\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "protocol", "way_out"),
+    [("ledger.action(ask)('a')", "", "ledger resolve"), ("ask('a')", "[stop]\nmax_retries = 0", "ledger run --reuse")],
+)
+def test_a_failure_that_a_resume_would_meet_again_names_the_way_out(project, provider, code, protocol, way_out):
+    provider.handler = lambda request, reply: reply.send({}, 402) if request.number == 1 else reply.chat("paid")
+    project.study(code, protocol=protocol)
+    command = project.run(code=1).stderr.partition("1 call")[2].split("`")[1]
+    assert command.startswith(way_out)
+    project.ledger(*command.split()[1:])
+    if "resolve" in command:
+        project.run()
+    assert (project.show()["status"], len(provider.requests)) == ("completed", 2)

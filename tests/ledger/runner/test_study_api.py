@@ -179,7 +179,7 @@ def test_a_fact_within_its_tolerance_returns_the_recorded_value(project):
     project.study("""
         import math
         STEPS = 0
-        ask(repr(ledger.fact("k", [1.0, (math.nextafter(0.1, 1) if STEPS else 0.1) + math.ulp(0.1) * max(0, STEPS - 1)], ulps=8)))
+        ask(repr(ledger.fact("k", [1.0, 0.1 + math.ulp(0.1) * STEPS], ulps=8)))
         ledger.fact("exact", 1)
     """)
     project.run()
