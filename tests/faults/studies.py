@@ -135,7 +135,10 @@ def set_up(project, name, calls):
 def outputs(project):
     """Every file but the ledger's own, and the database, whose rows are counted in results.txt."""
     files = {path.relative_to(project.folder).as_posix(): data for path, data in project.snapshot().items()}
-    return {name: data for name, data in files.items() if not name.startswith(("study.", "rows.db", "."))}
+    probe = b"blat"  # what `tempfile` leaves in a folder where it may write and not unlink
+    return {
+        name: data for name, data in files.items() if not name.startswith(("study.", "rows.db", ".")) and data != probe
+    }
 
 
 def serve(request, reply, holding=lambda: None):
