@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 from ledger.tap.cluster.handles import open_for_writing
 from ledger.tap.hooks import when_audited
-from ledger.tap.place import MUTED, at
+from ledger.tap.place import MUTED, at, here
 from ledger.tap.recorder import Recorder
 from ledger.wire import Cluster
 
@@ -34,14 +34,15 @@ _held: set[str] = set()
 def install(recorder: Recorder, first_process: bool) -> None:
     root = recorder.config.root + "/"
 
-    def fill(given: Any, *_: Any) -> str | None:
+    def name_of(given: Any) -> str | None:
         path = os.path.abspath(os.fsdecode(given)) if isinstance(given, str | bytes | os.PathLike) else ""
-        if not path.startswith(root):
-            return None
+        return path[len(root) :] if path.startswith(root) else None
+
+    def fill(given: Any, *_: Any) -> str | None:
         with suppress(OSError):
-            if (status := os.lstat(path)).st_mode == stat.S_IFREG:
-                _fetch(recorder, path, path[len(root) :], status.st_mtime_ns)
-        return path[len(root) :]
+            if (name := name_of(given)) and (status := os.lstat(root + name)).st_mode == stat.S_IFREG:
+                _fetch(recorder, root + name, name, status.st_mtime_ns)
+        return name_of(given)
 
     def opened(path: Any, mode: Any, flags: int) -> None:
         if (name := fill(path)) and flags & (os.O_WRONLY | os.O_RDWR):
@@ -49,7 +50,7 @@ def install(recorder: Recorder, first_process: bool) -> None:
 
     def renamed(source: Any, target: Any, *_: Any) -> None:
         fill(source)
-        if name := fill(target):
+        if (name := name_of(target)) and not here().muted:  # a fetch ends with a rename too
             _rewritten.add(name)
 
     when_audited("open", opened)
