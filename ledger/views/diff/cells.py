@@ -1,5 +1,6 @@
 """Which cells each side has, how they ended, and their values and facts."""
 
+import re
 from collections import Counter, defaultdict
 
 from ledger.chain.values import canonical, plain
@@ -13,6 +14,9 @@ from ledger.views.diff.result import Diff, counted, differ
 from ledger.views.diff.sides import Side
 
 _Fact = tuple[r.Fact, bytes]
+
+_STOPPED_AT = re.compile(rb"(ledger:Stopped: .*?[Ii]ntent) \d+")
+"""An event's number says where a cell was stopped, and is no part of what it did."""
 
 
 def _status(task: Task) -> str:
@@ -72,7 +76,7 @@ def _result(side: Side, task: Task) -> r.Tree:
 
 def _exact(side: Side, tree: r.Tree, raised: bool = False) -> bytes:
     data = side.portable(canonical(tree))
-    return without_addresses(data) if raised else data
+    return _STOPPED_AT.sub(rb"\1", without_addresses(data)) if raised else data
 
 
 def _explain(old: r.Tree, new: r.Tree) -> str:

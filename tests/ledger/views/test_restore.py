@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from ledger.views import restore
+from tests.support import histories
 from tests.support.project import KEY, Project
 from tests.support.reading import read, refusal
 
@@ -69,3 +70,18 @@ def test_a_failure_leaves_nothing_half_written(study, tmp_path, monkeypatch):
         with pytest.raises(OSError, match="No space"):
             read(study, "restore", "r1", folder)
         assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["../outside.py", "{folder}/outside.py", "data/../../outside.py"])
+@pytest.mark.parametrize("verify_notices", [True, False])
+def test_a_signed_path_outside_the_project_restores_nothing(tmp_path, monkeypatch, name, verify_notices):
+    if not verify_notices:
+        monkeypatch.setattr("ledger.evidence.references.safe_name", lambda name: True)
+    history = histories.History().register()
+    source = histories.file(name.format(folder=tmp_path), histories.SCRIPT, 3)
+    history.drafts[0].record["sources"].append(source)
+    histories.write(history.drafts, tmp_path / "theirs")
+    histories.AUTHOR.install(tmp_path / "keys")
+    code, message = refusal(Project(tmp_path / "theirs", "", tmp_path / "keys"), "restore", "r1", tmp_path / "out")
+    assert code == (1 if verify_notices else 2) and "outside.py" in message
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["keys", "theirs"]
