@@ -16,7 +16,7 @@ from ledger.state import records as r
 from ledger.state.entities import schedule_digest
 from ledger.tap import errors, frames
 from ledger.tap import recorder as recorders
-from ledger.tap.call import drive
+from ledger.tap.call import drive, is_cancellation
 from ledger.tap.place import Place, Task, at, here
 from ledger.tap.recorder import Recorder, stamp
 from ledger.tap.study.tasks import label_trees, result_message
@@ -126,7 +126,9 @@ async def run_cell(
         if recorder is None:
             raise
         recorder.give_up("error", frames.locate(misuse), place)
-    except (Exception, Stopped, BaseExceptionGroup) as raised:
+    except BaseException as raised:
+        if not _ends_only_the_cell(raised, blocking=blocking):
+            raise
         error = _stop_in(raised) or raised
         if isinstance(error, ModuleNotFoundError) and recorder is not None and recorder.config.worker:
             recorder.give_up(
@@ -139,6 +141,13 @@ async def run_cell(
         status = await ask(result_message(recorder, place, tree, error))
     text = None if error is None or isinstance(error, Stopped) else f"{type(error).__name__}: {errors.text_of(error)}"
     return Outcome(cell, status, value if status == "completed" else None, text)
+
+
+def _ends_only_the_cell(error: BaseException, *, blocking: bool) -> bool:
+    """A cancellation does if it came from something that the cell awaited, and nobody cancelled the cell."""
+    if is_cancellation(error):
+        return blocking or not sys.modules["asyncio"].current_task().cancelling()
+    return isinstance(error, Exception | Stopped | BaseExceptionGroup)
 
 
 def _stop_in(error: BaseException) -> Stopped | None:
