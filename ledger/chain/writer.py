@@ -15,6 +15,9 @@ from seals.errors import Unusable
 from seals.paths import write_new
 
 INSERT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_LOOSE_ROW = "(?, NULL, ?, NULL, NULL, ?, ?, ?, ?, ?)"  # binding None, and a statement for each row, are slow
+_LOOSE_VALUES = _LOOSE_ROW.count("?")
+_VALUES_AT_ONCE = 128 * _LOOSE_VALUES
 _SPILL_ROWS = 4096
 _SPILL_BYTES = 8 << 20
 
@@ -73,6 +76,8 @@ class Writer(Store):
             raise
         self._packer = Packer()
         self._rows: list[tuple[Any, ...]] = []
+        self._loose: list[Any] = []
+        """The values of the rows that `extend` makes, one after another."""
         self._row_bytes = 0
         self._salts = b""
         self._started = False
@@ -104,7 +109,7 @@ class Writer(Store):
         """Chains events of no revision, and commits all of them or none."""
         self.commit()
         before = seq, head = self.size, self.head
-        rows, salts, at, time = self._rows, b"", 0, 0
+        loose, salts, at, time = self._loose, b"", 0, 0
         try:
             for kind, data in bodies:
                 seq += 1
@@ -121,11 +126,11 @@ class Writer(Store):
                     self._row_bytes += len(data)
                     if self._row_bytes >= _SPILL_BYTES:
                         self._spill()
-                rows.append((seq, None, kind, None, None, time, salt, digest, head, data))
+                loose += seq, kind, time, salt, digest, head, data
             self.size, self.head = seq, head
             self.commit()
         except BaseException:
-            rows.clear()
+            loose.clear()
             self.connection.rollback()
             self.size, self.head = before
             self._packer = Packer()
@@ -134,17 +139,21 @@ class Writer(Store):
     def _spill(self, *, commit: bool = False) -> None:
         if self.failed:  # the chain in memory is ahead of the file
             raise self.failed
-        connection, rows = self.connection, self._rows
+        connection, rows, loose = self.connection, self._rows, self._loose
         try:
-            if rows and not self._started:
+            if not self._started and (rows or loose):
                 self._started = True
                 connection.executescript("PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
             if commit and len(rows) == 1 and not connection.in_transaction:
                 connection.execute(INSERT, rows[0])
-            elif rows:
+            elif rows or loose:
                 if not connection.in_transaction:
                     connection.execute("BEGIN")
                 connection.executemany(INSERT, rows)
+                for at in range(0, len(loose), _VALUES_AT_ONCE):
+                    values = loose[at : at + _VALUES_AT_ONCE]
+                    places = ", ".join([_LOOSE_ROW] * (len(values) // _LOOSE_VALUES))
+                    connection.execute(f"INSERT INTO events VALUES {places}", values)
             if commit and connection.in_transaction:
                 connection.execute("COMMIT")
         except sqlite3.Error as error:
@@ -156,6 +165,7 @@ class Writer(Store):
             )
             raise self.failed from None
         rows.clear()
+        loose.clear()
         self._row_bytes = 0
 
     def commit(self) -> None:
