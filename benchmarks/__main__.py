@@ -12,6 +12,7 @@ from benchmarks.harness import Bench
 SUITES = {
     suite.__name__: suite
     for suite in (
+        overheads.disk,
         *(peers.reeltime, peers.vcrpy, peers.inspect, peers.dbos, peers.eventsourcing, peers.sha256sum),
         *(overheads.stacks, overheads.computing, overheads.concurrency, overheads.resuming, overheads.recall),
         *(overheads.cluster, overheads.syncing),
@@ -24,12 +25,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--rounds", type=int, default=3, help="each figure is the median of this many")
+    # The default is on the checkout's disk, since /tmp may be memory, where a sync is free.
+    parser.add_argument("--folder", type=Path, default=Path("build"), help="where the ledgers are written")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - SUITES.keys():
         parser.error(f"there is no suite {unknown.pop()}")
-    Path("build").mkdir(exist_ok=True)  # on the checkout's disk, since /tmp may be memory, where a sync is free
+    arguments.folder.mkdir(exist_ok=True)
     server = subprocess.Popen([sys.executable, "-m", "benchmarks.server"], stdout=subprocess.PIPE, text=True)
-    with server, tempfile.TemporaryDirectory(dir="build") as home:
+    with server, tempfile.TemporaryDirectory(dir=arguments.folder) as home:
         try:
             origin = server.stdout.readline().strip() if server.stdout else ""
             bench = Bench(Path(home).resolve(), origin, arguments.rounds)

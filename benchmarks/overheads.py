@@ -1,5 +1,7 @@
 """What recording costs a study, against the same study with no recorder."""
 
+import os
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -16,6 +18,18 @@ def _over(work: str, ours: float, bare: float, most: float | None, unit: str = "
 def _self_timed(bench: Bench, folder: Path, command: str) -> float:
     bench.time(folder, command)
     return float((folder.parent / "seconds").read_text())
+
+
+def disk(bench: Bench) -> Iterator[Row]:
+    """A call made on its own waits for two syncs, which no tuning can save."""
+    times = []
+    with bench.folder() as folder, open(folder / "log", "wb", buffering=0) as file:
+        for _ in range(1000):
+            began = time.perf_counter()
+            file.write(bytes(4096))
+            getattr(os, "fdatasync", os.fsync)(file.fileno())
+            times.append(time.perf_counter() - began)
+    yield Row("this disk: appending 4 KB and syncing it", "mean of 1,000", sum(times), unit=" ms")
 
 
 def stacks(bench: Bench) -> Iterator[Row]:

@@ -34,7 +34,6 @@ class PublicRevision(Revision):
 
     def apply(self, event: Event, record: r.Record | None = None, key: bytes | None = None) -> None:
         self.phase = after(REVISION, "a revision", self.phase, event.kind)
-        self.last_seq, self.last_time = event.seq, event.time
         if event.kind == "seal":
             return
         record = None if event.data is None else self._decode(event)
@@ -50,7 +49,7 @@ class PublicRevision(Revision):
     def _header(self, event: Event, task: Task, record: r.Record | None) -> None:
         kind = event.kind
         if kind == "registration":
-            self.first_seq, self.first_time = event.seq, event.time
+            self.first_seq = event.seq
         elif kind == "schedule":
             self._schedules[event.seq] = task
         elif kind == "task":

@@ -38,7 +38,7 @@ class Revision:
         self.name = name
         self.detailed = detailed
         self.phase = "new"
-        self.first_seq = self.last_seq = self.first_time = self.last_time = 0
+        self.first_seq = 0
         self.protocol = Protocol()
         self.root = Task(None, 0, None, {})
         self.tasks: dict[int | None, Task] = {None: self.root}
@@ -102,7 +102,7 @@ class Revision:
                     handler(self, event, task, record)
                 if self.detailed and event.kind != "terminal" and not (event.kind == "task" and self._is_cell(event)):
                     self.entries.append(Entry(event.seq, event.task, event.ref, event.time, record, key or b""))
-        self.phase, self.last_seq, self.last_time = phase, event.seq, event.time
+        self.phase = phase
 
     def _is_cell(self, event: Event) -> bool:
         return self.tasks[event.task].scheduled
@@ -137,7 +137,7 @@ class Revision:
         if (record.format, record.rules) != (FORMAT, r.RULES):
             raise Illegal(f"it has format {record.format} and rules {record.rules}: upgrade sealtrail")
         self.registration, self.protocol = record, record.protocol
-        self.first_seq, self.first_time = event.seq, event.time
+        self.first_seq = event.seq
 
     def _protocol(self, event: Event, task: Task, record: r.PublicProtocol) -> None:
         if record != r.PublicProtocol(rules=self.registration.rules, protocol=self.protocol):
