@@ -49,7 +49,7 @@ class PublicRevision(Revision):
     def _header(self, event: Event, task: Task, record: r.Record | None) -> None:
         kind = event.kind
         if kind == "registration":
-            self.first_seq = event.seq
+            self.first_seq, self.first_time = event.seq, event.time
         elif kind == "schedule":
             self._schedules[event.seq] = task
         elif kind == "task":

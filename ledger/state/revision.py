@@ -38,7 +38,7 @@ class Revision:
         self.name = name
         self.detailed = detailed
         self.phase = "new"
-        self.first_seq = 0
+        self.first_seq = self.first_time = 0
         self.protocol = Protocol()
         self.root = Task(None, 0, None, {})
         self.tasks: dict[int | None, Task] = {None: self.root}
@@ -137,7 +137,7 @@ class Revision:
         if (record.format, record.rules) != (FORMAT, r.RULES):
             raise Illegal(f"it has format {record.format} and rules {record.rules}: upgrade sealtrail")
         self.registration, self.protocol = record, record.protocol
-        self.first_seq = event.seq
+        self.first_seq, self.first_time = event.seq, event.time
 
     def _protocol(self, event: Event, task: Task, record: r.PublicProtocol) -> None:
         if record != r.PublicProtocol(rules=self.registration.rules, protocol=self.protocol):
