@@ -137,10 +137,16 @@ class Remote:
             if desk.stopping is not None:
                 desk.halt(farm.ticket, desk.stopping.message, "run")
             elif len(farm.outcomes) == len(farm.cells):
-                desk.reply(farm.ticket, value=[farm.outcomes[cell] for cell in farm.cells])
+                desk.reply(farm.ticket, value=([farm.outcomes[cell] for cell in farm.cells], self._restarts_in(farm)))
             else:
                 continue
             self._waiting.remove(farm)
+
+    def _restarts_in(self, farm: _Farm) -> int:
+        """The study's own process is silent until it has passed them all, and these it passes with the map."""
+        entries = self._revision.entries if self._revision.restarts else ()
+        tasks = [self._revision.tasks[entry.task] for entry in entries if isinstance(entry.record, r.Restart)]
+        return sum(each.id is not None and each.id in farm.cells for task in tasks for each in task.lineage())
 
     def _watch_for_workers(self) -> None:
         if self._post.workers or not self._waiting:

@@ -80,9 +80,11 @@ class Schedule:
         recorder.drain()
         with handles.shared_with_cells(recorder.config.root):
             reply = recorder.ask(message, self.outer) if blocking else await recorder.ask_async(message, self.outer)
+        outcomes, restarts = reply.value
+        recorder.restarts_passed += restarts
         return [
             Outcome(cell, status, from_tree(value, classes=True), error)
-            for cell, (status, value, error) in zip(self.cells, reply.value, strict=True)
+            for cell, (status, value, error) in zip(self.cells, outcomes, strict=True)
         ]
 
 
