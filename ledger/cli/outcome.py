@@ -7,8 +7,9 @@ from ledger.cli.progress import cell_counts, usage
 from ledger.runner import run as runner
 from ledger.state import resumption
 from ledger.state.accounting import PICO, accounting
-from ledger.state.admission import out_of_retries
+from ledger.state.admission import WITHDRAWN, out_of_retries
 from ledger.state.entities import Call
+from ledger.state.records import Refusal, Step
 from ledger.state.revision import Revision
 from ledger.state.tables import MISSING
 from ledger.state.workspace import Workspace
@@ -74,11 +75,16 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
 
 def _say_what_a_resume_meets(revision: Revision, where: str, reuse: str) -> None:
     """Of the calls that the study was stuck on, those that a resume pays for again, or doesn't try again."""
+    last = next((each.record for each in reversed(revision.entries) if isinstance(each.record, Step)), None)
+    if isinstance(last, Refusal) and last.reason == WITHDRAWN.reason:
+        say(f"{last.message} A resume meets the same. {reuse} sends it.")
     retried = set(resumption.next_start(revision).superseded)
     for call in resumption.still_failing(revision)[:MAX_LISTED]:
         if call.seq in retried:
             if call.state == "late":
                 say(f"A resume sends intent {call.seq} again, and pays for it again.")
+        elif call.decision == "abandon":
+            say(f"Intent {call.seq} was abandoned, so a resume gets the same error. Have the study catch it.")
         elif call.action is not None and call.decision is None:
             say(
                 f"The action {call.action} raised, and a resume raises that again. To run its body again, first"
@@ -89,15 +95,19 @@ def _say_what_a_resume_meets(revision: Revision, where: str, reuse: str) -> None
 
 
 def _paid_again(revision: Revision) -> str:
-    calls = (call for task in revision.tasks.values() for call in task.unanswered())
-    doubtful = sum(call.doubtful and call.reserved is not None and call.decision != "abandon" for call in calls)
-    return f" That repeats {counted(doubtful, 'ambiguous request')}, which may be billed twice." if doubtful else ""
+    calls = [call for task in revision.tasks.values() for call in task.unanswered() if call.doubtful and call.reserved]
+    abandoned = sum(call.decision == "abandon" for call in calls)
+    if doubtful := len(calls) - abandoned:
+        return f" That repeats {counted(doubtful, 'ambiguous request')}, which may be billed twice."
+    refusals = (each.record for each in revision.entries if isinstance(each.record, Refusal))
+    return " What you abandoned stays unsent." * bool(abandoned or any(each.reason == "abandoned" for each in refusals))
 
 
 def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
     say(f"{revision.name} completed. {_summary(revision)} Seal: {seal}")
     missing = sum(number for status, number in cell_counts(revision).items() if status in MISSING)
-    if missing or revision.unanswered() or any(task.status in MISSING for task in revision.root.children):
+    root = revision.root
+    if missing or revision.unanswered() or root.refused or any(task.status in MISSING for task in root.children):
         what = f"{counted(missing, 'cell')} missing" if missing else "a model request that went unanswered"
         say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.{_paid_again(revision)}")
         return INCONCLUSIVE

@@ -117,11 +117,17 @@ class Dispatch:
                 return
 
     def _refuse(self, ticket: Ticket, denial: Denial) -> None:
-        intent = ticket.record
         if denial.ends == "call":
             self._abandoned_retries += 1
             if self._abandoned_retries > MAX_ABANDONED_RETRIES:
                 denial = Denial(denial.reason, f"{denial.message} The study keeps asking for it.", "revision")
+        self._record_refusal(ticket, denial)
+        if denial.ends == "run":
+            self._desk.stop(denial.reason, denial.message, USAGE if denial.reason == "protocol" else INCONCLUSIVE)
+        self._desk.halt(ticket, denial.message, denial.ends)
+
+    def _record_refusal(self, ticket: Ticket, denial: Denial) -> None:
+        intent = ticket.record
         refusal = r.Refusal(
             lane=intent.lane,
             within=intent.within,
@@ -131,12 +137,11 @@ class Dispatch:
             ends=denial.ends,
         )
         self._journal.record(refusal, ticket.task.id, key=ticket.key)
-        if denial.ends == "run":
-            self._desk.stop(denial.reason, denial.message, USAGE if denial.reason == "protocol" else INCONCLUSIVE)
-        self._desk.halt(ticket, denial.message, denial.ends)
 
     def _resubmit(self, ticket: Ticket, first: Call) -> None:
         intent = ticket.record
+        if ticket.withdrawn:
+            return
         if first.state == "pending":
             self._resubmitted.setdefault(first.seq, []).append(ticket)
         elif first.state != "returned":
@@ -190,6 +195,8 @@ class Dispatch:
         for ticket in self.waiting():
             if ticket.peer is peer and ticket.id == ticket_id:
                 ticket.withdrawn = True
+                if ticket.task.phase == "open" and self._desk.stopping is None:
+                    self._record_refusal(ticket, admission.WITHDRAWN)
         for seq, ticket in list(self._flying.items()):
             if ticket.peer is peer and ticket.id == ticket_id:
                 call = self._revision.calls[seq]

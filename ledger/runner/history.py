@@ -13,6 +13,7 @@ from ledger.runner import differences
 from ledger.runner.desk import Desk, Ticket
 from ledger.runner.tracks import Tracks
 from ledger.state import records as r
+from ledger.state.admission import WITHDRAWN
 from ledger.state.entities import Call, Entry, Task
 from ledger.state.playback import Playback, Recorded, required, shares_work
 from ledger.wire import Peer, Reply
@@ -82,7 +83,10 @@ class History:
     def _entry(self, ticket: Ticket, entry: Entry) -> None:
         desk, was, record = self._desk, entry.record, ticket.record
         if isinstance(was, r.Refusal):
-            if was.ends == "revision":
+            if was.reason == WITHDRAWN.reason:
+                cancelled = r.encode(r.Failure(unsent=True, cancelled=True))
+                desk.send(ticket, Reply(ticket.id, "parked", kind="failure", line=cancelled))
+            elif was.ends == "revision":
                 self._freeze_at(ticket, was.message)
             else:
                 desk.halt(ticket, was.message, was.ends)

@@ -21,6 +21,8 @@ class Denial(Struct):
     ends: Literal["call", "cell", "run", "revision"]
 
 
+WITHDRAWN = Denial("withdrawn", "The study cancelled this request while it waited for its turn.", "cell")
+
 CELL_STATUS = {"ambiguous": "ambiguous", "abandoned": "ambiguous", "retries": "provider_missing"}
 """The status that a refusal gives its task, by reason. Any other reason gives "not_admitted"."""
 

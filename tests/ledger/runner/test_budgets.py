@@ -97,3 +97,25 @@ def test_the_budget_holds_across_a_resume(project, provider):
     (project.folder.parent / "again").touch()
     project.run(code=3)
     assert provider.prompts == ["0", "1", "2"]
+
+
+def test_a_request_cancelled_while_it_waits_for_the_budget_is_missing_and_replays(project, provider):
+    provider.handler = lambda request, reply: provider.release.wait(1) or reply.chat("slow")
+    project.study(
+        """
+        import asyncio
+        async def cell(patience):
+            async with httpx.AsyncClient(verify=False) as own:
+                try:
+                    await asyncio.wait_for(own.post(URL, json=body("a", max_tokens=100)), patience)
+                except TimeoutError:
+                    print("gave up")
+                ledger.score("s", 1)
+        asyncio.run(ledger.amap(cell, [{"patience": 30}, {"patience": 0.3}], concurrency=2))
+        """,
+        protocol="[budget]\noutput_tokens = 150",
+    )
+    project.run(code=3)
+    shown = project.show()
+    assert (shown["cells"], shown["scores"][0]["n"]) == ({"completed": 1, "not_admitted": 1}, 1)
+    project.replay()

@@ -75,7 +75,7 @@ def test_a_request_that_was_still_failing_is_tried_again(project, provider, how)
     provider.handler = handler
     loops = {
         "plain": "print([two(n) for n in range(4)])",
-        "task": "def one(n):\n  with ledger.task(n=n): return ledger.fact('f', two(n))\nprint([one(n) for n in range(4)])",
+        "task": "def one(n):\n  with ledger.task(n=n): return ledger.fact('f', two(n))\nprint([*map(one, range(4))])",
         "pool": "import concurrent.futures as f\nprint(list(f.ThreadPoolExecutor(2).map(two, range(4))))",
         "asyncio": "import asyncio\nprint([asyncio.run(asyncio.to_thread(two, n)) for n in range(4)])",
     }

@@ -296,3 +296,20 @@ def test_a_stop_that_blocks_the_event_loop_lets_the_other_cells_calls_end(projec
     calls = project.show()["calls"]
     assert (len(provider.requests), calls["returns"], calls["ambiguous"]) == (2, 2, 0)
     project.replay()
+
+
+def test_a_cancellation_inside_a_cell_ends_only_that_cell(project):
+    project.study(
+        """
+        import asyncio, ledger
+        async def cell(n):
+            helper = asyncio.create_task(asyncio.sleep(0))
+            if n == 0:
+                helper.cancel()
+            await helper
+            ledger.score("s", n)
+        print([each.status for each in asyncio.run(ledger.amap(cell, [{"n": 0}, {"n": 1}]))])
+        """,
+        start="",
+    )
+    assert project.run().stdout == "['failed', 'completed']\n"
