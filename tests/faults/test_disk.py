@@ -178,6 +178,14 @@ def test_a_kill_before_the_first_frame_of_sqlites_log(strace, begin, unbroken):
     history.finish(unbroken("sequential", CALLS))
 
 
+def test_a_full_disk_as_a_resume_opens_the_ledger_is_not_called_damage(strace, begin, unbroken):
+    history = begin("sequential", CALLS)
+    history.run(kill("after commit .*return"))
+    code, said, _ = strace(history, "-e", "inject=pwrite64:error=ENOSPC")
+    assert_one_clear_error(history, code, said)
+    history.finish(unbroken("sequential", CALLS))
+
+
 @pytest.mark.heavy
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_write_sync_and_link_of_a_run_fails_in_turn(strace, begin, unbroken, fault):
