@@ -116,11 +116,12 @@ class Remark(Record, kw_only=True):
     """Something that only the tap can see.
 
     "difference": the study left its record. "error": it misused the API. "cause": a likely reason for a
-    divergence. "denied", "redirected" and "guard": what the replay's guard did, and which guards held.
+    divergence. "imported": modules, whose versions may be one.
+    "denied", "redirected" and "guard": what the replay's guard did, and which guards held.
     """
 
     kind = "remark"
-    topic: Literal["difference", "error", "warning", "cause", "denied", "redirected", "guard"]
+    topic: Literal["difference", "error", "warning", "cause", "imported", "denied", "redirected", "guard"]
     text: str
 
 

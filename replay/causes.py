@@ -6,7 +6,6 @@ from msgspec import structs
 
 from ledger import versions
 from ledger.state.revision import Revision
-from ledger.tap.causes import IMPORTED
 from seals.findings import Finding
 
 MAX_CAUSES = 3
@@ -14,13 +13,12 @@ MAX_PACKAGES = 5
 _DIVERGENCES = ("_differs", "_extra", "_missing", "_failed")
 
 
-def explain(findings: list[Finding], remarks: list[str], revision: Revision) -> list[Finding]:
-    """`remarks` are what the tap saw the study do. They go with the first divergence."""
+def explain(findings: list[Finding], remarks: list[str], modules: list[str], revision: Revision) -> list[Finding]:
+    """`remarks` are what the study was seen to do, and `modules` what it imported. Both explain a first divergence."""
     first = next((finding for finding in findings if finding.code.endswith(_DIVERGENCES)), None)
     if first is None:
         return findings
-    modules = [name for text in remarks if text.startswith(IMPORTED) for name in text.removeprefix(IMPORTED).split()]
-    causes = [text for text in remarks if not text.startswith(IMPORTED)][:MAX_CAUSES]
+    causes = remarks[:MAX_CAUSES]
     causes += _versions(revision, modules, re.findall(r"No module named '(\w+)", first.message))
     hints = "".join(f"\nLikely cause: {cause}" for cause in causes)
     return [structs.replace(each, message=each.message + hints) if each is first else each for each in findings]

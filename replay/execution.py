@@ -14,6 +14,7 @@ from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
 from replay.accounting import recount
 from replay.guard.overlay import Overlay
+from seals.errors import Unusable
 from seals.findings import Finding
 from seals.paths import safe_name
 
@@ -35,6 +36,9 @@ class Execution(Struct):
 
 def execute(store: Store, revision: Revision, home: Path, scratch: Path) -> Execution:
     registered, space = revision.registration, Workspace(revision)
+    first = "".join(registered.command[:1])
+    if first != "-m" and (first.startswith("-") or not safe_name(first.removeprefix("./"))):  # -S would skip the guard
+        raise Unusable(f"{revision.name}'s command names no script of the project, so sealtrail didn't record it.")
     overlay = Overlay(registered.project, str(scratch), str(home))
     for write in space.writes.values():
         if not write.existed and safe_name(write.path):

@@ -13,8 +13,6 @@ from replay.scratch import Scratch
 from seals.findings import Finding
 from seals.paths import matcher
 
-MAX_NAMED = 10
-
 
 def judge(store: Store, revision: Revision, execution: Execution, scratch: Scratch, receipt: Receipt) -> None:
     history = execution.session.history
@@ -26,7 +24,9 @@ def judge(store: Store, revision: Revision, execution: Execution, scratch: Scrat
         receipt.notes.append("The recorded script didn't run to its end, so no output or printed text was compared.")
     _count(revision, execution, receipt)
     receipt.notes += [*history.notes, *execution.remarks("warning")]
-    receipt.findings += [*causes.explain(findings, execution.remarks("cause"), revision), *execution.miscounted]
+    imported = " ".join(execution.remarks("imported")).split()
+    receipt.findings += causes.explain(findings, execution.remarks("cause"), imported, revision)
+    receipt.findings += execution.miscounted
     receipt.accounting = not execution.miscounted
 
 
@@ -85,14 +85,12 @@ def _compare(
     seen = execution.session.seen
     comparison = Comparison(store, revision, scratch)
     written = {record.path for _, record in seen if isinstance(record, wire.Touch)}
-    comparison.files(written, matcher([*revision.protocol.volatile, *receipt.volatile]))
+    volatile = matcher([*revision.protocol.volatile, *receipt.volatile])
+    comparison.files(written, volatile)
+    comparison.unseen(scratch.changed_besides(written), volatile)
     comparison.printed([(task, record) for task, record in seen if isinstance(record, r.Printed)])
     receipt.outputs_compared = comparison.compared
     receipt.notes += comparison.notes
-    if unseen := scratch.changed_besides(written):
-        more = f" and {len(unseen) - MAX_NAMED} more" if len(unseen) > MAX_NAMED else ""
-        names = ", ".join(unseen[:MAX_NAMED])
-        receipt.notes.append(f"Written by C code or another program, so neither sealed nor compared: {names}{more}.")
     return comparison.findings
 
 

@@ -20,6 +20,8 @@ from seals.findings import Finding
 from seals.paths import safe_name
 
 _CELL_TIMINGS = rb"(?:CPU times: user|Wall time:) [^\\\"]*"  # what `%%time` prints
+_DATED = (b"PK\3\4", b"\x1f\x8b", b"%PDF", b"\x89HDF", b"SQLite format")  # formats that embed when they were made
+_VOLATILE = "If it can't be the same twice, list it under `volatile` in ledger.toml."
 
 
 class Comparison:
@@ -51,6 +53,20 @@ class Comparison:
             else:
                 self._file(name, space.outputs.get(name))
 
+    def unseen(self, names: list[str], volatile: Callable[[str], bool]) -> None:
+        """The files that C code or another program wrote in the replay, of which the ledger has only digests."""
+        for name in names:
+            was, (now, data) = self._workspace.unseen.get(name), measure(self._scratch, name)
+            if was is not None and was.blake3 == now.blake3:
+                self.compared += 1
+            elif was is None or volatile(name) or self._is_log(name, None, data) or (data or b"").startswith(_DATED):
+                self.notes.append(f"{name} was written by C code or another program, and wasn't compared.")
+            else:
+                self.compared += 1
+                message = f"It differs. C code or another program wrote it. {_VOLATILE}"
+                seq = self._workspace.seqs["output", name]
+                self.findings.append(Finding("output_differs", message, seq, path=name))
+
     def _is_log(self, name: str, was: r.File | None, data: bytes | None) -> bool:
         """A `*.log` file with no time of day in it may well hold results."""
         if name in self._workspace.writes and self._workspace.writes[name].log:
@@ -76,8 +92,7 @@ class Comparison:
             self.compared += 1
             change = self._change(name, was, data)
             if change is not None:
-                advice = "If it can't be the same twice, list it under `volatile` in ledger.toml."
-                self.findings.append(Finding("output_differs", f"It differs{change}. {advice}", seq, path=name))
+                self.findings.append(Finding("output_differs", f"It differs{change}. {_VOLATILE}", seq, path=name))
 
     def _change(self, name: str, file: r.File, data: bytes | None) -> str | None:
         """None if the difference is only a note."""

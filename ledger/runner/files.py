@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from stat import S_ISREG
 
 from ledger.runner.journal import Journal
-from ledger.runner.project import MAX_STORED_BYTES, is_secret
+from ledger.runner.project import MAX_STORED_BYTES, is_secret, list_project
 from ledger.secrets import Secrets
 from ledger.state import records as r
 from ledger.state.workspace import Workspace
@@ -155,7 +157,15 @@ class Files:
         return {(file.path, file.blake3): revision for revision, file in files if file is not None}
 
     def seal_outputs(self) -> None:
+        """Of a file that changed with no write seen, only the digests are kept: it may be anybody's."""
         for name, write in list(self.workspace.writes.items()):
             file = self._seal(name)
             if file is not None or write.original is not None:
                 self._record(r.Output(path=name, file=file))
+        began_ns = self._journal.revision.first_time * 1000
+        for name in list_project(self._root, self._journal.writer.path):
+            if name not in self.workspace.writes and name not in self.workspace.sources and not is_secret(name):
+                with suppress(OSError):
+                    status = os.lstat(os.path.join(self._root, name))
+                    if S_ISREG(status.st_mode) and status.st_ctime_ns > began_ns:
+                        self._record(r.Output(path=name, file=measure(self._root, name)[0]))

@@ -11,6 +11,8 @@ class Workspace:
         self.inputs: dict[str, r.Input] = {}
         self.writes: dict[str, r.Write] = {}
         self.outputs: dict[str, r.File | None] = {}
+        self.unseen: dict[str, r.File | None] = {}
+        """What changed during the run with no write seen: by C code, another program, an action or the user."""
         self.variables: dict[str, str | None] = {}
         self.uncaptured: list[r.Uncaptured] = []
         self.seqs: dict[tuple[str, str], int] = {}
@@ -32,7 +34,7 @@ class Workspace:
             elif isinstance(record, r.Write):
                 self.writes[record.path] = record
             else:
-                self.outputs[record.path] = record.file
+                (self.outputs if record.path in self.writes else self.unseen)[record.path] = record.file
 
     def binding_sources(self) -> dict[str, r.File]:
         """The sources whose change counts. A `*.py` file that the study never loaded doesn't."""

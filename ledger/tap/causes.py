@@ -16,8 +16,6 @@ from ledger.tap.hooks import replace, wraps
 from ledger.tap.place import here
 from ledger.tap.recorder import Recorder
 
-IMPORTED = "imported: "
-"""Starts the remark that lists a process's top-level modules, outermost first."""
 MAX_LOOKS = 64
 """How many steps in threads are searched for a shared generator."""
 
@@ -50,7 +48,7 @@ def install(recorder: Recorder) -> None:
         names = [name for name in list(sys.modules) if name not in known and "." not in name]
         known.update(names)
         if names := [name for name in reversed(names) if name not in sys.stdlib_module_names]:
-            recorder.remark("cause", IMPORTED + " ".join(names))
+            recorder.remark("imported", " ".join(names))
 
     recorder.buffers.append(send_imports)
 

@@ -40,7 +40,10 @@ class _Tracker:
             if folder not in self._real_folders:
                 self._real_folders[folder] = os.path.realpath(folder or "/").rstrip("/")
             path = f"{self._real_folders[folder]}/{last}"
-        if not path.startswith(self._root) or "/__pycache__" in path or storable(path) != path:
+        if not path.startswith(self._root) or "/__pycache__" in path:
+            return None
+        if storable(path) != path:
+            self._recorder.remark("warning", f"{path[len(self._root) :]} isn't sealed: rename it in valid UTF-8.")
             return None
         return path[len(self._root) :]
 

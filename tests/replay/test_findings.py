@@ -172,7 +172,6 @@ def test_harmless_differences_are_notes_and_so_is_what_was_not_checked(project, 
         "address differs only in memory addresses",
         "lines differs only in the order of its lines",
         "packed.gz differs only in its packaging",
-        "neither sealed nor compared: by-shell.",
         "runs echo",
         "inside an action's body weren't recomputed: 1",
     ):

@@ -106,7 +106,7 @@ class Project:
 
 def finish(process, code=0):
     try:
-        stdout, stderr = process.communicate(timeout=120)
+        stdout, stderr = process.communicate(timeout=90)
     finally:
         process.kill()
     assert code is None or process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"
