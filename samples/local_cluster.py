@@ -18,8 +18,11 @@ _LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "12
 class LocalCluster:
     """`environment` is the workers' own, where their keys come from."""
 
-    def __init__(self, workers: int, environment: Mapping[str, str] = os.environ, threads: int = 1) -> None:
-        self._environment, self._threads = dict(environment), threads
+    def __init__(
+        self, workers: int, environment: Mapping[str, str] = os.environ, threads: int = 1, *, nanny: bool = False
+    ) -> None:
+        self._environment = dict(environment)
+        self._options = ["--nanny" if nanny else "--no-nanny", "--nthreads", str(threads)]
         self._temporary = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.folder = Path(self._temporary.name)
         self.workers: list[subprocess.Popen[bytes]] = []
@@ -40,7 +43,7 @@ class LocalCluster:
         return Client(self.address, set_as_default=False)  # type: ignore[no-untyped-call]
 
     def add_worker(self, **environment: str) -> None:
-        options = ["--no-nanny", "--nthreads", str(self._threads), "--local-directory", str(self.folder / "work")]
+        options = [*self._options, "--local-directory", str(self.folder / "work")]
         self.workers.append(
             self._dask("worker", self.address, "--name", f"w{len(self.workers)}", *options, **environment)
         )

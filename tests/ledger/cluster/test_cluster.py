@@ -1,34 +1,22 @@
 """Cells on real Dask scheduler and worker processes."""
 
-import os
 import signal
-import sys
-import time
-from collections import Counter
 
 import pytest
 
 from samples.local_cluster import LocalCluster
-from tests.support.project import ASK, KEY, OPENAI, finish
+from tests.support.cluster import (
+    ENVIRONMENT,
+    TWO_CALLS,
+    WORKER_KEY,
+    copies_on,
+    eventually,
+    hold,
+    start,
+    state_of_workers,
+)
+from tests.support.project import KEY, OPENAI, finish
 from tests.support.provider import refusing_socket
-
-WORKER_KEY = "sk-worker-77c1d0e9a3b54f21"
-ENVIRONMENT = {"PATH": os.environ["PATH"], "OPENAI_API_KEY": WORKER_KEY, "ON_WORKER": "yes"}
-
-TWO_CALLS = """
-def patiently(text):
-    try:
-        return ask(text)
-    except httpx.TransportError:
-        return ask(text)
-def cell(n):
-    first = patiently(f"{n}a")
-    print(n, file=open("log.txt", "a"))
-    ledger.score("s", len(patiently(f"{n}b")))
-    return first
-if __name__ == "__main__":
-    print([outcome.status for outcome in ledger.map(cell, [{"n": n} for n in range(6)])])
-"""
 
 
 @pytest.fixture(scope="module")
@@ -37,46 +25,9 @@ def cluster():
         yield running
 
 
-def hold(provider, *prompts):
-    """The server holds these until `provider.release` is set."""
-
-    def handler(request, reply):
-        if request.prompt in prompts:
-            provider.release.wait(90)
-        reply.chat(f"re: {request.prompt}")
-
-    provider.handler = handler
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def holder_of(cluster, task):
-    with cluster.client() as client:
-        [address] = [at for at, keys in client.processing().items() if any(f"cell-{task}-" in str(k) for k in keys)]
-        return cluster.workers[int(client.scheduler_info()["workers"][address]["name"][1:])]
-
-
-def start(project, cluster):
-    return project.start("ledger", "run", "--scheduler", cluster.address, "study.py")
-
-
-def state_of_workers(client):
-    def look():
-        import psutil
-
-        loaded = [name for name in ("openai", "httpx", "__mp_main__.study") if name in sys.modules]
-        return os.getcwd(), dict(os.environ), sys.path, loaded, len(psutil.Process().children())
-
-    queues = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.extensions["queues"].queues))
-    return client.run(look), queues
-
-
-def test_an_unchanged_study_runs_on_workers_that_share_no_folder_and_replays_without_them(project, provider, cluster):
+def test_an_unchanged_study_runs_on_workers_that_share_no_folder_and_replays_without_them(
+    project, provider, cluster, tmp_path
+):
     project.write("helper.py", "def shout(text): return text.upper()")
     project.write("data/words.txt", "alpha\nbeta\ngamma\ndelta\n")
     project.write("all.txt", "start\n")
@@ -112,7 +63,7 @@ def test_an_unchanged_study_runs_on_workers_that_share_no_folder_and_replays_wit
         before = state_of_workers(client)
         printed = project.run("--scheduler", cluster.address, env={**project.env, "TOPIC": "greek"}).stdout
         assert state_of_workers(client) == before
-    assert not list(cluster.folder.rglob("sealtrail-*"))
+    assert not copies_on(cluster)
     assert "'RE: GREEK DELTA?!'] ['0.txt', '1.txt', '2.txt', '3.txt']" in printed and "cell 3 True" in printed
     assert sorted((project / "all.txt").read_text().split()) == ["0", "1", "2", "3", "start"]
     assert {request.headers["authorization"] for request in provider.requests} == {f"Bearer {WORKER_KEY}"}
@@ -120,6 +71,10 @@ def test_an_unchanged_study_runs_on_workers_that_share_no_folder_and_replays_wit
     assert [event.body["value"] for event in project.events("fact")][:4] == ["yes"] * 4
     assert {event.body["name"] for event in project.events("worker")} == {"w0", "w1"}
     assert [event.body["path"] for event in project.events("input")] == ["data/words.txt"]
+    (tmp_path / "no-dask").mkdir()
+    for name in ("dask", "distributed", "cloudpickle"):
+        (tmp_path / "no-dask" / f"{name}.py").write_text("raise ImportError")
+    project.bare_env["PYTHONPATH"] = str(tmp_path / "no-dask")
     receipt = project.replay()
     assert (receipt["reconstructed_llm_requests"], receipt["outputs_compared"]) == (4, 5)
     project.command("seals", "check")
@@ -175,72 +130,120 @@ def test_an_unusable_cluster_gets_a_clear_message_and_changes_nothing(project, p
     assert project.snapshot() == before and not provider.requests
 
 
-def test_a_killed_workers_cell_runs_again_from_the_ledger(project, provider):
-    hold(provider, "0b")
-    project.study(TWO_CALLS)
-    with LocalCluster(2, ENVIRONMENT) as cluster:
-        process = start(project, cluster)
-        eventually(lambda: "0b" in provider.prompts)
-        holder_of(cluster, 1).kill()
-        assert finish(process, 3).stdout == f"{['ambiguous', *['completed'] * 5]}\n"
-    assert set(Counter(provider.prompts).values()) == {1} and len(provider.prompts) == 12
-    assert sorted((project / "log.txt").read_text().split()) == list("012345")
+def test_files_that_stay_open_across_cells_lose_nothing(project, provider, cluster):
+    project.study(
+        """
+        import csv
+        log = open("log.txt", "a")
+        def cell(n):
+            log.write(f"{n}\\n")
+            table.writerow([n, ask(str(n))])
+        if __name__ == "__main__":
+            with open("table.csv", "w", newline="") as file:
+                table = csv.writer(file)
+                table.writerow(["n", "reply"])
+                ledger.map(cell, [{"n": n} for n in range(2)])
+                ledger.map(cell, [{"n": n} for n in range(2, 4)])
+                table.writerow(["end"])
+        """
+    )
+    project.run("--scheduler", cluster.address)
+    assert sorted((project / "log.txt").read_text().split()) == list("0123")
+    first, *rows, last = (project / "table.csv").read_text().splitlines()
+    assert (first, sorted(rows), last) == ("n,reply", [f"{n},re: {n}" for n in range(4)], "end")
     project.replay()
 
 
-def test_a_paused_worker_is_fenced_and_what_it_returns_is_late(project, provider):
-    gate = []
-
-    def handler(request, reply):
-        if request.prompt == "0b":
-            eventually(lambda: gate)
-        if request.prompt == "last":
-            provider.release.wait(60)
-        reply.chat("ok")
-
-    provider.handler = handler
-    project.study(TWO_CALLS + '    ask("last")')
-    with LocalCluster(2, ENVIRONMENT) as cluster, cluster.client() as client:
-        process = start(project, cluster)
-        eventually(lambda: "0b" in provider.prompts)
-        paused = holder_of(cluster, 1)
-        name = f"w{cluster.workers.index(paused)}"
-        [address] = [at for at, info in client.scheduler_info()["workers"].items() if info["name"] == name]
-        paused.send_signal(signal.SIGSTOP)
-        gate.append(True)
-
-        async def time_out(dask_scheduler):  # as the scheduler does once `worker-ttl` has passed
-            await dask_scheduler.remove_worker(address, stimulus_id="silent", close=False)
-
-        client.run_on_scheduler(time_out)
-        eventually(lambda: "last" in provider.prompts)
-        paused.send_signal(signal.SIGCONT)
-        eventually(lambda: any(event.body.get("late") for event in project.events("return")))
-        provider.release.set()
-        finish(process, 3)
-    shown = project.show()
-    assert shown["cells"] == {"ambiguous": 1, "completed": 5} and shown["calls"]["late"] == 1
-    assert set(Counter(provider.prompts).values()) == {1}
+def test_a_later_map_reads_what_an_earlier_one_wrote_and_no_key_comes_back(project, provider, cluster):
+    project.write("pkg/__init__.py", "")
+    project.write("pkg/work.py", "def count(n): return len(open('all.txt').read().split())")
+    project.write(
+        "pkg/__main__.py",
+        """
+        import dataclasses, os, time, ledger
+        from .work import count
+        @dataclasses.dataclass
+        class Arm:
+            n: int
+        def cell(arm):
+            time.sleep(0.1)
+            ledger.fact("n", arm.n)
+            print(arm.n, file=open("all.txt", "a"))
+            print("key:", os.environ["OPENAI_API_KEY"], file=open("settings.txt", "w"))
+            print("private", file=open(".env", "w"))
+        if __name__ == "__main__":
+            ledger.map(cell, [{"arm": Arm(n)} for n in range(4)])
+            print(ledger.map(cell, []), [outcome.value for outcome in ledger.map(count, [{"n": n} for n in range(3)])])
+        """,
+    )
+    done = project.ledger("run", "--scheduler", cluster.address, "-m", "pkg")
+    assert done.stdout == "[] [4, 4, 4]\n" and ".env" in done.stderr and not (project / ".env").exists()
+    assert WORKER_KEY.encode() not in project.stored_bytes() + (project / "settings.txt").read_bytes()
     project.replay()
 
 
-@pytest.mark.parametrize("victim", ["scheduler", "runner"])
-def test_after_a_kill_the_revision_resumes_with_or_without_the_cluster(project, provider, victim):
+def test_a_package_that_only_a_cell_imports_is_missed_before_anything_is_sent(project, provider, cluster, tmp_path):
+    (tmp_path / "here").mkdir()
+    for name in ("scorer", "optional", "plots"):
+        (tmp_path / "here" / f"{name}.py").touch()
+    project.write("helper.py", "def grade():\n    from scorer import __name__")
+    project.study(
+        """
+        import helper
+        def cell(n):
+            ask(str(n))
+            try:
+                import optional
+            except ImportError:
+                helper.grade()
+        if __name__ == "__main__":
+            import plots
+            ledger.map(cell, [{"n": n} for n in range(2)])
+        """
+    )
+    environment = {**project.env, "PYTHONPATH": str(tmp_path / "here")}
+    said = project.run("--scheduler", cluster.address, code=2, env=environment).stderr
+    assert "scorer" in said and not any(word in said for word in ("optional", "plots", "Traceback"))
+    assert not provider.requests
+
+
+@pytest.mark.heavy
+def test_cells_recall_and_restart(project, provider, cluster):
+    project.study(
+        """
+        @ledger.action
+        def learn(n):
+            return ask(f"learn {n}")
+        def cell(n):
+            learn(n)
+            print(n, file=open("log.txt", "a"))
+            if n == 2:
+                ledger.restart()
+            print("cell", n)
+            return ask(f"{n} of {len(ledger.recall(learn))}")
+        if __name__ == "__main__":
+            print({outcome.status for outcome in ledger.map(cell, [{"n": n} for n in range(5)])})
+        """
+    )
+    printed = project.run("--scheduler", cluster.address).stdout
+    assert sorted(printed.splitlines()) == [*(f"cell {n}" for n in range(5)), "{'completed'}"]
+    assert len(provider.prompts) == len(set(provider.prompts)) == 10
+    assert project.replay()["restarts"] == 1
+
+
+@pytest.mark.heavy
+def test_ctrl_c_waits_for_the_workers_calls_and_leaves_the_workers_as_found(project, provider, cluster):
     hold(provider, "2a", "3a")
-    project.study(TWO_CALLS, ASK)
-    with LocalCluster(2, ENVIRONMENT) as cluster:
+    project.study(TWO_CALLS)
+    with cluster.client() as client:
+        before = state_of_workers(client)
         process = start(project, cluster)
         eventually(lambda: {"2a", "3a"} <= set(provider.prompts))
-        (cluster.scheduler if victim == "scheduler" else process).kill()
-        said = finish(process, 3 if victim == "scheduler" else -9).stderr
-        assert victim == "runner" or ("scheduler was lost" in said and "Traceback" not in said)
-        sent = len(provider.requests)
+        process.send_signal(signal.SIGINT)
+        assert any("in flight (2)" in line for line in process.stderr)
         provider.release.set()
-        if victim == "runner":  # the workers give it up, clean up, and send nothing more
-            eventually(lambda: not list(cluster.folder.rglob("sealtrail-*")))
-        assert len(provider.requests) == sent
-        project.ledger("resolve", "--abandon")
-        project.run(*(["--scheduler", cluster.address] if victim == "runner" else []), code=3)
-    assert set(Counter(provider.prompts).values()) == {1}
-    assert project.show()["cells"] == {"completed": 4, "ambiguous": 2}
+        assert "Traceback" not in finish(process, 3).stderr
+        assert state_of_workers(client) == before and len(provider.prompts) == 6
+    project.run()
+    assert len(provider.prompts) == len(set(provider.prompts)) == 12
     project.replay()
