@@ -31,6 +31,8 @@ class Dispatch:
         """Requests that fit the budget only once the reservations of the calls in flight are released."""
         self._resubmitted: dict[int, list[Ticket]] = {}
         self._abandoned_retries = 0
+        self.withdrawn: list[Ticket] = []
+        """Requests cancelled while they waited. That is history only if the study goes on: a crash cancels too."""
 
     def waiting(self) -> list[Ticket]:
         return [*self._queued, *(ticket for tickets in self._resubmitted.values() for ticket in tickets)]
@@ -195,14 +197,19 @@ class Dispatch:
         for ticket in self.waiting():
             if ticket.peer is peer and ticket.id == ticket_id:
                 ticket.withdrawn = True
-                if ticket.task.phase == "open" and self._desk.stopping is None:
-                    self._record_refusal(ticket, admission.WITHDRAWN)
+                self.withdrawn.append(ticket)
         for seq, ticket in list(self._flying.items()):
             if ticket.peer is peer and ticket.id == ticket_id:
                 call = self._revision.calls[seq]
                 del self._flying[seq]
                 self._journal.record(r.Failure(unsent=True, cancelled=True), call.task, seq)
                 self._ended(call)
+
+    def record_withdrawn(self) -> None:
+        for ticket in self.withdrawn:
+            if ticket.task.phase == "open":
+                self._record_refusal(ticket, admission.WITHDRAWN)
+        self.withdrawn.clear()
 
     def lose(self, peer: Peer) -> None:
         """The peer's calls in flight are ambiguous. A return that it still brings is late."""

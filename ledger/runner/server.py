@@ -47,6 +47,7 @@ class Study(Processes):
                 self.turn(session, min(session.advance(), 0.05))
                 interrupts += sum(number != signal.SIGCHLD for number in signals)
                 signals.clear()
+        session.exited(self.process.returncode)
         return self.process.returncode
 
 

@@ -112,6 +112,8 @@ class Session:
             desk.halt(ticket, desk.stopping.message, "run")
             return
         try:
+            if self.recording is not None and self.dispatch.withdrawn and _goes_on(record):
+                self.dispatch.record_withdrawn()
             self._handlers[message.kind](ticket)
         except (Illegal, Unusable) as error:
             if self.recording and self.recording.journal.writer.failed:
@@ -185,6 +187,10 @@ class Session:
         if self.recording is not None:
             self.dispatch.lose(peer)
 
+    def exited(self, code: int) -> None:
+        if self.recording is not None and (self.desk.revision.halt or (code == 0 and not self.desk.stopping)):
+            self.dispatch.record_withdrawn()
+
     def in_flight(self) -> int:
         """The live calls that can still end by themselves."""
         if self.recording is None:
@@ -236,3 +242,9 @@ class Session:
         self._drained = self._drained or now
         silent_s = now - max(self._heard, self._drained)
         return self._restarting() or silent_s > GRACE_S or now - self._drained > MAX_GRACE_S
+
+
+def _goes_on(record: r.Record) -> bool:
+    if isinstance(record, r.Result):
+        return record.error is None or not record.error.type.endswith(":CancelledError")
+    return isinstance(record, r.Step)

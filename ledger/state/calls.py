@@ -44,6 +44,17 @@ def apply(revision: Revision, event: Event, task: Task, record: r.Record, key: b
     else:
         after(CALL, "a call", call.state, "unseen")
         call.unseen = True
+        if call.state in ("returned", "held"):
+            revision.unseen.append((event.seq, call))
+
+
+def restore_unseen(revision: Revision) -> None:
+    """A return that was cancelled only as the last process fell, with no step after, is delivered to the next."""
+    if revision.unseen:
+        last = max(max([task.end or 0, *task.progress.values()]) for task in revision.tasks.values())
+        for seq, call in revision.unseen:
+            call.unseen = seq < last
+        revision.unseen.clear()
 
 
 def interrupt(revision: Revision) -> None:

@@ -45,6 +45,8 @@ class Revision:
         self.calls: dict[int, Call] = {}
         self.pending: dict[int, Call] = {}
         self.held: dict[int, Call] = {}
+        self.unseen: list[tuple[int, Call]] = []
+        """The returns that the study's latest process cancelled, each with the seq that says so."""
         self.accepted: list[Call] = []
         self.keyed: dict[tuple[str, str], Call] = {}
         self.entries: list[Entry] = []
@@ -150,6 +152,7 @@ class Revision:
             raise Illegal("it tries again other calls or tasks than the rules give")
         calls.interrupt(self)
         self.begin_again(record)
+        calls.restore_unseen(self)
         self.starts[event.seq], self.last_start = record, event.seq
 
     def begin_again(self, record: r.Start) -> None:

@@ -12,7 +12,7 @@ from ledger.state import records as r
 from ledger.tap.link import Link
 from ledger.tap.place import Place, here
 from ledger.tap.stopwatch import RECORDER
-from ledger.wire import AWAITS, BLOCKS, Config, Message, Remark, Reply
+from ledger.wire import AWAITS, BLOCKS, Config, Message, Remark, Reply, Wait
 
 
 class Recorder:
@@ -74,13 +74,33 @@ class Recorder:
         if (loops := sys.modules.get("_asyncio")) is not None and loops._get_running_loop() is not None:
             message.on_loop = BLOCKS
         stopwatch = place.task.stopwatch
-        if stopwatch is None:
-            return self._obey(self.link.ask(message))
-        stopwatch.change(category, 1)
+        if stopwatch is not None:
+            stopwatch.change(category, 1)
         try:
             return self._obey(self.link.ask(message))
+        except Stopped as stop:
+            if message.on_loop and stop.ends == "run":
+                self._hide_until_drained(place)
+            raise
         finally:
-            stopwatch.change(category, -1)
+            if stopwatch is not None:
+                stopwatch.change(category, -1)
+
+    def _hide_until_drained(self, place: Place) -> None:
+        """Whatever awaits this asyncio task would cancel the other calls in flight, so it hears of the stop later."""
+        task = sys.modules["asyncio"].current_task()
+        listeners = list(getattr(task, "_callbacks", None) or ())
+        for listener, _ in listeners:
+            task.remove_done_callback(listener)
+
+        def tell(_: Reply) -> None:
+            for listener, context in listeners:
+                task.add_done_callback(listener, context=context)
+
+        if listeners:
+            message = self.message(Wait(lane=place.lane, site="", blocking=False), place.task.id)
+            message.id = self.link.next_id()
+            self.link.ask_on(task.get_loop(), message, tell)
 
     async def ask_async(self, message: Message, place: Place) -> Reply:
         loop = sys.modules["asyncio"].get_running_loop()

@@ -332,3 +332,39 @@ def test_a_failure_that_a_resume_would_meet_again_names_the_way_out(project, pro
     if "resolve" in command:
         project.run()
     assert (project.show()["status"], len(provider.requests)) == ("completed", 2)
+
+
+@pytest.mark.parametrize(
+    "protocol", ["[budget]\noutput_tokens = 150\n", ""], ids=["waiting for the budget", "waiting for attestation"]
+)
+def test_what_only_a_crash_cancelled_is_not_cancelled_on_resume(project, provider, protocol):
+    project.write("attest.py", "import time\ndef slow(call):\n    time.sleep(0.6)\n    return 'm'")
+    project.study(
+        """
+        import asyncio
+        async def main():
+            async with httpx.AsyncClient(verify=False) as own:
+                calls = asyncio.gather(*(own.post(URL, json=body(text, max_tokens=100)) for text in "ab"))
+                while os.path.exists("../armed"):
+                    await asyncio.sleep(0.05)
+                    if os.path.exists("../answered"):
+                        await asyncio.sleep(0.3)
+                        os.remove("../armed")
+                        1 / 0
+                print(len(await calls))
+        asyncio.run(main())
+        """,
+        protocol=protocol + '[[attest]]\nvia = "attest:slow"\npoll = [0]\nmodels = { m = "m" }',
+    )
+    (project.folder.parent / "armed").touch()
+
+    def handler(request, reply):
+        reply.chat("ok")
+        if protocol or request.number == 2:
+            (project.folder.parent / "answered").touch()
+
+    provider.handler = handler
+    project.run(code=1)
+    assert project.run().stdout == "2\n"
+    assert sorted(provider.prompts) == ["a", "b"]
+    project.replay()

@@ -265,21 +265,22 @@ def test_misuse_of_the_api_gets_one_message_with_its_line(project, code, word):
 
 BLOCKS_THE_LOOP = """
 import asyncio
-@ledger.action
-def act(): ...
 async def cell(n):
     async with httpx.AsyncClient(verify=False) as own:
         await own.post(URL, json=body(str(n), max_tokens=100))
     if n == 0:
         {step}
-asyncio.run(ledger.amap(cell, [dict(n=n) for n in range(2)], concurrency=2))
+async def gathered():
+    await asyncio.gather(cell(0), cell(1))
+mapped = lambda: ledger.amap(cell, [dict(n=n) for n in range(2)], concurrency=2)
+asyncio.run(mapped() if os.path.exists("ledger.toml") else gathered())
 """
 
 
 @pytest.mark.parametrize(
     ("step", "protocol", "code"),
     [
-        ("ledger.restart()", "", 0),
+        ("ledger.restart()", None, 0),
         ("ask('over the ceiling')", "[budget]\ncalls = 2", 3),
         ("ask('fits only later', max_tokens=150)", "[budget]\noutput_tokens = 200", 3),
     ],
