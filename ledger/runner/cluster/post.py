@@ -5,7 +5,7 @@ import re
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from queue import Empty, SimpleQueue
@@ -35,7 +35,11 @@ class Ended(msgspec.Struct):
 class Post:
     def __init__(self, client: Any, project: Project, recording: Recording) -> None:
         self._client, self._token = client, os.urandom(16).hex()
-        self._invitation = channel.encode(_invitation(self._token, project, recording))
+        code = b"".join((project.root / name).read_bytes() for name in project.sources if name.endswith(".py"))
+        self._named = {name.decode() for name in re.findall(rb"""["'](\w+)["']""", code)}
+        self._secrets = recording.secrets
+        environment = self.for_workers({**os.environ, **recording.files.workspace.variables})
+        self._invitation = channel.encode(_invitation(self._token, environment, recording))
         self.inbox: deque[Up | Ended] = deque()
         self.wake: Callable[[], None] = lambda: None
         self._up: Any = Queue(queue_name(self._token), client)  # type: ignore[no-untyped-call]
@@ -47,6 +51,15 @@ class Post:
         self.departed: set[str] = set()
         """Addresses, as the scheduler told them a moment ago."""
         threading.Thread(target=self._listen, daemon=True).start()
+
+    def for_workers(self, variables: Mapping[str, str | None]) -> dict[str, str]:
+        """The SDKs' settings and the variables that the sources name, but never a secret."""
+        return {
+            name: value
+            for name, value in variables.items()
+            if value is not None and (sdk_setting(name) or name in self._named) and not _OF_THE_MACHINE.fullmatch(name)
+            if PLACEHOLDER not in self._secrets.variable(name, value)
+        }
 
     def _arrive(self, item: Up | Ended) -> None:
         self.inbox.append(item)
@@ -166,19 +179,9 @@ def _joining(token: str) -> Callable[[], Any]:
     return join
 
 
-def _invitation(token: str, project: Project, recording: Recording) -> Invitation:
-    """Workers get the SDKs' settings and the variables that the sources name, but never a secret."""
-    revision, secrets = recording.journal.revision, recording.secrets
+def _invitation(token: str, environment: dict[str, str], recording: Recording) -> Invitation:
+    revision = recording.journal.revision
     registered = revision.registration
-    code = b"".join((project.root / name).read_bytes() for name in project.sources if name.endswith(".py"))
-    named = {name.decode() for name in re.findall(rb"""["'](\w+)["']""", code)}
-    variables = {**os.environ, **recording.files.workspace.variables}
-    environment = {
-        name: value
-        for name, value in variables.items()
-        if value is not None and (sdk_setting(name) or name in named) and not _OF_THE_MACHINE.fullmatch(name)
-        if PLACEHOLDER not in secrets.variable(name, value)
-    }
     environment |= {
         "PYTHONHASHSEED": registered.hash_seed,
         **({"TZ": registered.timezone} if registered.timezone else {}),

@@ -35,6 +35,7 @@ class _Farm(Struct, eq=False):
     apart: bool
     function: bytes
     listing: Listing
+    variables: dict[str, str]
     unsubmitted: deque[int]
     outcomes: dict[int, tuple[str, r.Tree, str | None]] = {}
 
@@ -99,13 +100,14 @@ class Remote:
         return Ticket(peer, message.id, task, record_of(message), message.payload, message.ref, message.extra)
 
     def _farm(self, ticket: Ticket) -> None:
-        size, concurrency, apart, function, packages = ticket.extra
+        size, concurrency, apart, function, packages, variables = ticket.extra
         for worker, lacking in self._lacking.items():
             if missing := ", ".join(name for name in packages if name in lacking):
                 message = f"The cells import {missing}, which the worker {worker} lacks. Install it there."
                 self._desk.stop("error", f"{message} No cell of this map was begun.", USAGE)
         cells = range(ticket.ref or 0, (ticket.ref or 0) + size)
-        farm = _Farm(ticket, cells, apart, function, self._folder.listing(), deque(cells))
+        listing, variables = self._folder.listing(), self._post.for_workers(variables)
+        farm = _Farm(ticket, cells, apart, function, listing, variables, deque(cells))
         self._farms |= dict.fromkeys(cells, farm)
         self._waiting.append(farm)
         self._submit(farm, concurrency)
@@ -244,7 +246,7 @@ class Remote:
             return
         self._session.tasks.ended.difference_update(task.id for task in self._session.history.rewind(cell))
         self._holders[cell.id], slot.cell, slot.fenced, slot.staged = slot, cell, False, []
-        new = None if slot.farm is farm else (farm.function, farm.listing)
+        new = None if slot.farm is farm else (farm.function, farm.listing, farm.variables)
         slot.farm = farm
         self._desk.reply(ticket, value=(cell.own_labels, cell.label_trees(), farm.apart, new))
 

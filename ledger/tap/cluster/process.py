@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext, suppress
 from inspect import iscoroutinefunction
 from types import ModuleType
@@ -15,7 +15,7 @@ from ledger.state.records import Worker
 from ledger.tap import frames
 from ledger.tap import recorder as recorders
 from ledger.tap.call import drive
-from ledger.tap.cluster import mirror
+from ledger.tap.cluster import mirror, shipping
 from ledger.tap.cluster.reach import importable
 from ledger.tap.place import MUTED, ROOT, Place, Task, at
 from ledger.tap.recorder import Recorder
@@ -45,11 +45,18 @@ def import_study(command: list[str]) -> set[str]:
     return set(vars(module))
 
 
+def _sizes(names: Iterable[str]) -> dict[str, int]:
+    script = vars(sys.modules["__main__"])
+    return {name: len(script[name]) for name in names if isinstance(script.get(name), list | dict | set)}
+
+
 class Cells:
     def __init__(self, recorder: Recorder, imported: set[str]) -> None:
         self._recorder, self._imported = recorder, imported
         self._function: Callable[..., Any] = print
         self._loop: Any = None
+        self._sizes: dict[str, int] = {}
+        """Of the collections that came from the runner as globals."""
 
     def run(self, task_id: int) -> None:
         recorder = self._recorder
@@ -57,25 +64,36 @@ class Cells:
         claim = recorder.step(Cluster(verb="claim"), place).value
         if claim is None:
             return
-        labels, place.task.labels, apart, new = claim
+        *trees, apart, new = claim
+        labels, place.task.labels = shipping.relocated(trees, recorder.config.project, recorder.config.root)
         if new is not None:
-            from ledger.tap.cluster.shipping import unpack
-
-            mirror.lay_out(recorder.config.root, new[1])
-            with at(MUTED):
-                self._function = unpack(new[0], self._imported)
-            mirror.look(recorder.config.root)
+            self._begin_map(*new)
         cell = {name: from_tree(tree, classes=True) for name, tree in labels.items()}
         blocking = not iscoroutinefunction(self._function)
         with seeded_apart(place) if apart else nullcontext():
             running = run_cell(self._function, cell, place, blocking=blocking)
             outcome = drive(running) if blocking else self._event_loop().run_until_complete(running)
+        for name, size in _sizes(self._sizes).items():
+            if size != self._sizes[name]:
+                recorder.remark(
+                    "warning", f"Cells change `{name}`, which stays on their workers. Return a value instead."
+                )
         recorder.drain()
         for name, how, data in mirror.changes(recorder.config.root):
-            change = how, recorder.secrets.scrub(data)  # the runner doesn't know this worker's keys
+            # The runner knows neither this worker's keys nor its folder. In binary data, a path keeps its length.
+            change = how, recorder.secrets.scrub(data) if b"\0" in data else recorder.clean(data)
             recorder.link.post(recorder.message(Cluster(verb="upload", path=name), task_id, extra=change))
         error = outcome.error and recorder.secrets.scrub_text(outcome.error)
         recorder.link.post(recorder.message(Cluster(verb="done"), task_id, extra=error))
+
+    def _begin_map(self, function: bytes, listing: mirror.Listing, variables: dict[str, str]) -> None:
+        config = self._recorder.config
+        mirror.lay_out(config.root, listing)
+        with at(MUTED):
+            os.environ.update(shipping.relocated(variables, config.project, config.root))
+            self._function, copies = shipping.unpack(function, self._imported, config.root)
+        self._sizes = _sizes(copies)
+        mirror.look(config.root)
 
     def _event_loop(self) -> Any:
         """One for all cells, since an async client at the top level of the script keeps to its first."""

@@ -3,36 +3,60 @@
 The script's globals travel by name, so a worker uses its own SDK client and its own key. A global that the
 function needs is sent along if it is plain data, which the `__main__` guard may have changed, and in case the
 worker lacks it. One that can't be pickled, such as a client made under the guard, is made again there by the
-expression that was assigned to it.
+expression that was assigned to it. A path inside the project arrives as the same path in the worker's copy.
 """
 
 import ast
 import io
 import marshal
+import os
 import pickle
 import sys
 from contextlib import suppress
+from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 from cloudpickle import Pickler
 
 from ledger.chain.values import Unstorable, to_tree
-from ledger.secrets import Secrets
 from ledger.tap.cluster.reach import functions_in, names_in
+from ledger.tap.place import MUTED, at
+from ledger.tap.recorder import Recorder
 from seals.errors import Unusable
 
 _ATOMS = (type(None), bool, int, float, str, bytes, tuple, ModuleType)
 
 
+def _inside(text: str, folder: str) -> bool:
+    return text == folder or text.startswith(f"{folder}/")
+
+
+def relocated(tree: Any, project: str, root: str) -> Any:
+    """With each path inside `project` moved to `root`."""
+    if isinstance(tree, dict):
+        return {key: relocated(value, project, root) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [relocated(each, project, root) for each in tree]
+    return root + tree[len(project) :] if isinstance(tree, str) and _inside(tree, project) else tree
+
+
+def variables() -> dict[str, str]:
+    """For the runner, which passes on to workers those that the script has set, and no secret."""
+    with at(MUTED):
+        return os.environ.copy()
+
+
 class _Packer(Pickler):  # type: ignore[misc]
     """Adds the globals that `value` refers to to `needed`."""
 
-    def __init__(self, file: io.BytesIO, value: Any, by_id: dict[int, str], needed: set[str]) -> None:
+    def __init__(self, file: io.BytesIO, value: Any, by_id: dict[int, str], needed: set[str], root: str) -> None:
         super().__init__(file)
-        self._value, self._by_id, self._needed = value, by_id, needed
+        self._value, self._by_id, self._needed, self._root = value, by_id, needed, root
 
-    def persistent_id(self, value: Any) -> str | None:
+    def persistent_id(self, value: Any) -> str | tuple[type, str] | None:
+        if (type(value) is str or isinstance(value, PurePath)) and _inside(str(value), self._root):
+            return type(value), str(value)[len(self._root) :]
         name = None if value is self._value else self._by_id.get(id(value))
         if name is not None:
             self._needed.add(name)
@@ -99,14 +123,14 @@ def _maker(name: str) -> CodeType:
     return compile(ast.Expression(value), path, "eval")
 
 
-def pack(function: Any, secrets: Secrets) -> bytes:
+def pack(function: Any, recorder: Recorder) -> bytes:
     script = {name: value for name, value in vars(sys.modules["__main__"]).items() if not name.startswith("__")}
     by_id = {id(value): name for name, value in script.items() if not isinstance(value, _ATOMS)}
     needed: set[str] = set()
 
     def dump(value: Any, itself: Any) -> bytes:
-        _Packer(file := io.BytesIO(), itself, by_id, needed).dump(value)
-        if secrets.scrub(data := file.getvalue()) != data:
+        _Packer(file := io.BytesIO(), itself, by_id, needed, recorder.config.root).dump(value)
+        if recorder.secrets.scrub(data := file.getvalue()) != data:
             raise ValueError("it holds a credential")
         return data
 
@@ -134,13 +158,18 @@ def pack(function: Any, secrets: Secrets) -> bytes:
     return pickle.dumps((main, shipped))
 
 
-def unpack(data: bytes, imported: set[str]) -> Any:
-    """`imported` are the globals that this worker's import of the script made."""
+def unpack(data: bytes, imported: set[str], root: str) -> tuple[Any, list[str]]:
+    """The function, and the globals of plain data that came with it.
+
+    `imported` are the globals that this worker's import of the script made.
+    """
     main, shipped = pickle.loads(data)
-    script = vars(sys.modules["__main__"])
+    script, copies = vars(sys.modules["__main__"]), [name for name, (is_data, *_) in shipped.items() if is_data]
 
     class Unpacker(pickle.Unpickler):
-        def persistent_load(self, name: str) -> Any:
+        def persistent_load(self, name: str | tuple[type, str]) -> Any:
+            if not isinstance(name, str):
+                return name[0](root + name[1])
             if name in shipped:
                 is_data, value, needs = shipped.pop(name)
                 if isinstance(value, bytes) and (is_data or name not in imported):
@@ -158,4 +187,4 @@ def unpack(data: bytes, imported: set[str]) -> Any:
     unpacker = Unpacker(io.BytesIO(main))
     for name in list(shipped):
         unpacker.persistent_load(name)
-    return unpacker.load()
+    return unpacker.load(), copies

@@ -74,8 +74,8 @@ class Schedule:
     async def farm_out(self, recorder: Recorder, *, blocking: bool) -> list[Outcome[Any]]:
         from ledger.tap.cluster import handles, reach, shipping
 
-        function = shipping.pack(self.function, recorder.secrets)
-        job = len(self.cells), self.concurrency, self.apart, function, reach.late_imports(self.function)
+        function, packages = shipping.pack(self.function, recorder), reach.late_imports(self.function)
+        job = len(self.cells), self.concurrency, self.apart, function, packages, shipping.variables()
         message = recorder.message(Cluster(verb="farm"), self.outer.task.id, ref=self.first, extra=job)
         recorder.drain()
         with handles.shared_with_cells(recorder.config.root):
