@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext
 from inspect import isawaitable, iscoroutinefunction
 from typing import Any, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from ledger.chain.values import from_tree, to_tree
 from ledger.exceptions import Stopped
@@ -54,6 +54,8 @@ class Schedule:
         """Each cell has generators of its own, as it has on a cluster."""
         if recorder is not None:
             labels = recorder.secrets.scrub_tree(self.labels)
+            if recorder.config.root != recorder.config.project:  # paths are recorded as the project had them
+                labels = json.decode(recorder.clean(json.encode(labels)))
             record = r.Schedule(
                 size=len(labels),
                 digest=schedule_digest(labels),
