@@ -247,3 +247,26 @@ def test_ctrl_c_waits_for_the_workers_calls_and_leaves_the_workers_as_found(proj
     project.run()
     assert len(provider.prompts) == len(set(provider.prompts)) == 12
     project.replay()
+
+
+def test_cells_see_the_scripts_absolute_paths_and_variables_and_a_changed_global_is_named(project, provider, cluster):
+    project.write("items/a.txt", "alpha")
+    project.write("items/b.txt", "beta")
+    project.study(
+        """
+        from pathlib import Path
+        HERE = Path(__file__).resolve().parent
+        OUT, seen = os.path.join(HERE, "out"), []
+        def cell(item):
+            seen.append(item)
+            Path(OUT, item.name).write_text(f"{ask(item.read_text() + os.environ['MARK'])} from {item}")
+        if __name__ == "__main__":
+            os.environ["MARK"] = "!"
+            os.mkdir(OUT)
+            ledger.map(cell, [{"item": path} for path in sorted(HERE.glob("items/*"))])
+        """
+    )
+    assert "Cells change `seen`" in project.run("--scheduler", cluster.address).stderr
+    assert (project / "out/b.txt").read_text(encoding="utf-8") == f"re: beta! from {project / 'items/b.txt'}"
+    assert {event.body["path"] for event in project.events("input")} == {"items/a.txt", "items/b.txt"}
+    assert project.replay()["outputs_compared"] == 2
