@@ -51,6 +51,9 @@ def _reading(seq: int | None = None) -> Iterator[None]:
         yield
     except (sqlite3.Error, UnicodeDecodeError, OverflowError) as error:
         name = getattr(error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_IOERR", "SQLITE_FULL")):
+            advice = "Free some space or mend the disk, and try again."
+            raise Unusable(f"The ledger can't be read now ({error}). {advice}") from None
         if name.startswith(("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_READONLY", "SQLITE_PROTOCOL")):
             raise Unusable(f"The ledger can't be read now ({error}). Try again, or read a copy.") from None
         raise Damaged(f"the file is damaged ({str(error)[:200]})", seq) from None
@@ -58,10 +61,10 @@ def _reading(seq: int | None = None) -> Iterator[None]:
 
 def _read_only(path: Path, in_wal_mode: bool, cleanup: ExitStack) -> str:
     """The URI through which SQLite sees every commit, and neither makes nor changes a side file."""
-    if not os.path.isfile(f"{path}-wal") or os.path.getsize(f"{path}-wal") == _WAL_HEADER_BYTES:
-        # A rollback journal is left by a writer that died as it switched modes, which changes no event.
-        settled = in_wal_mode or os.path.isfile(f"{path}-journal")
-        return f"{path.as_uri()}?{'immutable=1' if settled else 'mode=ro'}"
+    log_bytes = os.path.getsize(f"{path}-wal") if os.path.isfile(f"{path}-wal") else None
+    switching = os.path.isfile(f"{path}-journal")  # a writer died as it switched modes, which changes no event
+    if log_bytes in (None, _WAL_HEADER_BYTES) or (switching and not log_bytes):
+        return f"{path.as_uri()}?{'immutable=1' if in_wal_mode or switching else 'mode=ro'}"
     if os.path.exists(f"{path}-shm"):
         return f"{path.as_uri()}?mode=ro&readonly_shm=1"
     import shutil

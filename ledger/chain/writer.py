@@ -18,6 +18,8 @@ INSERT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _LOOSE_ROW = "(?, NULL, ?, NULL, NULL, ?, ?, ?, ?, ?)"  # binding None, and a statement for each row, are slow
 _LOOSE_VALUES = _LOOSE_ROW.count("?")
 _VALUES_AT_ONCE = 128 * _LOOSE_VALUES
+# A short log is soon written over, which takes half as long to sync as making it grow.
+_DURABLE = "PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=200"
 _SPILL_ROWS = 4096
 _SPILL_BYTES = 8 << 20
 
@@ -143,7 +145,7 @@ class Writer(Store):
         try:
             if not self._started and (rows or loose):
                 self._started = True
-                connection.executescript("PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL")
+                connection.executescript(_DURABLE)
             if commit and len(rows) == 1 and not connection.in_transaction:
                 connection.execute(INSERT, rows[0])
             elif rows or loose:
