@@ -9,6 +9,7 @@ from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
 from replay.options import Options
 from replay.timestamps import SQLITE_HEADER
+from seals.check import only_line_endings
 from seals.findings import Finding
 from seals.paths import matcher, safe_name
 
@@ -38,7 +39,9 @@ class Selection:
             self.stored += changed(project, [file for path, file in space.sources.items() if path not in sources])
 
     def _changed(self, sort: str, file: r.File) -> None:
-        how = "changed" if (self._project / file.path).exists() else "missing"
+        path, how = self._project / file.path, "missing"
+        if path.is_file():
+            how = "changed in its line endings" if only_line_endings(str(path), file.blake3) else "changed"
         if self._options.sealed_sources and file.stored is not None:
             self.notes.append(f"The {sort} {file.path} is {how} here; its sealed copy was used.")
             self.stored.append(file)

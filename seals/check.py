@@ -83,7 +83,7 @@ def _compare_file(root: Path, path: str, sealed: str, folder_inside: Callable[[s
     try:
         if blake3_file(path) == sealed:
             return None
-        only_line_endings = _only_line_endings(path, sealed)
+        only_line_endings = only_line_endings(path, sealed)
     except (FileNotFoundError, NotADirectoryError):
         return Finding("missing", "This sealed file is missing. Restore it, or seal again.", path=path)
     except OSError as error:
@@ -101,7 +101,7 @@ def _compare_file(root: Path, path: str, sealed: str, folder_inside: Callable[[s
     return Finding("changed", message, path=path)
 
 
-def _only_line_endings(path: str, sealed: str) -> bool:
+def only_line_endings(path: str, sealed: str) -> bool:
     if os.path.getsize(path) > MAX_TEXT_BYTES:
         return False
     unix = Path(path).read_bytes().replace(b"\r\n", b"\n")

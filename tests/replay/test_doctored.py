@@ -76,3 +76,10 @@ def test_what_another_program_writes_is_compared_and_a_bystanders_file_is_not(pr
     project.edit("echo 1", "echo 2")
     [finding] = project.replay("--allow-changed-sources", code=1)["findings"]
     assert (finding["code"], finding["path"]) == ("output_differs", "by-shell")
+
+
+def test_a_source_that_git_gave_other_line_endings_says_so(project):
+    project.study('ask("a")')
+    project.run()
+    (project / "study.py").write_bytes((project / "study.py").read_bytes().replace(b"\n", b"\r\n"))
+    assert "line endings" in project.replay(code=1)["findings"][0]["message"]
