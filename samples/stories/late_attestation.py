@@ -21,7 +21,7 @@ def record(demo: Demo) -> None:
     with demo.provider(Faults(drop=(1,), refuse_after=1), openrouter=True):
         demo.run_study("--concurrency", "1", expect=3)
 
-    faults = Faults(gather=10, record_delay_s=math.inf)
+    faults = Faults(gather=2 if demo.on_cluster else 10, record_delay_s=math.inf)
     with demo.provider(faults, openrouter=True):
         demo.say("r2, late metadata: ten chats return, but one immediate lookup each finds no record.")
         demo.run_study(expect=3)
