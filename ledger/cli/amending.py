@@ -32,7 +32,7 @@ def resolve(resend: bool, abandon: bool, seqs: tuple[int, ...], ledger: Path) ->
         raise click.UsageError("Choose one of --resend and --abandon.")
     revision, decided = amendments.resolve(ledger, "resend" if resend else "abandon", seqs)
     click.echo(f"{counted(len(decided), 'intent')} {'may be sent again' if resend else 'abandoned'}.")
-    if left := " ".join(str(call.seq) for call in resumption.undecided(revision)):
+    if left := " ".join(str(call.seq) for call in resumption.to_decide(revision)):
         click.echo(f"Still to decide: `ledger resolve --resend {left}` or `ledger resolve --abandon {left}`.")
     else:
         click.echo(f"Resume {revision.name} with the same `ledger run`.")

@@ -59,7 +59,7 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
         how = f"was ended by signal {-code}" if code < 0 else f"exited with code {code}"
         say(f"The study {how}, so {name} stays open.")
     say(_summary(revision))
-    if waiting := resumption.undecided(revision):
+    if waiting := resumption.to_decide(revision):
         _list_ambiguous(revision, waiting)
         say(
             f"Decide with `ledger resolve{where} --resend` or `ledger resolve{where} --abandon`,"

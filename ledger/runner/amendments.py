@@ -31,7 +31,7 @@ def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[i
     with Keeper(ledger) as keeper:
         journal = _journal(keeper, "resolve")
         revision = journal.revision
-        waiting = resumption.undecided(revision)
+        waiting = resumption.to_decide(revision)
         raised = [call for call in resumption.still_failing(revision) if call.action and not call.decision]
         allowed = {call.seq: call for call in (*waiting, *(raised if choice == "resend" else ()))}
         if unknown := [seq for seq in seqs if seq not in allowed]:

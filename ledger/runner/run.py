@@ -119,7 +119,7 @@ class _Run:
                     " starts a new revision that answers identical requests from its returns, and `--new`"
                     " starts one that pays for everything again."
                 )
-            if options.reuse == revision.name and resumption.undecided(revision):
+            if options.reuse == revision.name and resumption.to_decide(revision):
                 return Outcome(revision, stopping=Stopping("ambiguous", "Nothing was sent."))
             self._supersede(journal)
         elif not options.new and (outcome := self._unannounced()):

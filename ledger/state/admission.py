@@ -9,7 +9,7 @@ from msgspec import Struct
 from ledger.state import budget
 from ledger.state.entities import Call, Task
 from ledger.state.protocol import Protocol
-from ledger.state.records import SAFE_METHODS, Intent
+from ledger.state.records import SAFE_METHODS, Intent, Refusal
 
 if TYPE_CHECKING:
     from ledger.state.revision import Revision
@@ -48,6 +48,17 @@ def retried(task: Task, key: bytes, lane: str, protocol: Protocol) -> Call | Non
     if not failed:
         return None
     return min(failed, key=lambda call: (may_resend(call, protocol), call.lane != lane))
+
+
+def refused_repeats(revision: Revision) -> list[Call]:
+    """The undecided calls whose repeat stopped the run. The study may have moved on from them in between."""
+    return [
+        call
+        for entry in revision.entries
+        if isinstance(entry.record, Refusal) and (entry.record.reason, entry.record.ends) == ("ambiguous", "run")
+        for call in revision.tasks[entry.task].failed.get(entry.key, ())
+        if call.decision is None and not may_resend(call, revision.protocol)
+    ]
 
 
 def deny(revision: Revision, task: Task, intent: Intent, previous: Call | None) -> Denial | None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from ledger.state.admission import may_resend, out_of_retries
+from ledger.state.admission import may_resend, out_of_retries, refused_repeats
 from ledger.state.entities import Call, Task
 from ledger.state.records import Start
 
@@ -64,6 +64,11 @@ def undecided(revision: Revision) -> list[Call]:
         for call in still_failing(revision)
         if (call.doubtful or call.state == "pending") and not call.decision and not _resendable(call, revision)
     ]
+
+
+def to_decide(revision: Revision) -> list[Call]:
+    """Those, and the ones at which a resume would stop again."""
+    return sorted({*undecided(revision), *refused_repeats(revision)}, key=lambda call: call.seq)
 
 
 def _resendable(call: Call, revision: Revision) -> bool:

@@ -241,3 +241,20 @@ def test_resolve_says_what_it_needs(project, provider):
     assert "waiting" in project.ledger("resolve", "--resend", code=2).stderr
     assert "999" in project.ledger("resolve", "--abandon", 999, code=2).stderr
     assert project.snapshot() == before
+
+
+def test_a_second_pass_over_an_ambiguous_request_can_be_decided(project, provider):
+    provider.handler = lambda request, reply: request.number == 1 or reply.chat("ok")
+    project.study("""
+        left = ["a", "b"]
+        for text in left:
+            try:
+                ask(text)
+            except httpx.TransportError:
+                left.append(text)
+    """)
+    assert "ledger resolve" in project.run(code=3).stderr
+    project.ledger("resolve", "--resend")
+    project.run()
+    assert provider.prompts == ["a", "b", "a"]
+    project.replay()
