@@ -9,7 +9,7 @@ from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.entities import Call, Task
 from ledger.state.revision import Revision
-from ledger.wire import Peer, Reply, Verb
+from ledger.wire import BLOCKS, Peer, Reply, Verb
 from seals.findings import INCONCLUSIVE
 
 
@@ -66,10 +66,12 @@ class Desk:
             self.stops.append((ticket, message, ends))
 
     def release_stops(self) -> None:
-        for ticket, message, ends in self.stops:
+        """Those that block an event loop go first and alone, since the others wait for the calls on that loop."""
+        due = [stop for stop in self.stops if stop[0].on_loop == BLOCKS] or self.stops
+        self.stops = [] if due is self.stops else [stop for stop in self.stops if stop[0].on_loop != BLOCKS]
+        for ticket, message, ends in due:
             self.reply(ticket, "stop", value=(message, ends))
             self.deaf = self.deaf or self.stopping is not None
-        self.stops.clear()
 
     def stop(self, reason: str, message: str, exit_code: int = INCONCLUSIVE) -> None:
         self.stopping = self.stopping or Stopping(reason, message, exit_code)

@@ -100,6 +100,7 @@ class Session:
         while isinstance(record, r.Step) and task.id in self.tasks.ended and task.parent is not None:
             task = task.parent  # a thread that outlived its task
         ticket = Ticket(peer, message.id, task, record, message.payload, message.ref, message.extra, message.on_loop)
+        ticket.key = message.key if self.recording is None else b""
         if isinstance(record, r.Step):
             if record.within not in desk.revision.pending:
                 record.within = None
@@ -214,7 +215,7 @@ class Session:
             if self.attestor.polls and (next_s := self.attestor.advance()) is not None:
                 sleep_s = min(sleep_s, next_s)
             self.dispatch.admit_queued()
-        if desk.stops and not self._restarting() and not self.in_flight():
+        while desk.stops and not self._restarting() and not self.in_flight():
             desk.release_stops()
         if self.recording is not None:
             writer = self.recording.journal.writer
