@@ -39,6 +39,7 @@ class Message(Struct, array_like=True, gc=False):
     """`line` is the JSON of a record of this `kind`. An `id` of 0 wants no reply.
 
     `on_loop` says how a sender on an event loop waits for the reply: it AWAITS it, or BLOCKS the whole loop.
+    In a replay, a match `key` can stand for the payload. If it matches nothing, the reply is to ask "again" in full.
     """
 
     id: int
@@ -49,11 +50,12 @@ class Message(Struct, array_like=True, gc=False):
     ref: int | None = None
     extra: Any = None
     on_loop: int = 0
+    key: bytes = b""
 
 
 AWAITS, BLOCKS = 1, 2
 
-Verb = Literal["ok", "go", "hold", "recorded", "parked", "stop"]
+Verb = Literal["ok", "go", "hold", "recorded", "parked", "stop", "again"]
 
 
 class Reply(Struct, array_like=True, gc=False):

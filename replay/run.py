@@ -1,19 +1,16 @@
 """Running a revision's command again, against its record and nothing else."""
 
-import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from ledger.evidence.reading import Reader
 from ledger.evidence.verify import Broken
 from ledger.state.revision import Revision
 from replay.audit import Audit
-from replay.execution import execute
-from replay.judge import judge
+from replay.launch import Launch, launch
 from replay.options import Options
 from replay.receipt import Receipt
-from replay.scratch import Scratch
-from replay.selection import Selection
 from seals.errors import Unusable
 from seals.findings import Finding
 
@@ -31,7 +28,13 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
     except Broken as error:
         receipt.findings.append(Finding("broken_chain", str(error)))
         return receipt
-    with reader:
+    with reader, ExitStack() as stack:
+        launched: Launch | Exception = Unusable("There is no such revision.")
+        if seq := reader.begins.get(name or "".join(reader.names[-1:])):
+            try:
+                launched = stack.enter_context(launch(reader.store, seq, Path.cwd()))
+            except (Unusable, ValueError, RecursionError) as error:  # the check says more, if the ledger is to blame
+                launched = error
         verdict = reader.check([name] if name else reader.names[-1:])
         receipt.findings += verdict.findings
         if verdict.broken:
@@ -47,7 +50,9 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
         audit = Audit(options.audit) if options.audit else None
         receipt.source_and_evidence_seals = not verdict.findings
         if revision.last_start:
-            _run(reader, revision, options, receipt)
+            if isinstance(launched, Exception):
+                raise Unusable(str(launched))
+            _run(reader, revision, launched, options, receipt)
         receipt.findings += _doubts(revision)
         if audit is not None:
             from ledger.views.revision import RevisionView
@@ -63,21 +68,24 @@ def _untrusted(doubts: list[Finding], revision: Revision) -> bool:
     return any(doubt.seq is None or doubt.seq <= revision.first_seq for doubt in doubts)
 
 
-def _run(reader: Reader, revision: Revision, options: Options, receipt: Receipt) -> None:
+def _run(reader: Reader, revision: Revision, launched: Launch, options: Options, receipt: Receipt) -> None:
+    from replay.execution import execute  # these load while the interpreter boots
+    from replay.judge import judge
+    from replay.scratch import Scratch
+    from replay.selection import Selection
+
     project = Path.cwd()
     selection = Selection(revision, project, reader.path, options, newest=revision.name == reader.names[-1])
     receipt.findings += selection.findings
     receipt.notes += selection.notes
     receipt.source_and_evidence_seals &= selection.as_sealed
-    with tempfile.TemporaryDirectory(prefix="sealtrail-replay-", ignore_cleanup_errors=True) as made:
-        home = Path(made).resolve()
-        scratch = Scratch(reader.store, revision, project, home)
-        scratch.lay_out(selection.stored, selection.today)
-        receipt.notes += [
-            f"{file.path} was overwritten by the run, and too large to store: the replay began without it."
-            for file in scratch.unrestored
-        ]
-        judge(reader.store, revision, execute(reader.store, revision, home, scratch.folder), scratch, receipt)
+    scratch = Scratch(reader.store, revision, project, launched.home, launched.scratch)
+    scratch.lay_out(selection.stored, selection.today)
+    receipt.notes += [
+        f"{file.path} was overwritten by the run, and too large to store: the replay began without it."
+        for file in scratch.unrestored
+    ]
+    judge(reader.store, revision, execute(reader.store, revision, launched), scratch, receipt)
 
 
 def _doubts(revision: Revision) -> list[Finding]:

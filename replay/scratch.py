@@ -24,13 +24,9 @@ MAX_COPIED_TOTAL = 256 << 20
 
 
 class Scratch:
-    """`folder` lies in `tree` where the project lies on the disk, so that the guard can tell where `..` leads."""
-
-    def __init__(self, store: Store, revision: Revision, project: Path, home: Path) -> None:
+    def __init__(self, store: Store, revision: Revision, project: Path, home: Path, folder: Path) -> None:
         self._store, self._project = store, project
-        name = os.path.basename(revision.registration.project)
-        self.tree = home / TREE
-        self.folder = self.tree.joinpath(*project.parent.parts[1:], name if safe_name(name) else "project")
+        self.tree, self.folder = home / TREE, folder
         self.ready_ns = 0
         self._workspace = Workspace(revision)
         self._listing = store.event(revision.first_seq).payload.decode(errors="replace").split("\0")
@@ -43,7 +39,6 @@ class Scratch:
     def lay_out(self, stored: Iterable[r.File], today: Collection[str]) -> None:
         """`stored` files are taken from the ledger, and `today` from the project, whatever the revision had."""
         space = self._workspace
-        self.folder.mkdir(parents=True)
         for name in self._listing:
             if name.endswith("/") and safe_name(name[:-1]):
                 self._folder(name[:-1])

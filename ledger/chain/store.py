@@ -137,7 +137,8 @@ class Store:
 
     def data(self, seq: int) -> bytes:
         """The logical bytes of one event's body."""
-        return self._unpack(seq, self._stored(seq))
+        cached = self._unpacker.cached(seq) if seq >= self._unchecked_before else None
+        return cached or self._unpack(seq, self._stored(seq))
 
     def _unpack(self, seq: int, stored: bytes) -> bytes:
         data = self._unpacker.unpack(seq, stored)

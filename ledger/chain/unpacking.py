@@ -54,6 +54,9 @@ class Unpacker:
         self._decompressors: dict[tuple[int, ...], zstandard.ZstdDecompressor] = {}
         self.allowance: float = math.inf
 
+    def cached(self, seq: int) -> bytes | None:
+        return self._cache[seq][0] if seq in self._cache else None
+
     def unpack(self, seq: int, stored: bytes) -> bytes:
         if not stored.startswith(PACKED):
             return stored

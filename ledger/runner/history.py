@@ -43,12 +43,14 @@ class History:
 
     def step(self, ticket: Ticket) -> None:
         record, task = ticket.record, ticket.task
-        ticket.key = self._revision.key_of(record, ticket.payload)
+        by_key, ticket.key = bool(ticket.key), ticket.key or self._revision.key_of(record, ticket.payload)
         step, playback = None, self._tracks.of(task).playback
         if playback.offers(task.id, ticket.key):
             any_lane = self._any_lane or shares_work(record.lane)
             step = playback.take(task.id, ticket.key, record.lane, any_lane=any_lane, fits=_fit(record))
-        if step is None:
+        if step is None and by_key and self.replay:
+            self._desk.reply(ticket, "again")
+        elif step is None:
             self._new(ticket)
         elif isinstance(record, r.Rejection) != (isinstance(step, Entry) and step.record.kind == "rejection"):
             was, now = ("accepted", "rejects") if isinstance(record, r.Rejection) else ("rejected", "accepts")

@@ -9,6 +9,7 @@ from time import perf_counter_ns
 from typing import Any, NoReturn, TypeVar
 
 from ledger.state import records as r
+from ledger.state.entities import match_key
 from ledger.tap import errors
 from ledger.tap.ambient import virtual
 from ledger.tap.baton import pass_on
@@ -18,6 +19,7 @@ from ledger.wire import Message, Reply, Withdraw
 
 T = TypeVar("T")
 CANCEL_PATIENCE_S = 10
+LONG_REQUEST_BYTES = 16 << 10
 
 
 def drive(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -46,12 +48,22 @@ class Call:
             return self.recorder.ask(message, self.place)
         return await self.recorder.ask_async(message, self.place)
 
+    async def _ask_by_key(self, message: Message) -> Reply:
+        """A replay needs a long request itself only to say how it differs."""
+        payload, message.payload = message.payload, b""
+        message.key = match_key(r.read(r.Intent, message.line), payload)
+        if (reply := await self._ask(message)).verb != "again":
+            return reply
+        message.payload, message.key = payload, b""
+        return await self._ask(message)
+
     async def begin(self, intent: r.Intent, payload: bytes, extra: Any = None) -> tuple[Reply, r.Ending | None]:
         """The runner's answer, and the ending if it is a recorded one. Live, the intent is on disk by now."""
         message = self.recorder.message(intent, self.place.task.id, payload, None, extra)
         asked_at = virtual.now()
         try:
-            reply = await self._ask(message)
+            by_key = self.recorder.config.replay and len(payload) > LONG_REQUEST_BYTES
+            reply = await (self._ask_by_key(message) if by_key else self._ask(message))
         except BaseException as error:
             if is_cancellation(error) or isinstance(error, Exception | KeyboardInterrupt):
                 self.recorder.post(Withdraw(), self.place, ref=message.id)

@@ -26,6 +26,8 @@ def install() -> None:
     with open(f"{folder}/config", "rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)  # the runner holds it until the study may begin
         config = msgspec.json.decode(file.read(), type=wire.Config)
+    for path in [path for path in sys.path_importer_cache if path.startswith(config.root)]:
+        del sys.path_importer_cache[path]  # a replay fills its folder after the interpreter has started
     first_process = _is_first(folder)
     recorder = Recorder(config, f"{folder}/socket")
     frames.set_root(config.root)

@@ -83,3 +83,11 @@ def test_a_source_that_git_gave_other_line_endings_says_so(project):
     project.run()
     (project / "study.py").write_bytes((project / "study.py").read_bytes().replace(b"\n", b"\r\n"))
     assert "line endings" in project.replay(code=1)["findings"][0]["message"]
+
+
+def test_one_changed_word_in_a_long_request_is_named(project):
+    project.study('ask("filler " * 5000 + "apples")')
+    project.run()
+    assert project.replay()["reconstructed_llm_requests"] == 1
+    project.edit("apples", "pears")
+    assert "[-apples-]{+pears+}" in project.replay("--allow-changed-sources", code=1)["findings"][0]["message"]
