@@ -100,8 +100,7 @@ class Link:
         try:
             self.post(message)
             while self._socket is None:  # another thread is connecting
-                with self._sending:
-                    pass
+                self._await_connection()
             while waiter.reply is None:
                 if self._reader == get_ident():  # a signal handler, inside this thread's own wait
                     self._read()
@@ -125,6 +124,11 @@ class Link:
                         other.queue.put(None)
                         break
 
+    def _await_connection(self) -> None:
+        with self._sending:
+            self._connection()
+        self.flush()  # what was posted meanwhile is left to the lock's holder
+
     def _lead(self, waiter: _Waiter) -> None:
         try:
             self._reader = get_ident()
@@ -143,8 +147,7 @@ class Link:
             start_new_thread(self._read_for_good, ())
 
     def _read_for_good(self) -> None:
-        with self._sending:
-            self._connection()
+        self._await_connection()
         self._reading.acquire()
         while True:
             self._read()
