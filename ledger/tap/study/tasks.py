@@ -9,6 +9,7 @@ from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.tap import errors
 from ledger.tap import recorder as recorders
+from ledger.tap.call import is_cancellation
 from ledger.tap.http.exchange import drop_unfinished
 from ledger.tap.place import Place, Task, at, here
 from ledger.tap.recorder import Recorder, stamp, storable
@@ -61,7 +62,11 @@ class task:
         if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
             error = None
         if self._recorder is not None and not (isinstance(error, Stopped) and error.ends == "run"):
-            self._recorder.ask(result_message(self._recorder, self._place, None, error), self._place)
+            try:
+                self._recorder.ask(result_message(self._recorder, self._place, None, error), self._place)
+            except Stopped:
+                if error is None or not is_cancellation(error):  # asyncio would print a traceback for each task
+                    raise
 
     async def __aenter__(self) -> None:
         self.__enter__()

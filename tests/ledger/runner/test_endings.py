@@ -216,10 +216,13 @@ def test_a_stop_drains_the_calls_in_flight_although_the_study_would_cancel_them(
                         await client.post(URL, json=body("dropped"))
                     except httpx.TransportError:
                         await client.post(URL, json=body("dropped"))
-                await asyncio.gather(client.post(URL, json=body("slow")), retry())
+                async def idle():
+                    with ledger.task(n=1):
+                        await asyncio.Event().wait()
+                await asyncio.gather(client.post(URL, json=body("slow")), retry(), idle())
         asyncio.run(main())
     """)
-    project.run(code=3)
+    assert "Traceback" not in project.run(code=3).stderr
     calls = project.show()["calls"]
     assert (calls["returns"], calls["ambiguous"]) == (1, 1)
 
