@@ -83,7 +83,7 @@ def _compare_file(root: Path, path: str, sealed: str, folder_inside: Callable[[s
     try:
         if blake3_file(path) == sealed:
             return None
-        only_line_endings = only_line_endings(path, sealed)
+        same_text = only_line_endings(path, sealed)
     except (FileNotFoundError, NotADirectoryError):
         return Finding("missing", "This sealed file is missing. Restore it, or seal again.", path=path)
     except OSError as error:
@@ -91,7 +91,7 @@ def _compare_file(root: Path, path: str, sealed: str, folder_inside: Callable[[s
             return Finding("changed", "This is no longer a regular file. Restore it.", path=path)
         message = f"This sealed file can't be read: {error.strerror}. Check its permissions."
         return Finding("unreadable", message, path=path, inconclusive=True)
-    if only_line_endings:
+    if same_text:
         message = (
             "Only its line endings changed (LF and CRLF). "
             "Restore it, and put `* -text` in .gitattributes so that git leaves them alone."
