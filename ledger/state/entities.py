@@ -168,9 +168,7 @@ class Entry(Struct, gc=False):
 
 
 def describe_labels(trees: dict[str, r.Tree]) -> str:
-    # Python refuses to write an integer of thousands of digits in decimal.
-    huge = {name for name, tree in trees.items() if isinstance(tree, dict | list) and len(canonical(tree)) > 3000}
-    texts = ((name, str(tree if name in huge else plain(tree))) for name, tree in trees.items())
+    texts = ((name, str(plain(tree))) for name, tree in trees.items())
     return " ".join(f"{name}={text if len(text) <= 40 else text[:39] + '…'}" for name, text in texts)
 
 

@@ -12,7 +12,6 @@ from ledger.state.revision import Revision
 from ledger.views import tally
 from ledger.views.log import readable
 from ledger.views.revision import RevisionView
-from ledger.views.rows import printable
 from ledger.views.steps import ActionView, RequestView
 from seals.errors import Unusable
 
@@ -40,7 +39,7 @@ def conversation(view: RevisionView, seq: int) -> dict[str, Any]:
         "seq": seq,
         "revision": view.name,
         "task": call.task,
-        "labels": printable(plain(task.label_trees())),
+        "labels": plain(task.label_trees()),
         "time": call.time,
         "state": call.state,
         "before": _before(view, seq),
@@ -49,7 +48,7 @@ def conversation(view: RevisionView, seq: int) -> dict[str, Any]:
 
 
 def _shown(value: Any) -> Any:
-    return printable(plain(to_tree(value)))
+    return plain(to_tree(value))
 
 
 def _action(action: ActionView) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def _before(view: RevisionView, seq: int) -> dict[str, Any]:
             {
                 "seq": recall.seq,
                 "action": recall.name,
-                "labels": printable(plain(recall.label_trees)),
+                "labels": plain(recall.label_trees),
                 "results": [_action(ActionView(view, state.calls[each])) for each in recall.results],
             }
             for recall in recalls

@@ -17,7 +17,6 @@ from ledger.providers.encoding import decode_content
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.views import tally
-from ledger.views.rows import printable
 from ledger.views.steps import content_encoding
 from ledger.views.summary import require_labels
 from seals.errors import Unusable
@@ -89,7 +88,7 @@ def _tasks(revisions: list[Revision], labels: Sequence[tuple[str, str]]) -> set[
 
 def _reads_as(tree: r.Tree, text: str) -> bool:
     """As Python or JSON would write it: `True` and `true` both do."""
-    value = printable(plain(tree))
+    value = plain(tree)
     return text == str(value) or (not isinstance(value, str) and text == json.dumps(value))
 
 
@@ -108,13 +107,13 @@ def readable(event: Event) -> Any:
     """The body's fields, with the payload under `payload`, or under `payload_base64` if it is no text."""
     fields = msgspec.json.decode(line_of(event.data or b""))
     if event.revision is None and event.kind not in (*r.OUTSIDE, "seal"):
-        return printable(plain(fields))
-    fields |= {name: printable(plain(fields[name])) for name in _TREE_FIELDS if name in fields}
+        return plain(fields)
+    fields |= {name: plain(fields[name]) for name in _TREE_FIELDS if name in fields}
     payload = event.payload
     if not payload:
         return fields
     if "action" in fields or (event.kind == "return" and "status" not in fields):
-        return fields | {"payload": printable(plain(msgspec.json.decode(payload)))}
+        return fields | {"payload": plain(msgspec.json.decode(payload))}
     if event.kind == "registration":
         return fields | {"payload": payload.decode(errors="surrogateescape").split("\0")[:-1]}
     headers = fields.get("headers", [])

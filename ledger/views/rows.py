@@ -50,27 +50,13 @@ def flat(tree: r.Tree) -> Any:
     if type(tree) not in (dict, list):
         return tree
     value = plain(tree)
-    if type(value) is int and not -(2**63) <= value < 2**63:
-        return digits(value)
+    if (type(tree) is dict and "$int" in tree) or (type(value) is int and not -(2**63) <= value < 2**63):
+        return str(value)
     if isinstance(value, str) and (figure := number(tree)) is not None:  # NaN, an infinity or a Decimal
         return figure
     if isinstance(value, dict | list):
-        value = json.dumps(printable(value), ensure_ascii=False)
+        value = json.dumps(value, ensure_ascii=False)
     return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
-
-
-def digits(value: int) -> str:
-    """Python refuses to write a very long int in decimal."""
-    return str(value) if value.bit_length() < 14_000 else hex(value)
-
-
-def printable(value: Any) -> Any:
-    """Plain builtins, with each int that is too long for a JSON writer as text."""
-    if isinstance(value, dict):
-        return {key: printable(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [printable(each) for each in value]
-    return digits(value) if type(value) is int and value.bit_length() >= 14_000 else value
 
 
 def _cells(view: RevisionView) -> _Rows:

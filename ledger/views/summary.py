@@ -16,7 +16,6 @@ from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import STATUSES
 from ledger.views import tally
-from ledger.views.rows import printable
 from seals.errors import Unusable
 
 Figures = dict[str, Any]
@@ -72,7 +71,7 @@ def groups(revision: Revision, by: Sequence[str]) -> list[tuple[dict[str, Any], 
         trees = task.label_trees()
         values = [trees.get(name) for name in by]
         if (key := canonical(values)) not in found:
-            found[key] = dict(zip(by, printable(plain(values)), strict=True)), []
+            found[key] = dict(zip(by, plain(values), strict=True)), []
         found[key][1].append(task)
     return list(found.values())
 

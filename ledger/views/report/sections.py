@@ -80,11 +80,7 @@ def _registration(view: RevisionView) -> Context:
         "stop_rules": msgspec.structs.asdict(view.protocol.stop),
         "limitations": [limitations] if isinstance(limitations, str) else limitations,
         "uncaptured": sorted(
-            {
-                entry.record.address
-                for entry in view.state.entries
-                if isinstance(entry.record, r.Uncaptured)
-            }
+            {entry.record.address for entry in view.state.entries if isinstance(entry.record, r.Uncaptured)}
         ),
     }
 

@@ -12,7 +12,6 @@ from ledger.views.report.selection import at_most
 from ledger.views.report.timeline import state_of
 from ledger.views.report.wording import text
 from ledger.views.revision import RevisionView
-from ledger.views.rows import printable
 from ledger.views.steps import ActionView, RequestView
 
 MAX_TRANSCRIPTS = 1000
@@ -78,7 +77,7 @@ def _raw(role: str, body: bytes | None) -> list[Message]:
 
 def _action(action: ActionView, task: int | None) -> Transcript:
     def message(role: str, value: object) -> Message:
-        return Message(role, json.dumps(printable(plain(to_tree(value))), ensure_ascii=False))
+        return Message(role, json.dumps(plain(to_tree(value)), ensure_ascii=False))
 
     answered = [message("result", action.result)] if action.accepted else []
     if error := action.error:

@@ -6,8 +6,6 @@ from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from ledger.views.rows import printable
-
 MAX_TEXT_CHARS = 4000
 
 
@@ -29,7 +27,7 @@ def moment(microseconds: int) -> str:
 
 def text(value: Any, most: int = MAX_TEXT_CHARS) -> str:
     """A plain value as text. A long one keeps both ends, and says how much of the middle is gone."""
-    whole = value if isinstance(value, str) else json.dumps(printable(value), ensure_ascii=False)
+    whole = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     if len(whole) <= most:
         return whole
     return f"{whole[: most // 2]} [… {len(whole) - most:,} characters left out …] {whole[-(most // 2) :]}"

@@ -1,0 +1,28 @@
+"""A ledger that a release wrote opens whole in every later one. Never record these folders again."""
+
+import json
+import shutil
+from pathlib import Path
+
+from tests.support.project import Project
+
+
+def test_format_1_verifies_replays_and_takes_a_new_revision(tmp_path, provider):
+    folder = shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "kept")
+    project = Project(folder, provider.url, tmp_path / "keys")
+    trust = ["--key", next(folder.glob("study.seals/*.pem"))]
+    verdict = project.verify(*trust)
+    assert verdict["revisions"] == {"r1": "frozen", "r2": "completed"}
+    assert verdict["events"] == verdict["sealed_events"]
+    project.command("seals", "check", *trust)
+
+    assert project.replay("r1", "--sealed-sources", *trust)["reconstructed_llm_requests"] == 2
+    receipt = project.replay(*trust)
+    counts = "reconstructed_llm_requests", "accepted_replays_inert", "scientific_facts_recomputed", "restarts"
+    assert [receipt[name] for name in (*counts, "outputs_compared")] == [9, 2, 4, 1, 1]
+    shown = project.show()
+    assert (shown["cells"], shown["accounting"]["actual"]["input_tokens"]) == ({"completed": 3}, 90)
+    assert not json.loads(project.ledger("diff", "r1", "r2", "--json", code=1).stdout)["same"]
+
+    project.run()
+    project.verify(*trust)
