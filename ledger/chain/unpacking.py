@@ -13,7 +13,7 @@ from ledger.chain.event import MAX_BODY_BYTES, Damaged
 from ledger.chain.packing import DICTIONARY_BYTES, MAX_DEPTH, MAX_RATIO, PACKED, dictionary, least_stored
 
 CACHE_BYTES = 64 << 20
-_ENTRY_BYTES = 4096  # charged besides its body, so that small ones, which are quick to rebuild, don't fill it
+_ENTRY_BYTES = 8192  # charged besides its body, so that small ones, which are quick to rebuild, don't fill it
 _STEP_BYTES = 16 << 10  # the bytes that could be unpacked in the time that any body takes
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=MAX_BODY_BYTES)]

@@ -8,6 +8,7 @@ import click
 from ledger.cli.options import counted, ledger_option
 from ledger.runner import amendments
 from ledger.state import resumption
+from ledger.state.accounting import dollars
 from seals import console
 from seals.findings import HOLDS, INCONCLUSIVE
 
@@ -68,7 +69,7 @@ def lookup(seq: int, ledger: Path, as_json: bool) -> None:
     if as_json:
         console.print_json({name: getattr(found, name) for name in found.__struct_fields__ if name != "slot"})
     elif found.found:
-        cost = "unknown" if found.cost_usd is None else f"${found.cost_usd:.6g}"
+        cost = "unknown" if found.cost_usd is None else dollars(found.cost_usd)
         click.echo(console.inert(f"Model {found.model}, provider {found.provider or 'unknown'}, cost {cost}."))
     else:
         problem = f" ({found.problem})" if found.problem else ""

@@ -6,7 +6,7 @@ from ledger.cli.options import counted, say
 from ledger.cli.progress import cell_counts, usage
 from ledger.runner import run as runner
 from ledger.state import resumption
-from ledger.state.accounting import PICO, accounting
+from ledger.state.accounting import PICO, accounting, dollars
 from ledger.state.admission import WITHDRAWN, out_of_retries
 from ledger.state.entities import Call
 from ledger.state.records import Refusal, Step
@@ -38,7 +38,7 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
         say(_summary(revision))
         if revision.halt and revision.halt.reason == "budget" and (held := revision.totals.held_picodollars):
             say(
-                f"${held / PICO:,.4f} is only reserved, for calls whose cost is unknown. [prices] or"
+                f"{dollars(held / PICO)} is only reserved, for calls whose cost is unknown. [prices] or"
                 " cost_usd_per_call in ledger.toml sets how much a call reserves."
             )
         kept = revision.registration.reuse or any(call.ok and call.reserved for call in revision.calls.values())
@@ -123,7 +123,7 @@ def _summary(revision: Revision) -> str:
     if totals.reused:
         text += f" ({totals.reused:,} of the calls reused, at no cost)"
     if cost := accounting(totals)["actual"]["cost_usd"]:
-        text += f", ${cost:,.4f}"
+        text += f", {dollars(cost)}"
     if totals.actions:
         text += f", {counted(totals.actions, 'action')}"
     if cells:

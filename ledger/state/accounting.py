@@ -1,6 +1,7 @@
 """What calls have used and what they may still have used."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 from msgspec import structs
@@ -138,3 +139,8 @@ def _amounts(counts: tuple[int, ...], picodollars: int | None) -> dict[str, Any]
         "seconds": microseconds / MICRO,
         "cost_usd": None if picodollars is None else picodollars / PICO,
     }
+
+
+def dollars(value: float) -> str:
+    """Three digits of a small amount, so that it never shows as zero."""
+    return f"${value:,.2f}" if value >= 1 or not value else f"${Decimal(f'{value:.3g}'):f}"

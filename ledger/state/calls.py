@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import sys
+from functools import lru_cache
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from ledger.chain.event import Event
 from ledger.state import accounting, admission, attestation, budget
@@ -15,6 +18,14 @@ if TYPE_CHECKING:
     from ledger.state.revision import Revision
 
 KINDS = frozenset({"intent", "return", "failure", "metadata", "unseen", "decision"})
+
+# Calls with equal figures share one object, which keeps a long revision small.
+_usage = lru_cache(4096)(lambda usage: usage)
+
+
+@lru_cache(4096)
+def _reserved(input_tokens: int, output_tokens: int | None, seconds: float, cost_usd: float | None) -> r.Reserved:
+    return r.Reserved(input_tokens=input_tokens, output_tokens=output_tokens, seconds=seconds, cost_usd=cost_usd)
 
 
 def apply(revision: Revision, event: Event, task: Task, record: r.Record, key: bytes) -> None:
@@ -99,7 +110,7 @@ def _intent(revision: Revision, event: Event, task: Task, intent: r.Intent, key:
         intent.asks_model,
         intent.format and sys.intern(intent.format),
         intent.model and sys.intern(intent.model),
-        intent.reserved,
+        intent.reserved and _reserved(*structs.astuple(intent.reserved)),
         intent.within,
         intent.reused,
         None if route is None else protocol.attest.index(route),
@@ -128,7 +139,7 @@ def _return(revision: Revision, event: Event, task: Task, call: Call, record: r.
     _leave(revision, call, "late return" if record.late else "held return" if held else "return")
     _end(call, event, record)
     call.ok = not record.late and answered(record)
-    call.usage = record.usage
+    call.usage = _usage(record.usage)
     if held:
         call.generation = record.id
     if call.ok and call.action is not None:

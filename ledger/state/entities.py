@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 from blake3 import blake3
@@ -194,6 +195,8 @@ def match_key(step: r.Step, payload: bytes | memoryview = b"", enclosing: bytes 
     elif isinstance(step, r.Refusal):
         return bytes.fromhex(step.request)
     elif isinstance(step, r.Fact | r.Score):
+        if not payload:
+            return _named_key(enclosing, step.kind, step.name)
         name = f"{step.kind} {step.name}"
     elif isinstance(step, r.Begin):
         name, payload = "task", canonical(step.labels)
@@ -203,7 +206,16 @@ def match_key(step: r.Step, payload: bytes | memoryview = b"", enclosing: bytes 
         name = f"schedule {step.digest}"
     else:
         name = step.kind
+    return _key(enclosing, name, payload)
+
+
+def _key(enclosing: bytes, name: str, payload: bytes | memoryview) -> bytes:
     return blake3(b"%b%b\n" % (enclosing, name.encode())).update(payload).digest(16)
+
+
+@lru_cache(1024)
+def _named_key(enclosing: bytes, kind: str, name: str) -> bytes:
+    return _key(enclosing, f"{kind} {name}", b"")
 
 
 def schedule_digest(cells: list[r.Tree]) -> str:

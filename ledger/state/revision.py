@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -298,7 +299,7 @@ class Revision:
         self.evidence += 1
 
     def _score(self, event: Event, task: Task, record: r.Score) -> None:
-        value = number(record.value)
+        value, record.name = number(record.value), sys.intern(record.name)
         if value is None:
             raise Illegal("its score is no number")
         self._evidence(event, task, record)

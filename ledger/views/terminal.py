@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from decimal import Decimal
 from typing import Any
 
 from rich.console import Console, RenderableType
@@ -11,6 +10,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from ledger.state.accounting import dollars
 from ledger.views import tally
 from seals.console import inert
 
@@ -66,7 +66,7 @@ def _figure(value: float | None, unit: str = "") -> str:
     if value is None:
         return "unknown"
     if unit == "cost_usd":
-        return f"${value:,.2f}" if value >= 1 or not value else f"${Decimal(f'{value:.3g}'):f}"
+        return dollars(value)
     if unit == "seconds":
         return f"{value:,.0f}" if value >= 1000 else f"{value:.1f}" if value >= 10 else f"{value:.3f}"
     return f"{value:,.0f}" if abs(value) < 1e15 and value == int(value) else f"{value:,.6g}"
