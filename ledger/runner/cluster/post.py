@@ -21,6 +21,7 @@ from ledger.runner.session import Recording
 from ledger.secrets import PLACEHOLDER, sdk_setting
 from ledger.wire import Config, Reply
 
+_DROPPED = "The Dask scheduler was lost, or it cancelled the cells."
 _OF_THE_MACHINE = re.compile(r"PATH|HOME|USER|PWD|TMP(DIR)?|(PYTHON|LD_|DYLD_|CUDA_|DASK_|SEALS_|SEALTRAIL_).*")
 
 
@@ -104,8 +105,8 @@ class Post:
             try:
                 keys = [f"cell-{cell}-{os.urandom(8).hex()}" for cell in cells]
                 futures = self._client.map(slot.run_cell, [self._invitation] * len(cells), cells, key=keys)
-            except Exception as error:
-                self._arrive(Ended(None, f"Dask took no more cells ({error})."))
+            except Exception:
+                self._arrive(Ended(None, _DROPPED))
                 return
             for cell, future in zip(cells, futures, strict=True):
                 self._watch(cell, cell, future)
@@ -115,9 +116,8 @@ class Post:
 
     def _watch(self, name: int | str, cell: int | None, future: Any) -> None:
         def ended(future: Any) -> None:
-            problem = None
-            if future.status != "finished":
-                problem = "Dask cancelled a cell."
+            problem = None if future.status == "finished" else _DROPPED
+            if future.status == "error":
                 with suppress(BaseException):
                     problem = str(future.exception())
             if self._futures.pop(name, None):  # so that Dask never computes it again for a lost result
