@@ -13,9 +13,8 @@ from seals.findings import Finding
 def recount(store: Store, revision: Revision) -> list[Finding]:
     """The fold has already summed the stated usage, and held the stated totals to that sum."""
     for call in revision.calls.values():
-        if call.reserved is not None and call.end is not None and call.state not in ("unsent", "ambiguous"):
-            if call.doubtful:  # its end is the failure that the study saw, and a late return follows
-                continue
+        # The end of a call that was ever ambiguous is its failure, even if a late return followed.
+        if call.reserved is not None and call.end is not None and call.state != "unsent" and not call.doubtful:
             data = store.data(call.end)
             stated = r.read(r.Return, data)
             headers = [(name.lower(), value) for name, value in stated.headers]
