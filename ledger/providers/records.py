@@ -4,6 +4,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
+from ledger.text import storable
+
 MAX_TOKENS = 10**10
 MAX_AMOUNT = 1e6  # dollars or seconds, for one call
 
@@ -56,7 +58,7 @@ def amount(value: Any, per: float = 1) -> float | None:
 
 def name(value: Any) -> str | None:
     """A model name or an id. A lone surrogate is spelled out, so that the name can always be encoded."""
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) and value else None
+    return storable(value) if isinstance(value, str) and value else None
 
 
 def cost(usage: Any, key: str) -> float | None:

@@ -17,6 +17,7 @@ from ledger.state import records as r
 from ledger.state import resumption
 from ledger.state.entities import Call
 from ledger.state.revision import Revision
+from ledger.text import storable
 from seals.errors import Unusable
 
 
@@ -55,7 +56,7 @@ def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[i
 def freeze(ledger: Path, reason: str) -> tuple[Revision, Path]:
     with Keeper(ledger) as keeper:
         journal = _journal(keeper, "freeze")
-        message = Secrets(os.environ).scrub_text(reason).encode(errors="backslashreplace").decode()
+        message = storable(Secrets(os.environ).scrub_text(reason))
         return journal.revision, closing.close(journal, keeper.sealer, Path.cwd(), reason="user", message=message)
 
 

@@ -12,6 +12,7 @@ from ledger.providers.frames import header
 from ledger.providers.identity import Identity, lookup_url, read_identity
 from ledger.secrets import PLACEHOLDER, Secrets
 from ledger.state import records as r
+from ledger.text import storable
 from seals.errors import Unusable
 
 TIMEOUT_S = 20
@@ -76,7 +77,7 @@ def look_up(
         return r.read(r.Metadata, secrets.scrub(r.encode(record))), secrets.scrub(body)
     except Exception as error:
         problem = secrets.scrub_text(f"{type(error).__name__}: {error}")
-        return r.Metadata(problem=problem.encode(errors="backslashreplace").decode()[:500]), b""
+        return r.Metadata(problem=storable(problem)[:500]), b""
 
 
 def _get(url: str | None, credentials: Mapping[str, str]) -> bytes:

@@ -9,7 +9,7 @@ import msgspec
 from ledger.chain.values import Unstorable, from_tree, to_tree
 from ledger.state.records import Raised
 from ledger.tap import recorder as recorders
-from ledger.tap.recorder import storable
+from ledger.text import storable
 
 MAX_NESTING = 4
 _OS_FIELDS = ("errno", "strerror", "filename")

@@ -10,7 +10,8 @@ from typing import Any
 from ledger.tap.frames import LOGGING, called_by_study, caller, installed, owner
 from ledger.tap.hooks import when_audited, wraps
 from ledger.tap.place import MUTED, at, here
-from ledger.tap.recorder import Recorder, storable
+from ledger.tap.recorder import Recorder
+from ledger.text import storable
 from ledger.wire import Touch
 
 MAX_NOTED = 10

@@ -12,6 +12,7 @@ from ledger.state import records as r
 from ledger.tap.link import Link
 from ledger.tap.place import Place, here
 from ledger.tap.stopwatch import RECORDER
+from ledger.text import storable
 from ledger.wire import AWAITS, BLOCKS, Config, Message, Remark, Reply, Wait
 
 
@@ -144,10 +145,6 @@ class Recorder:
 
 active: Recorder | None = None
 """None outside `ledger run`."""
-
-
-def storable(text: str) -> str:
-    return text if text.isascii() else text.encode(errors="backslashreplace").decode()
 
 
 def stamp(place: Place) -> dict[str, Any]:

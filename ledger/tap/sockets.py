@@ -13,7 +13,8 @@ from ledger.tap import recorder as recorders
 from ledger.tap.frames import study_line
 from ledger.tap.hooks import when_audited, when_imported, wraps
 from ledger.tap.place import here
-from ledger.tap.recorder import Recorder, storable
+from ledger.tap.recorder import Recorder
+from ledger.text import storable
 
 INTERNET = (_socket.AF_INET, _socket.AF_INET6)
 _LOOPBACK = r"localhost|127\.[0-9.]+|\[?::1\]?|0\.0\.0\.0|"

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ledger.chain.values import number, plain
 from ledger.state import records as r
+from ledger.text import storable
 from ledger.views import tally
 from seals.errors import Unusable
 
@@ -56,7 +57,7 @@ def flat(tree: r.Tree) -> Any:
         return figure
     if isinstance(value, dict | list):
         value = json.dumps(value, ensure_ascii=False)
-    return value.encode(errors="backslashreplace").decode() if isinstance(value, str) else value
+    return storable(value) if isinstance(value, str) else value
 
 
 def _cells(view: RevisionView) -> _Rows:

@@ -15,7 +15,8 @@ from ledger.tap.ambient import tape
 from ledger.tap.frames import STUDY, called_by_study, caller, owner
 from ledger.tap.hooks import replace, wraps
 from ledger.tap.place import MUTED, Place, at, here
-from ledger.tap.recorder import Recorder, storable
+from ledger.tap.recorder import Recorder
+from ledger.text import storable
 
 MAX_HELD_WRITES = 8192
 

@@ -9,7 +9,8 @@ from ledger.tap.ambient import tape
 from ledger.tap.frames import called_by_study
 from ledger.tap.hooks import replace, when_imported
 from ledger.tap.place import here
-from ledger.tap.recorder import Recorder, storable
+from ledger.tap.recorder import Recorder
+from ledger.text import storable
 
 T = TypeVar("T")
 MAX_NAMES = 100_000

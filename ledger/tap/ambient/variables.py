@@ -12,7 +12,8 @@ from ledger.state.records import Variable
 from ledger.tap import recorder as recorders
 from ledger.tap.frames import STDLIB, STUDY, owner
 from ledger.tap.place import here
-from ledger.tap.recorder import Recorder, storable
+from ledger.tap.recorder import Recorder
+from ledger.text import storable
 
 _LOOKUPS = frozenset({"get", "getenv", "__contains__", "setdefault", "pop"})
 _is_setting, _is_secret = lru_cache(4096)(sdk_setting), lru_cache(4096)(secret_name)

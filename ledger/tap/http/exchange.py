@@ -14,8 +14,9 @@ from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
 from ledger.tap.call import Call, is_cancellation
 from ledger.tap.place import MUTED, Place, Task, at
-from ledger.tap.recorder import Recorder, storable
+from ledger.tap.recorder import Recorder
 from ledger.tap.stopwatch import PROVIDER
+from ledger.text import storable
 
 T = TypeVar("T")
 _STREAM_TYPES = re.compile("event-stream|ndjson|jsonl")

@@ -18,7 +18,8 @@ from ledger.tap import errors, sockets
 from ledger.tap.ambient import tape
 from ledger.tap.hooks import wraps
 from ledger.tap.place import MUTED, Place, at, here
-from ledger.tap.recorder import Recorder, storable
+from ledger.tap.recorder import Recorder
+from ledger.text import storable
 
 LISTENER_PATIENCE_S = 10
 _OWN_LISTENER = "own listener"

@@ -6,7 +6,8 @@ from ledger.chain.values import from_tree, number, to_tree
 from ledger.state import records as r
 from ledger.tap import recorder as recorders
 from ledger.tap.place import here
-from ledger.tap.recorder import stamp, storable
+from ledger.tap.recorder import stamp
+from ledger.text import storable
 from seals.errors import Unusable
 
 T = TypeVar("T")

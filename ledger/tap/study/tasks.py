@@ -12,7 +12,8 @@ from ledger.tap import recorder as recorders
 from ledger.tap.call import is_cancellation
 from ledger.tap.http.exchange import drop_unfinished
 from ledger.tap.place import Place, Task, at, here
-from ledger.tap.recorder import Recorder, stamp, storable
+from ledger.tap.recorder import Recorder, stamp
+from ledger.text import storable
 from ledger.wire import Message
 from seals.errors import Unusable
 
