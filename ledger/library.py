@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from ledger.chain.event import Event
-from ledger.chain.values import dumps
-from ledger.evidence.keeper import Keeper
 from ledger.evidence.reading import Reader
 from ledger.evidence.verify import RESERVED_KINDS
+from ledger.evidence.writing import WritableLedger
+from ledger.values import dumps
 from seals.errors import Unusable
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Ledger:
 
     def __init__(self, path: str | os.PathLike[str] = "study.ledger", *, create: bool = False) -> None:
         self.path = Path(path)
-        self._keeper = Keeper(self.path, create=True) if create else None
+        self._writable = WritableLedger(self.path, create=True) if create else None
         self._reader = None if create else Reader(self.path)
         self._kinds: set[str] = set()
         self._turn = threading.RLock()
@@ -41,18 +41,18 @@ class Ledger:
         self.close()
 
     def close(self) -> None:
-        if self._keeper is not None:
-            with self._writing() as keeper, keeper:
-                self._keeper = None
-                if self._kinds and not keeper.writer.failed:
-                    self._seal(keeper)
+        if self._writable is not None:
+            with self._writing() as writable, writable:
+                self._writable = None
+                if self._kinds and not writable.writer.failed:
+                    self._seal(writable)
         if self._reader is not None:
             self._reader.close()
             self._reader = None
 
     def _read(self) -> Reader:
         if self._reader is None:
-            self._reader = Reader(self.path, self._keeper.writer if self._keeper else None)
+            self._reader = Reader(self.path, self._writable.writer if self._writable else None)
         return self._reader
 
     def events(self, revision: str | None = None, kind: str | None = None) -> Iterator[Event]:
@@ -78,35 +78,35 @@ class Ledger:
 
     def extend(self, pairs: Iterable[tuple[str, Any]]) -> int:
         """Adds `(kind, body)` pairs in one commit, all of them or none. Returns the last event's seq."""
-        with self._writing() as keeper:
+        with self._writing() as writable:
             kinds = self._kinds
-            keeper.writer.extend((kind if kind in kinds else self._admit(kind), dumps(body)) for kind, body in pairs)
-            return keeper.writer.size
+            writable.writer.extend((kind if kind in kinds else self._admit(kind), dumps(body)) for kind, body in pairs)
+            return writable.writer.size
 
     def seal(self) -> Path:
         """Seals every event so far, and returns the seal's file."""
-        with self._writing() as keeper:
-            if not keeper.writer.size:
+        with self._writing() as writable:
+            if not writable.writer.size:
                 raise Unusable("There is nothing to seal yet. Append an event first.")
-            return self._seal(keeper) or keeper.sealer.newest_file()
+            return self._seal(writable) or writable.sealer.newest_file()
 
     @staticmethod
-    def _seal(keeper: Keeper) -> Path | None:
-        seals = keeper.sealer.seals
-        if keeper.writer.size > (seals[-1].seq if seals else 0):
-            return keeper.sealer.seal("events")[1]
+    def _seal(writable: WritableLedger) -> Path | None:
+        seals = writable.sealer.seals
+        if writable.writer.size > (seals[-1].seq if seals else 0):
+            return writable.sealer.seal("events")[1]
         return None
 
     @contextmanager
-    def _writing(self) -> Iterator[Keeper]:
+    def _writing(self) -> Iterator[WritableLedger]:
         with self._turn:
-            if self._keeper is None:
+            if self._writable is None:
                 raise Unusable("This ledger isn't open for writing. Use `with Ledger(path, create=True) as ledger:`.")
             if self._busy:  # it would commit part of the batch
                 raise Unusable("The pairs given to `extend` can't themselves write to the ledger. Make a list first.")
             self._busy = True
             try:
-                yield self._keeper
+                yield self._writable
             finally:
                 self._busy = False
 

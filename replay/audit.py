@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from ledger.chain.values import Unstorable, plain, to_tree
+from ledger.values import Unstorable, plain, to_tree
 from seals.digests import digest_bytes
 from seals.errors import Unusable
 from seals.findings import Finding

@@ -4,11 +4,12 @@ import os
 
 from msgspec import Struct
 
-from ledger import wire
 from ledger.chain.store import Store
 from ledger.runner.session import Session
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
+from ledger.wire import messages as wire
+from ledger.wire.config import Config
 from replay.accounting import recount
 from replay.guard.overlay import Overlay
 from replay.launch import Launch
@@ -36,7 +37,7 @@ def execute(store: Store, revision: Revision, launch: Launch) -> Execution:
     for write in space.writes.values():
         if not write.existed and safe_name(write.path):
             overlay.hide(f"{registered.project}/{write.path}")
-    config = wire.Config(
+    config = Config(
         root=str(scratch),
         project=registered.project,
         seed=registered.seed,

@@ -1,10 +1,10 @@
 """Turning what an execution did into a receipt's findings, notes and counts."""
 
-from ledger import wire
 from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
+from ledger.wire import messages as wire
 from replay import causes
 from replay.execution import Execution
 from replay.outputs import Comparison

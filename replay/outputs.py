@@ -6,9 +6,9 @@ import time
 from collections.abc import Callable
 
 from ledger.chain.store import Store
-from ledger.runner.files import measure
-from ledger.runner.project import is_secret
-from ledger.secrets import Secrets
+from ledger.credentials import Secrets
+from ledger.files.project import is_secret
+from ledger.files.tracking import measure
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace

@@ -8,10 +8,10 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from ledger.chain.store import Store
-from ledger.runner import originals
-from ledger.runner.files import changed
-from ledger.runner.project import is_secret
-from ledger.secrets import PLACEHOLDER
+from ledger.credentials import PLACEHOLDER
+from ledger.files import originals
+from ledger.files.project import is_secret
+from ledger.files.tracking import changed
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace

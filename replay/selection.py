@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ledger.runner.files import changed
-from ledger.runner.project import find_sources, list_project
+from ledger.files.project import find_sources, list_project
+from ledger.files.tracking import changed
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace

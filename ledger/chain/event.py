@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from blake3 import blake3
 
-from ledger.chain.values import loads
+from ledger.values import loads
 from seals.errors import Unusable
 
 FORMAT = 1

@@ -34,9 +34,9 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
     if revision.status == "completed":
         return _completed(revision, outcome.seal, reuse)
     if revision.status == "frozen":
-        say(f"{name} is frozen and not estimable. {revision.halt.message if revision.halt else ''}")
+        say(f"{name} is frozen and not estimable. {revision.freezing.message if revision.freezing else ''}")
         say(_summary(revision))
-        if revision.halt and revision.halt.reason == "budget" and (held := revision.totals.held_picodollars):
+        if revision.freezing and revision.freezing.reason == "budget" and (held := revision.totals.held_picodollars):
             say(
                 f"{dollars(held / PICO)} is only reserved, for calls whose cost is unknown. [prices] or"
                 " cost_usd_per_call in ledger.toml sets how much a call reserves."

@@ -154,15 +154,15 @@ def _show_call(ledger: Path, revision: str | None, seq: int, unblind: bool, as_j
 
 def _unblind(ledger: Path, choose: Callable[[Reader], list[str]]) -> None:
     """`choose` checks the other arguments, so that a mistyped command records nothing."""
-    from ledger.evidence.keeper import Keeper
+    from ledger.evidence.writing import WritableLedger
 
     with refusing_damage(ledger), Reader(ledger) as reader:
         names = [name for name in choose(reader) if reader.hidden(name)]
     if not names:
         say("No reply is hidden, so nothing was recorded.")
     for name in names:
-        with Keeper(ledger) as keeper:
-            keeper.unblind(name)
+        with WritableLedger(ledger) as writable:
+            writable.unblind(name)
         say(f"Recorded that {name} is unblinded.")
 
 

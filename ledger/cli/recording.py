@@ -9,8 +9,8 @@ import click
 
 from ledger.cli.options import DEFAULT_LEDGER, ledger_option
 from ledger.cli.progress import Progress
+from ledger.credentials import Secrets
 from ledger.runner.start import HeadStart, Options
-from ledger.secrets import Secrets
 
 
 class _Command(click.Command):

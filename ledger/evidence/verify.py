@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from ledger.chain.event import Damaged, Event
 from ledger.chain.store import Store
-from ledger.chain.values_tree import SHAPE_ERRORS
 from ledger.evidence import seal_checks
 from ledger.evidence.references import References
 from ledger.evidence.sealing import Sealed
@@ -17,6 +16,7 @@ from ledger.state import records as r
 from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
+from ledger.values.tree import SHAPE_ERRORS
 from seals.envelope import BadSeal
 from seals.errors import Unusable
 from seals.findings import Finding

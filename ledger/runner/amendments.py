@@ -7,30 +7,30 @@ from typing import Literal
 
 from msgspec import structs
 
-from ledger.chain.values import dumps
-from ledger.evidence.keeper import Keeper
+from ledger.credentials import Secrets
+from ledger.evidence.journal import Journal
+from ledger.evidence.writing import WritableLedger
 from ledger.runner import closing
-from ledger.runner.journal import Journal
 from ledger.runner.lookup import Function, load_function, look_up
-from ledger.secrets import Secrets
 from ledger.state import records as r
 from ledger.state import resumption
 from ledger.state.entities import Call
 from ledger.state.revision import Revision
 from ledger.text import storable
+from ledger.values import dumps
 from seals.errors import Unusable
 
 
-def _journal(keeper: Keeper, verb: str) -> Journal:
-    if keeper.open_revision is None:
+def _journal(writable: WritableLedger, verb: str) -> Journal:
+    if writable.open_revision is None:
         raise Unusable(f"No revision is open, so there is nothing to {verb}. `ledger run` starts the next one.")
-    return Journal(keeper.writer, keeper.open_revision)
+    return Journal(writable.writer, writable.open_revision)
 
 
 def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[int]) -> tuple[Revision, list[Call]]:
     """Records the decision on the named intents, or on all that hold up a resume. Returns those decided."""
-    with Keeper(ledger) as keeper:
-        journal = _journal(keeper, "resolve")
+    with WritableLedger(ledger) as writable:
+        journal = _journal(writable, "resolve")
         revision = journal.revision
         waiting = resumption.to_decide(revision)
         raised = [call for call in resumption.still_failing(revision) if call.action and not call.decision]
@@ -49,33 +49,33 @@ def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[i
             raise Unusable(f"No intent of {revision.name} is waiting for a decision. Resume it with `ledger run`.")
         for call in chosen:
             journal.record(r.Decision(choice=choice), call.task, call.seq)
-        closing.seal(journal, keeper.sealer, "decision", Path.cwd())
+        closing.seal(journal, writable.sealer, "decision", Path.cwd())
         return revision, chosen
 
 
 def freeze(ledger: Path, reason: str) -> tuple[Revision, Path]:
-    with Keeper(ledger) as keeper:
-        journal = _journal(keeper, "freeze")
+    with WritableLedger(ledger) as writable:
+        journal = _journal(writable, "freeze")
         message = storable(Secrets(os.environ).scrub_text(reason))
-        return journal.revision, closing.close(journal, keeper.sealer, Path.cwd(), reason="user", message=message)
+        return journal.revision, closing.close(journal, writable.sealer, Path.cwd(), reason="user", message=message)
 
 
 def note(ledger: Path, text: str) -> Path:
-    with Keeper(ledger) as keeper:
-        about = keeper.names[-1] if keeper.names else None
-        return keeper.append_outside("note", dumps({"text": Secrets(os.environ).scrub_text(text), "after": about}))
+    with WritableLedger(ledger) as writable:
+        about = writable.names[-1] if writable.names else None
+        return writable.append_outside("note", dumps({"text": Secrets(os.environ).scrub_text(text), "after": about}))
 
 
 def lookup(ledger: Path, seq: int) -> r.Lookup:
     """Asks once what served a call, and records the answer outside its revision."""
-    with Keeper(ledger) as keeper:
-        store = keeper.writer
+    with WritableLedger(ledger) as writable:
+        store = writable.writer
         event = store.event(seq) if 0 < seq <= store.size else None
         if event is not None and event.kind in ("return", "failure", "metadata") and event.ref:
             event = store.event(event.ref)
         if event is None or event.kind != "intent" or event.revision is None:
             raise Unusable(f"Event {seq} is no call. `ledger log --kind intent` lists them.")
-        revision, intent = keeper.revision(event.revision), r.read(r.Intent, event.data or b"")
+        revision, intent = writable.revision(event.revision), r.read(r.Intent, event.data or b"")
         call, route = revision.calls[event.seq], revision.protocol.route(intent.url)
         if call.end is None or call.status is None:
             raise Unusable(f"Intent {call.seq} got no response, so it has no generation to look up.")
@@ -95,5 +95,5 @@ def lookup(ledger: Path, seq: int) -> r.Lookup:
             Secrets(os.environ),
         )
         found = r.Lookup(**structs.asdict(record))
-        keeper.append_outside("lookup", r.encode(found, body), call.seq)
+        writable.append_outside("lookup", r.encode(found, body), call.seq)
         return found

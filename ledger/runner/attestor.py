@@ -9,10 +9,10 @@ from collections.abc import Mapping
 from msgspec import Struct, structs
 
 from ledger.chain.event import now
+from ledger.credentials import Secrets
+from ledger.evidence.journal import Journal
 from ledger.runner.desk import Desk, Ticket
-from ledger.runner.journal import Journal
 from ledger.runner.lookup import Function, look_up
-from ledger.secrets import Secrets
 from ledger.state import attestation
 from ledger.state import records as r
 from ledger.state.entities import Call

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Literal
 
 from ledger.chain.writer import NotStored
+from ledger.evidence.journal import Journal
 from ledger.evidence.sealing import Sealer
-from ledger.runner.journal import Journal
 from ledger.state import records as r
 from ledger.state.attestation import verdict
 from ledger.state.workspace import Workspace
@@ -75,7 +75,7 @@ def close(
     """Completes the revision if the script ran to its end and nothing says otherwise, and else freezes it."""
     revision = journal.revision
     settle(journal)
-    reason = reason or (revision.halt.reason if revision.halt else None)
+    reason = reason or (revision.freezing.reason if revision.freezing else None)
     status: Literal["completed", "frozen"] = "frozen" if reason else "completed"
     journal.record(
         r.Close(

@@ -9,7 +9,7 @@ from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.entities import Call, Task
 from ledger.state.revision import Revision
-from ledger.wire import BLOCKS, Peer, Reply, Verb
+from ledger.wire.messages import BLOCKS, Peer, Reply, Verb
 from seals.findings import INCONCLUSIVE
 
 

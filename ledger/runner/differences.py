@@ -3,11 +3,11 @@
 from itertools import islice
 
 from ledger.chain.store import Store
-from ledger.chain.tolerance import explain
 from ledger.runner.desk import Ticket
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry, Task, describe_labels
 from ledger.state.playback import Playback, Recorded, lane_of, required
+from ledger.values.tolerance import explain
 from ledger.views.changes import describe_change
 from seals.findings import Finding
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 
 from msgspec import structs
 
+from ledger.evidence.journal import Journal
 from ledger.providers.read import read_reply, read_request
 from ledger.runner.attestor import Attestor
 from ledger.runner.desk import Desk, Ticket, blocked_by
-from ledger.runner.journal import Journal
 from ledger.runner.reuse import Reusable
 from ledger.state import admission, budget
 from ledger.state import records as r
@@ -16,7 +16,7 @@ from ledger.state.accounting import combined, totals_of
 from ledger.state.admission import Denial
 from ledger.state.calls import is_late
 from ledger.state.entities import Call
-from ledger.wire import AWAITS, BLOCKS, Peer
+from ledger.wire.messages import AWAITS, BLOCKS, Peer
 from seals.findings import INCONCLUSIVE, USAGE
 
 MAX_ABANDONED_RETRIES = 100

@@ -2,7 +2,7 @@
 
 import os
 
-from ledger.secrets import PLACEHOLDER, sdk_setting
+from ledger.credentials import PLACEHOLDER, sdk_setting
 
 
 def study_environment(hash_seed: str, recorded: dict[str, str | None], *, replay: bool) -> dict[str, str]:

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from ledger.chain.tolerance import compare, explain
 from ledger.runner import differences
 from ledger.runner.desk import Desk, Ticket
 from ledger.runner.tracks import Tracks
@@ -16,7 +15,8 @@ from ledger.state import records as r
 from ledger.state.admission import WITHDRAWN
 from ledger.state.entities import Call, Entry, Task
 from ledger.state.playback import Playback, Recorded, required, shares_work
-from ledger.wire import Peer, Reply
+from ledger.values.tolerance import compare, explain
+from ledger.wire.messages import Peer, Reply
 from seals.findings import FINDING, Finding
 
 RECORD_STALL_S = 5.0

@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
+from ledger.credentials import PLACEHOLDER, Secrets
 from ledger.providers.encoding import decode_content
 from ledger.providers.frames import header
 from ledger.providers.identity import Identity, lookup_url, read_identity
-from ledger.secrets import PLACEHOLDER, Secrets
 from ledger.state import records as r
 from ledger.text import storable
 from seals.errors import Unusable

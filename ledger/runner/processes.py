@@ -15,7 +15,8 @@ from typing import Protocol, Self
 
 import msgspec
 
-from ledger import wire
+from ledger.wire import messages as wire
+from ledger.wire.config import FOLDER_VARIABLE, POSITION_VARIABLE, Config
 from seals.errors import Unusable
 
 SITE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tap", "site")
@@ -80,8 +81,8 @@ class Processes:
         self._listener.listen(1024)
         self._listener.setblocking(False)
         paths = os.pathsep.join(filter(None, [SITE, environment.get("PYTHONPATH")]))
-        variables = {**environment, "PYTHONPATH": paths, wire.FOLDER_VARIABLE: self._folder}
-        variables.pop(wire.PLACE_VARIABLE, None)
+        variables = {**environment, "PYTHONPATH": paths, FOLDER_VARIABLE: self._folder}
+        variables.pop(POSITION_VARIABLE, None)
         lifeline, self._lifeline = os.pipe()
         try:
             self.process = subprocess.Popen(
@@ -109,7 +110,7 @@ class Processes:
         self._poller.register(self._alarm, select.POLLIN)
         self.killed = False
 
-    def begin(self, config: wire.Config) -> Self:
+    def begin(self, config: Config) -> Self:
         with self._config:
             self._config.write(msgspec.json.encode(config))
         return self

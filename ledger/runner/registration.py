@@ -4,10 +4,10 @@ import os
 import sys
 
 from ledger.chain.event import FORMAT
-from ledger.runner.files import measure
-from ledger.runner.journal import Journal
-from ledger.runner.project import Project
-from ledger.secrets import Secrets
+from ledger.credentials import Secrets
+from ledger.evidence.journal import Journal
+from ledger.files.project import Project
+from ledger.files.tracking import measure
 from ledger.state import records as r
 from ledger.versions import interpreter, packages, platform
 

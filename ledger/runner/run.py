@@ -8,23 +8,24 @@ from typing import TYPE_CHECKING, Protocol
 from msgspec import Struct
 
 from ledger.chain.writer import NotStored
-from ledger.evidence.keeper import Keeper
-from ledger.runner import closing, originals, registration
+from ledger.credentials import PLACEHOLDER, Secrets
+from ledger.evidence.journal import Journal
+from ledger.evidence.writing import WritableLedger
+from ledger.files import originals
+from ledger.files.project import Project, survey
+from ledger.files.tracking import Files, changed
+from ledger.runner import closing, registration
 from ledger.runner.desk import Stopping
 from ledger.runner.environment import study_environment
-from ledger.runner.files import Files, changed
-from ledger.runner.journal import Journal
 from ledger.runner.lookup import load_function
-from ledger.runner.project import Project, survey
 from ledger.runner.reuse import Reusable
 from ledger.runner.server import Study
 from ledger.runner.session import Recording, Session
 from ledger.runner.start import HeadStart, Options
-from ledger.secrets import PLACEHOLDER, Secrets
 from ledger.state import resumption
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
-from ledger.wire import Config
+from ledger.wire.config import Config
 from seals.errors import Unusable
 from seals.findings import Finding
 
@@ -62,12 +63,14 @@ def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) ->
             from ledger.runner.cluster.connect import connect
 
             cluster = stack.enter_context(connect(options.scheduler))
-        keeper = stack.enter_context(Keeper(ledger, create=True, wanted=[options.reuse] if options.reuse else []))
+        writable = stack.enter_context(
+            WritableLedger(ledger, create=True, wanted=[options.reuse] if options.reuse else [])
+        )
         try:
-            return _Run(keeper, project, options, cluster, listener).go(start)
+            return _Run(writable, project, options, cluster, listener).go(start)
         except NotStored as error:
-            seals = keeper.sealer.seals
-            if options.new and sum(each.predicate.purpose == "registration" for each in seals) > len(keeper.names):
+            seals = writable.sealer.seals
+            if options.new and sum(each.predicate.purpose == "registration" for each in seals) > len(writable.names):
                 raise NotStored(f"{error} Leave --new out this time, or it pays for everything again.") from None
             raise
 
@@ -79,25 +82,25 @@ def _seeds(revision: Revision) -> tuple[int, str]:
 class _Run:
     def __init__(
         self,
-        keeper: Keeper,
+        writable: WritableLedger,
         project: Project,
         options: Options,
         cluster: "Cluster | None",
         listener: Listener,
     ) -> None:
         self._cluster = cluster
-        self._keeper, self._project, self._options = keeper, project, options
+        self._writable, self._project, self._options = writable, project, options
         self._listener, self._warn = listener, listener.warn
-        self._root, self._sealer = project.root, keeper.sealer
+        self._root, self._sealer = project.root, writable.sealer
         self._secrets = Secrets(os.environ)
         self._command = self._secrets.command(project.command)
-        known = Workspace(keeper.newest).files() if keeper.newest else []
+        known = Workspace(writable.newest).files() if writable.newest else []
         self._stored = {file.blake3: file.stored for file in known if file.stored}
 
     def go(self, start: HeadStart) -> Outcome:
-        keeper, options = self._keeper, self._options
-        if (revision := keeper.open_revision) is not None:
-            journal = Journal(keeper.writer, revision)
+        writable, options = self._writable, self._options
+        if (revision := writable.open_revision) is not None:
+            journal = Journal(writable.writer, revision)
             changes = self._changes(revision)
             same_reuse = options.reuse == revision.registration.reuse and not changes
             if not changes and not options.new and (options.reuse is None or same_reuse):
@@ -128,12 +131,16 @@ class _Run:
 
     def _unannounced(self) -> Outcome | None:
         """How the last run ended, if it died between its last commit and its seal's file. Its user saw a crash."""
-        keeper = self._keeper
-        seals = keeper.verdict.seals
-        if len(seals) < 2 or keeper.verdict.sealed_events != seals[-2].seq or seals[-1].predicate.purpose != "evidence":
+        writable = self._writable
+        seals = writable.verdict.seals
+        if (
+            len(seals) < 2
+            or writable.verdict.sealed_events != seals[-2].seq
+            or seals[-1].predicate.purpose != "evidence"
+        ):
             return None
-        revision = keeper.revision(keeper.names[-1])
-        by_itself = revision.status == "completed" or revision.halt is not None
+        revision = writable.revision(writable.names[-1])
+        by_itself = revision.status == "completed" or revision.freezing is not None
         if not by_itself or self._options.reuse not in (None, revision.registration.reuse) or self._changes(revision):
             return None
         self._warn(f"{revision.name} had ended, and lacked only its seal's file. Nothing was run.")
@@ -158,7 +165,7 @@ class _Run:
         revision, options = journal.revision, self._options
         if options.reuse == revision.name:  # the new revision starts from the folder as this one found it
             self._rewind(revision, strict=False)
-            self._project = survey(self._project.command, self._keeper.writer.path)
+            self._project = survey(self._project.command, self._writable.writer.path)
         closing.close(journal, self._sealer, self._root, reason="superseded")
         self._warn(f"{revision.name} is frozen as superseded.")
 
@@ -167,7 +174,7 @@ class _Run:
         if not strict:  # a source that the user has since edited is theirs, not the broken attempt's
             workspace.writes = {k: v for k, v in workspace.writes.items() if k not in self._project.sources}
         try:
-            aside = originals.rewind(self._root, self._keeper.writer, revision.name, workspace)
+            aside = originals.rewind(self._root, self._writable.writer, revision.name, workspace)
         except Unusable:
             if strict:
                 raise
@@ -176,9 +183,9 @@ class _Run:
             self._warn(f"What {revision.name} had written is now in {aside}.")
 
     def _begin(self, start: HeadStart) -> Outcome:
-        keeper, reuse = self._keeper, self._options.reuse
-        journal = Journal(keeper.writer, Revision(f"r{len(keeper.names) + 1}"))
-        seeds = _seeds(keeper.revision(reuse)) if reuse else start.seeds
+        writable, reuse = self._writable, self._options.reuse
+        journal = Journal(writable.writer, Revision(f"r{len(writable.names) + 1}"))
+        seeds = _seeds(writable.revision(reuse)) if reuse else start.seeds
         with ExitStack() as stack:
             # The interpreter starts up meanwhile. Its tap gets no answer until the registration is sealed.
             study = (
@@ -199,7 +206,7 @@ class _Run:
             return Outcome(revision, stopping=Stopping("registered", "Nothing was run.", 0))
         if revision.protocol.stop.on_ambiguous == "freeze":
             closing.end_calls(journal)
-        if revision.halt is not None:
+        if revision.freezing is not None:
             return Outcome(revision, closing.close(journal, self._sealer, self._root))
         if resumption.undecided(revision):
             return Outcome(revision, stopping=Stopping("ambiguous", "Nothing was sent."))
@@ -239,7 +246,7 @@ class _Run:
 
     def _attempt(self, journal: Journal, study: Study) -> Outcome | None:
         """Serves one study process to its end. None if the study is to restart."""
-        revision, writer = journal.revision, self._keeper.writer
+        revision, writer = journal.revision, self._writable.writer
         journal.record(resumption.next_start(revision))
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)
         if self._project.script is not None:
@@ -263,11 +270,11 @@ class _Run:
 
         exit_code = None if study.killed else code
         closing.end_calls(journal)
-        if exit_code == 0 and not session.desk.stopping and not revision.halt:
+        if exit_code == 0 and not session.desk.stopping and not revision.freezing:
             session.history.finish()
         stopping = session.desk.stopping
         outcome = Outcome(revision, None, stopping, exit_code, session.history.findings)
-        if revision.halt is not None or (stopping is None and exit_code == 0):
+        if revision.freezing is not None or (stopping is None and exit_code == 0):
             files.seal_outputs()
             ran_through = exit_code if stopping is None else None
             outcome.seal = closing.close(journal, self._sealer, self._root, exit_code=ran_through)
@@ -280,4 +287,6 @@ class _Run:
         return outcome
 
     def _reusable(self, revision: Revision) -> Reusable | None:
-        return Reusable(self._keeper.writer, revision, self._keeper.revision) if revision.registration.reuse else None
+        return (
+            Reusable(self._writable.writer, revision, self._writable.revision) if revision.registration.reuse else None
+        )

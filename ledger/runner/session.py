@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 from ledger.chain.store import Store
+from ledger.credentials import Secrets
+from ledger.evidence.journal import Journal
+from ledger.files.tracking import Files
 from ledger.runner.attestor import Attestor
 from ledger.runner.desk import Desk, Ticket
 from ledger.runner.dispatch import Dispatch
-from ledger.runner.files import Files
 from ledger.runner.history import History
-from ledger.runner.journal import Journal
 from ledger.runner.lookup import Function
 from ledger.runner.reuse import Reusable
 from ledger.runner.tasks import Tasks
-from ledger.secrets import Secrets
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
-from ledger.wire import Message, Peer, Reply, record_of
+from ledger.wire.messages import Message, Peer, Reply, record_of
 from seals.errors import Unusable
 from seals.findings import USAGE, Finding
 
@@ -189,7 +189,7 @@ class Session:
             self.dispatch.lose(peer)
 
     def exited(self, code: int) -> None:
-        if self.recording is not None and (self.desk.revision.halt or (code == 0 and not self.desk.stopping)):
+        if self.recording is not None and (self.desk.revision.freezing or (code == 0 and not self.desk.stopping)):
             self.dispatch.record_withdrawn()
 
     def in_flight(self) -> int:
@@ -235,7 +235,7 @@ class Session:
 
     def should_end(self) -> bool:
         """Is the study stopped and drained? Pools swallow `Stopped` or hang on it, so it can't be left to exit."""
-        halted = self.recording is not None and self.desk.revision.halt is not None
+        halted = self.recording is not None and self.desk.revision.freezing is not None
         if not (self.desk.stopping or halted) or self.in_flight():
             self._drained = None
             return False

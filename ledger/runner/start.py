@@ -6,8 +6,8 @@ from typing import Self
 
 from msgspec import Struct
 
+from ledger.files.project import as_registered
 from ledger.runner.environment import study_environment
-from ledger.runner.project import as_registered
 from ledger.runner.server import Study
 
 

@@ -3,13 +3,13 @@
 import msgspec
 
 from ledger.chain.event import payload_of
-from ledger.chain.tolerance import compare, explain
+from ledger.evidence.journal import Journal
 from ledger.runner.desk import Desk, Ticket
 from ledger.runner.history import History
-from ledger.runner.journal import Journal
 from ledger.state import records as r
 from ledger.state.entities import Entry, Task
 from ledger.state.memory import Memory
+from ledger.values.tolerance import compare, explain
 from seals.findings import Finding
 
 MAX_FAILURES_SHOWN = 3
@@ -73,7 +73,7 @@ class Tasks:
         begun = cell.result is not None or cell.progress or cell.refused
         if desk.stopping is not None:
             desk.halt(ticket, desk.stopping.message, "run")
-        elif begun or (self._journal is not None and self._revision.halt is None and cell.status is None):
+        elif begun or (self._journal is not None and self._revision.freezing is None and cell.status is None):
             desk.reply(ticket)
         else:
             if self._journal is not None and cell.status is None:

@@ -63,8 +63,8 @@ def refused_repeats(revision: Revision) -> list[Call]:
 
 def deny(revision: Revision, task: Task, intent: Intent, previous: Call | None) -> Denial | None:
     protocol = revision.protocol
-    if revision.halt is not None:
-        return Denial("frozen", f"{revision.name} admits nothing more. {revision.halt.message}", "revision")
+    if revision.freezing is not None:
+        return Denial("frozen", f"{revision.name} admits nothing more. {revision.freezing.message}", "revision")
     if previous is not None:
         in_cell = task.cell() is not None
         if previous.decision == "abandon":

@@ -10,10 +10,10 @@ from typing import Any
 from blake3 import blake3
 from msgspec import Struct
 
-from ledger.chain.values import canonical, from_tree, plain
 from ledger.providers.records import Usage
 from ledger.state import records as r
 from ledger.state.tables import OWN_FAULTS, STATUSES
+from ledger.values import canonical, from_tree, plain
 
 NO_USAGE = Usage()
 

@@ -4,10 +4,10 @@ from bisect import bisect_left
 
 from msgspec import Struct
 
-from ledger.chain.values import canonical
 from ledger.state.entities import Call
 from ledger.state.records import Tree
 from ledger.state.revision import Revision
+from ledger.values import canonical
 
 
 class _Index(Struct):

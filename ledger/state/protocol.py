@@ -25,7 +25,7 @@ class Budget(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     cost_usd_per_call: Amount | None = None
 
 
-class Stop(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class StopRules(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     on_ambiguous: Literal["stop", "freeze", "resend"] = "stop"
     max_retries: Count | None = None
     max_missing_cells: Count | None = None
@@ -57,7 +57,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     private: tuple[str, ...] = ()
     volatile: tuple[str, ...] = ()
     budget: Budget = Budget()
-    stop: Stop = Stop()
+    stop: StopRules = StopRules()
     attest: tuple[Attest, ...] = ()
     prices: dict[str, Price] = {}
 

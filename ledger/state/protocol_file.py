@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect as schema
 
-from ledger.state.protocol import Attest, Budget, Price, Protocol, Stop, address
+from ledger.state.protocol import Attest, Budget, Price, Protocol, StopRules, address
 from seals.errors import Unusable
 
 MAX_BYTES = 1 << 20
@@ -24,7 +24,7 @@ _HOST = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
 _PLACES: dict[type[msgspec.Struct], str] = {
     Protocol: "at the top of the file, above the first [table]",
     Budget: "under [budget]",
-    Stop: "under [stop]",
+    StopRules: "under [stop]",
     Attest: "under [[attest]]",
     Price: 'under [prices."MODEL"]',
 }

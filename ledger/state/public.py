@@ -5,11 +5,11 @@ and totals are taken as the `terminal`, `stop` and `close` events state them.
 """
 
 from ledger.chain.event import Event
-from ledger.chain.values import number
 from ledger.state import records as r
 from ledger.state.entities import Entry, Scored, Task
 from ledger.state.revision import Revision
 from ledger.state.tables import REVISION, STATUSES, TASK, Illegal, after
+from ledger.values import number
 
 UNCHECKED = (
     "each call's ending, retries and attestation",

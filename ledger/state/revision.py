@@ -9,18 +9,18 @@ from typing import Any
 from msgspec import Struct
 
 from ledger.chain.event import FORMAT, Event
-from ledger.chain.values import number
 from ledger.state import accounting, calls, resumption
 from ledger.state import records as r
 from ledger.state.admission import CELL_STATUS
 from ledger.state.entities import Call, Entry, Scored, Task, match_key, schedule_digest
 from ledger.state.protocol import Protocol
 from ledger.state.tables import MISSING, REVISION, TASK, Illegal, after
+from ledger.values import number
 
 MAX_TASK_DEPTH = 64
 
 
-class Halt(Struct):
+class Freeze(Struct):
     """Why a revision admits nothing more, and must freeze."""
 
     reason: str
@@ -55,7 +55,7 @@ class Revision:
         self.totals = r.Totals()
         self.dearest = 0.0
         self.stand_in: Call | None = None
-        self.halt: Halt | None = None
+        self.freezing: Freeze | None = None
         self.stop: r.Stop | None = None
         self.close: r.Close | None = None
         self.last_start = self.restarts = self.last_restart = self.missing_cells = self.evidence = 0
@@ -134,7 +134,7 @@ class Revision:
             task.latest_born = step.born
 
     def freeze(self, reason: str, message: str) -> None:
-        self.halt = self.halt or Halt(reason, message)
+        self.freezing = self.freezing or Freeze(reason, message)
 
     def _registration(self, event: Event, task: Task, record: r.Registration) -> None:
         if (record.format, record.rules) != (FORMAT, r.RULES):
@@ -185,8 +185,8 @@ class Revision:
             raise Illegal(f"it closes the revision while task {left.id} has no status")
         if self.held:
             raise Illegal(f"it closes the revision while intent {min(self.held)} awaits attestation")
-        if record.status == "completed" and (self.halt or record.exit_code != 0 or self.phase != "running"):
-            why = self.halt.message if self.halt else "The script didn't run to its end."
+        if record.status == "completed" and (self.freezing or record.exit_code != 0 or self.phase != "running"):
+            why = self.freezing.message if self.freezing else "The script didn't run to its end."
             raise Illegal(f"it completes a revision that had to freeze. {why}")
         if record.unanswered != self.unanswered():
             raise Illegal("it misstates whether every model request was answered")

@@ -13,7 +13,7 @@ from typing import Any
 
 from ledger.tap.frames import STUDY, called_by_study, in_project, line_of, owner, study_line
 from ledger.tap.hooks import replace, wraps
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 
 MAX_LOOKS = 64

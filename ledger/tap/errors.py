@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ledger.chain.values import Unstorable, from_tree, to_tree
 from ledger.state.records import Raised
 from ledger.tap import recorder as recorders
 from ledger.text import storable
+from ledger.values import Unstorable, from_tree, to_tree
 
 MAX_NESTING = 4
 _OS_FIELDS = ("errno", "strerror", "filename")

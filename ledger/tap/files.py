@@ -9,10 +9,10 @@ from typing import Any
 
 from ledger.tap.frames import LOGGING, called_by_study, caller, installed, owner
 from ledger.tap.hooks import when_audited, wraps
-from ledger.tap.place import MUTED, at, here
+from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
-from ledger.wire import Touch
+from ledger.wire.messages import Touch
 
 MAX_NOTED = 10
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".npy", ".npz")
@@ -56,7 +56,7 @@ class _Tracker:
                 self._note_if_outside(os.fsdecode(path))
             return
         name = self.name(path)
-        if name is None or (name, writing) in self._told or (place := here()).quiet:
+        if name is None or (name, writing) in self._told or (position := here()).quiet:
             return
         frame = caller(sys._getframe(1))
         logging = frame is not None and owner(frame) == LOGGING
@@ -64,9 +64,9 @@ class _Tracker:
             return
         touch = Touch(path=name, use="read" if not writing else "log" if logging else "write")
         if self._replay:
-            self._recorder.post(touch, place)
+            self._recorder.post(touch, position)
         else:
-            self._recorder.step(touch, place)
+            self._recorder.step(touch, position)
         self._told.add((name, writing))
 
     def _note_if_outside(self, path: str) -> None:

@@ -9,23 +9,23 @@ from typing import Any
 
 import msgspec
 
-from ledger import wire
 from ledger.exceptions import Stopped
 from ledger.tap import causes, files, frames, lanes, programs, sockets
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
 from ledger.tap.http import adapters, exchange
-from ledger.tap.place import from_spec, here
+from ledger.tap.position import from_spec, here
 from ledger.tap.recorder import Recorder
+from ledger.wire.config import FOLDER_VARIABLE, POSITION_VARIABLE, Config
 from seals.errors import Unusable
 
 
 def install() -> None:
-    folder = os.environ[wire.FOLDER_VARIABLE]
+    folder = os.environ[FOLDER_VARIABLE]
     with open(f"{folder}/config", "rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)  # the runner holds it until the study may begin
-        config = msgspec.json.decode(file.read(), type=wire.Config)
+        config = msgspec.json.decode(file.read(), type=Config)
     for path in [path for path in sys.path_importer_cache if path.startswith(config.root)]:
         del sys.path_importer_cache[path]  # a replay fills its folder after the interpreter has started
     first_process = _is_first(folder)
@@ -38,7 +38,7 @@ def install() -> None:
     virtual.enabled = config.replay
 
     seeds.install(config.seed)
-    if spec := os.environ.pop(wire.PLACE_VARIABLE, None):
+    if spec := os.environ.pop(POSITION_VARIABLE, None):
         lanes.adopt(from_spec(msgspec.json.decode(spec)))
     elif not first_process:  # started by a shell, or by multiprocessing, which says more later
         lanes.adopt(here().child("p", "", 0))

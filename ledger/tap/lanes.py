@@ -10,15 +10,15 @@ from typing import Any
 
 import msgspec
 
-from ledger import wire
-from ledger.tap import place as places
+from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import seeds
-from ledger.tap.baton import pass_on
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.place import Place, at, here
+from ledger.tap.position import Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.turns import end_turn
+from ledger.wire.config import FOLDER_VARIABLE, POSITION_VARIABLE
 
 _ages = count(1)
 
@@ -31,38 +31,38 @@ def _aged(future: Any) -> Any:
 
 
 class _Item:
-    """A pool's work item with its place. It can be pickled if its function can."""
+    """A pool's work item with its position. It can be pickled if its function can."""
 
-    def __init__(self, place: Place, function: Callable[..., Any]) -> None:
-        self._place, self._function, self._submitter = place, function, os.getpid()
+    def __init__(self, position: Position, function: Callable[..., Any]) -> None:
+        self._position, self._function, self._submitter = position, function, os.getpid()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
-            with at(self._place, item=True):
+            with at(self._position, item=True):
                 return self._function(*args, **kwargs)
         finally:
             if self._submitter != os.getpid() and recorders.active is not None:
                 recorders.active.drain()  # a pool ends its workers without warning
 
 
-def adopt(place: Place) -> None:
-    """Makes this process the one that `place` was made for."""
-    places.set_main(place)
-    seeds.reseed(place.lane, place.task.id)
+def adopt(position: Position) -> None:
+    """Makes this process the one that `position` was made for."""
+    positions.set_main(position)
+    seeds.reseed(position.lane, position.task.id)
 
 
 class _Adopt:
-    """Unpickling this in a spawned child sets its place before the study's script is imported there."""
+    """Unpickling this in a spawned child sets its position before the study's script is imported there."""
 
-    def __init__(self, place: Place) -> None:
-        self._place = place
+    def __init__(self, position: Position) -> None:
+        self._position = position
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return adopt, (self._place,)
+        return adopt, (self._position,)
 
 
 def install(recorder: Recorder) -> None:
-    def child(sort: str, parent: Place | None = None) -> Place:
+    def child(sort: str, parent: Position | None = None) -> Position:
         return (parent or here()).child(sort, site(), recorder.link.last_seen)
 
     when_imported("threading", partial(_threads, child))
@@ -75,7 +75,7 @@ def install(recorder: Recorder) -> None:
     _fork(child, recorder)
 
 
-Child = Callable[..., Place]
+Child = Callable[..., Position]
 
 
 def _threads(child: Child, threading: Any) -> None:
@@ -83,15 +83,15 @@ def _threads(child: Child, threading: Any) -> None:
 
     @wraps(start)
     def start_in_lane(thread: Any) -> None:
-        place, run = child("t"), thread.run
+        position, run = child("t"), thread.run
 
         def run_in_lane() -> None:
             try:
-                with at(place):
+                with at(position):
                     run()
             finally:
                 vars(thread).pop("run", None)
-                pass_on()
+                end_turn()
 
         thread.run = run_in_lane
         start(thread)
@@ -117,7 +117,7 @@ def _thread_pool(child: Child, module: Any) -> None:
         try:
             run(*args)  # which also sets the future's result
         finally:
-            pass_on()
+            end_turn()
 
     module._WorkItem.run = run_then_pass
 
@@ -151,12 +151,12 @@ def _asyncio(child: Child, module: Any) -> None:
     @wraps(create_task)
     def create_in_lane(loop: Any, coro: Any, *, context: Any = None, **kwargs: Any) -> Any:
         # A coroutine handed over from another thread keeps that thread's task.
-        handed_over = places.variable.get(None) if loop.is_running() else None
+        handed_over = positions.variable.get(None) if loop.is_running() else None
         if context is None:
             context = copy_context()
-            context.run(places.variable.set, child("a", handed_over))
+            context.run(positions.variable.set, child("a", handed_over))
         elif not loop.is_running():  # `asyncio.run`, whose caller waits: it goes on in the caller's lane
-            context.run(places.variable.set, here())
+            context.run(positions.variable.set, here())
         return _aged(create_task(loop, coro, context=context, **kwargs))
 
     module.BaseEventLoop.create_task = create_in_lane
@@ -164,32 +164,32 @@ def _asyncio(child: Child, module: Any) -> None:
 
 def _subprocess(child: Child, module: Any) -> None:
     execute = module.Popen._execute_child
-    position = execute.__code__.co_varnames.index("env")
-    ours = {name: os.environ[name] for name in (wire.FOLDER_VARIABLE, "PYTHONHASHSEED") if name in os.environ}
+    at_env = execute.__code__.co_varnames.index("env")
+    ours = {name: os.environ[name] for name in (FOLDER_VARIABLE, "PYTHONHASHSEED") if name in os.environ}
     site_folder = os.path.join(os.path.dirname(__file__), "site")
 
     @wraps(execute)
     def execute_with_tap(*args: Any) -> Any:
-        pass_on()
-        place = child("p")
-        with at(places.MUTED):
-            environment = {**ours, **(os.environ if args[position] is None else args[position])}
+        end_turn()
+        position = child("p")
+        with at(positions.MUTED):
+            environment = {**ours, **(os.environ if args[at_env] is None else args[at_env])}
         paths = os.fsdecode(environment.get("PYTHONPATH", "")).split(os.pathsep)
         environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [site_folder, *paths])))
-        environment[wire.PLACE_VARIABLE] = msgspec.json.encode(place.spec()).decode()
-        if place.within is not None:
+        environment[POSITION_VARIABLE] = msgspec.json.encode(position.spec()).decode()
+        if position.within is not None:
             environment["SEALTRAIL_IN_ACTION"] = "1"
-        return execute(*args[:position], environment, *args[position + 1 :])
+        return execute(*args[:at_env], environment, *args[at_env + 1 :])
 
     module.Popen._execute_child = execute_with_tap
 
 
 def _fork(child: Child, recorder: Recorder) -> None:
-    forking: list[Place] = []
+    forking: list[Position] = []
 
     def in_child() -> None:
         recorder.reconnect()
-        places.set_main(forking[-1])
+        positions.set_main(forking[-1])
         seeds.reseed(forking[-1].lane, forking[-1].task.id, numpy=False)  # NumPy's state is inherited
 
     def before() -> None:

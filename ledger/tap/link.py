@@ -11,9 +11,9 @@ from itertools import count
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
-from ledger import wire
-from ledger.tap.baton import LoopQueue, Turn, pass_on
-from ledger.wire import Message, Reply
+from ledger.tap.turns import LoopQueue, Turn, end_turn
+from ledger.wire import messages as wire
+from ledger.wire.messages import Message, Reply
 
 MAX_BATCHED = 4096
 
@@ -96,7 +96,7 @@ class Link:
 
     def ask(self, message: Message) -> Reply:
         waiter = self._waiters[message.id] = _Waiter()
-        pass_on()
+        end_turn()
         try:
             self.post(message)
             while self._socket is None:  # another thread is connecting

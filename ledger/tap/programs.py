@@ -6,7 +6,7 @@ from typing import Any
 
 from ledger.tap.frames import called_by_study, study_line
 from ledger.tap.hooks import when_audited
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 
 _STARTERS = (

@@ -6,14 +6,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NoReturn
 
+from ledger.credentials import Secrets
 from ledger.exceptions import Stopped
-from ledger.secrets import Secrets
 from ledger.state import records as r
 from ledger.tap.link import Link
-from ledger.tap.place import Place, here
+from ledger.tap.position import Position, here
 from ledger.tap.stopwatch import RECORDER
 from ledger.text import storable
-from ledger.wire import AWAITS, BLOCKS, Config, Message, Remark, Reply, Wait
+from ledger.wire.config import Config
+from ledger.wire.messages import AWAITS, BLOCKS, Message, Remark, Reply, Wait
 
 
 class Recorder:
@@ -52,42 +53,42 @@ class Recorder:
             payload = self.clean(payload)
         return Message(0, task, record.kind, self.clean(r.encode(record)), payload, ref, extra)
 
-    def _pack(self, readings: list[tuple[Place, str, Any]]) -> list[Message]:
+    def _pack(self, readings: list[tuple[Position, str, Any]]) -> list[Message]:
         tapes: dict[tuple[int | None, str, str], list[Any]] = {}
-        for place, name, value in readings:
-            tapes.setdefault((place.task.id, place.lane, name), []).append(value)
+        for position, name, value in readings:
+            tapes.setdefault((position.task.id, position.lane, name), []).append(value)
         return [
             self.message(r.Ambient(lane=lane, name=name, values=values), task)
             for (task, lane, name), values in tapes.items()
         ]
 
-    def post(self, record: r.Record, place: Place, payload: bytes = b"", ref: int | None = None) -> None:
-        stopwatch = place.task.stopwatch
+    def post(self, record: r.Record, position: Position, payload: bytes = b"", ref: int | None = None) -> None:
+        stopwatch = position.task.stopwatch
         if stopwatch is not None:
             stopwatch.change(RECORDER, 1)
-        self.link.post(self.message(record, place.task.id, payload, ref))
+        self.link.post(self.message(record, position.task.id, payload, ref))
         if stopwatch is not None:
             stopwatch.change(RECORDER, -1)
 
-    def ask(self, message: Message, place: Place, category: int = RECORDER) -> Reply:
+    def ask(self, message: Message, position: Position, category: int = RECORDER) -> Reply:
         """Raises Stopped if the runner says so."""
         message.id = self.link.next_id()
         if (loops := sys.modules.get("_asyncio")) is not None and loops._get_running_loop() is not None:
             message.on_loop = BLOCKS
-        stopwatch = place.task.stopwatch
+        stopwatch = position.task.stopwatch
         if stopwatch is not None:
             stopwatch.change(category, 1)
         try:
             return self._obey(self.link.ask(message))
         except Stopped as stop:
             if message.on_loop and stop.ends == "run":
-                self._hide_until_drained(place)
+                self._hide_until_drained(position)
             raise
         finally:
             if stopwatch is not None:
                 stopwatch.change(category, -1)
 
-    def _hide_until_drained(self, place: Place) -> None:
+    def _hide_until_drained(self, position: Position) -> None:
         """Whatever awaits this asyncio task would cancel the other calls in flight, so it hears of the stop later."""
         task = sys.modules["asyncio"].current_task()
         listeners = list(getattr(task, "_callbacks", None) or ())
@@ -99,15 +100,15 @@ class Recorder:
                 task.add_done_callback(listener, context=context)
 
         if listeners:
-            message = self.message(Wait(lane=place.lane, site="", blocking=False), place.task.id)
+            message = self.message(Wait(lane=position.lane, site="", blocking=False), position.task.id)
             message.id = self.link.next_id()
             self.link.ask_on(task.get_loop(), message, tell)
 
-    async def ask_async(self, message: Message, place: Place) -> Reply:
+    async def ask_async(self, message: Message, position: Position) -> Reply:
         loop = sys.modules["asyncio"].get_running_loop()
         future = loop.create_future()
         message.id, message.on_loop = self.link.next_id(), AWAITS
-        stopwatch = place.task.stopwatch
+        stopwatch = position.task.stopwatch
         if stopwatch is not None:
             stopwatch.change(RECORDER, 1)
         try:
@@ -117,8 +118,8 @@ class Recorder:
             if stopwatch is not None:
                 stopwatch.change(RECORDER, -1)
 
-    def step(self, record: r.Record, place: Place, payload: bytes = b"", extra: Any = None) -> Reply:
-        return self.ask(self.message(record, place.task.id, payload, None, extra), place)
+    def step(self, record: r.Record, position: Position, payload: bytes = b"", extra: Any = None) -> Reply:
+        return self.ask(self.message(record, position.task.id, payload, None, extra), position)
 
     def _obey(self, reply: Reply) -> Reply:
         if reply.verb == "stop" and reply.value[1] != "call":
@@ -129,9 +130,9 @@ class Recorder:
     def remark(self, topic: Any, text: str) -> None:
         self.post(Remark(topic=topic, text=storable(text)), here())
 
-    def give_up(self, topic: Any, text: str, place: Place, ref: int | None = None) -> NoReturn:
+    def give_up(self, topic: Any, text: str, position: Position, ref: int | None = None) -> NoReturn:
         """Reports a "difference" or an "error" that the study can't go on from."""
-        self.ask(self.message(Remark(topic=topic, text=storable(text)), place.task.id, ref=ref), place)
+        self.ask(self.message(Remark(topic=topic, text=storable(text)), position.task.id, ref=ref), position)
         raise Stopped(text)
 
     def drain(self) -> None:
@@ -147,6 +148,6 @@ active: Recorder | None = None
 """None outside `ledger run`."""
 
 
-def stamp(place: Place) -> dict[str, Any]:
+def stamp(position: Position) -> dict[str, Any]:
     """The fields that say where a step was taken."""
-    return {"lane": place.lane, "born": place.born, "within": place.within}
+    return {"lane": position.lane, "born": position.born, "within": position.within}

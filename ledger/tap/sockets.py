@@ -12,7 +12,7 @@ from ledger.state.records import Uncaptured
 from ledger.tap import recorder as recorders
 from ledger.tap.frames import study_line
 from ledger.tap.hooks import when_audited, when_imported, wraps
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
 
@@ -62,12 +62,12 @@ def needs_resolver(host: Any) -> bool:
 
 def uncaptured(address: str) -> None:
     """Raises in a replay. Traffic inside an action belongs to the action."""
-    recorder, place = recorders.active, here()
+    recorder, position = recorders.active, here()
     if recorder is None:
         return
-    if address not in _reported and (recorder.config.replay or not place.quiet):
+    if address not in _reported and (recorder.config.replay or not position.quiet):
         _reported.add(address)
-        recorder.post(Uncaptured(address=storable(address), where=storable(study_line())), place)
+        recorder.post(Uncaptured(address=storable(address), where=storable(study_line())), position)
     if recorder.config.replay:
         raise ConnectionRefusedError(errno.ECONNREFUSED, f"A replay makes no connection ({address})")
 

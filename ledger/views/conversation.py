@@ -4,11 +4,11 @@ from typing import Any
 
 from msgspec import structs, to_builtins
 
-from ledger.chain.values import plain, to_tree
 from ledger.evidence.reading import Reader
 from ledger.state import attestation
 from ledger.state import records as r
 from ledger.state.revision import Revision
+from ledger.values import plain, to_tree
 from ledger.views import tally
 from ledger.views.log import readable
 from ledger.views.revision import RevisionView

@@ -11,11 +11,11 @@ import msgspec
 
 from ledger.chain.event import Event, line_of
 from ledger.chain.store import Store
-from ledger.chain.values import plain
 from ledger.evidence.reading import Reader
 from ledger.providers.encoding import decode_content
 from ledger.state import records as r
 from ledger.state.revision import Revision
+from ledger.values import plain
 from ledger.views import tally
 from ledger.views.steps import content_encoding
 from ledger.views.summary import require_labels

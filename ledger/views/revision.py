@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
-from ledger.chain.values import from_tree
 from ledger.evidence.reading import Reader
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry, Task
@@ -15,6 +14,7 @@ from ledger.state.protocol import Protocol
 from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
+from ledger.values import from_tree
 from ledger.views import tally
 from ledger.views.steps import ActionView, RecallView, RequestView, ValueView, error_text
 from seals.errors import Unusable

@@ -6,9 +6,9 @@ import json
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from ledger.chain.values import number, plain
 from ledger.state import records as r
 from ledger.text import storable
+from ledger.values import number, plain
 from ledger.views import tally
 from seals.errors import Unusable
 

@@ -6,13 +6,13 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from ledger.chain.event import Event
-from ledger.chain.values import from_tree, loads
 from ledger.providers.encoding import decode_content
 from ledger.providers.frames import header
 from ledger.providers.messages import Message, reply_messages, request_messages
 from ledger.state import accounting
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry
+from ledger.values import from_tree, loads
 
 if TYPE_CHECKING:
     from ledger.views.revision import RevisionView, TaskView

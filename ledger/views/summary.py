@@ -7,7 +7,6 @@ from typing import Any
 
 from msgspec import structs
 
-from ledger.chain.values import canonical, plain, to_tree
 from ledger.evidence.reading import Reader
 from ledger.state import accounting
 from ledger.state import records as r
@@ -15,6 +14,7 @@ from ledger.state.entities import Task
 from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import STATUSES
+from ledger.values import canonical, plain, to_tree
 from ledger.views import tally
 from seals.errors import Unusable
 

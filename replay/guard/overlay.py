@@ -18,7 +18,7 @@ from io import BufferedWriter, FileIO
 from os.path import normpath
 from typing import Literal
 
-from ledger.tap.place import MUTED, at
+from ledger.tap.position import MUTED, at
 from replay.guard import places
 from replay.guard.places import exists, is_folder, under
 

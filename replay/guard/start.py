@@ -3,8 +3,8 @@
 import os
 import sys
 
-from ledger import wire
 from ledger.tap.recorder import Recorder
+from ledger.wire.config import FOLDER_VARIABLE
 from replay.guard import kernel, writes
 
 
@@ -12,7 +12,7 @@ def start(recorder: Recorder, first_process: bool) -> None:
     config = recorder.config
     home = config.home or config.root
     if first_process:  # its children inherit the kernel's part
-        held = kernel.enter([home, os.environ[wire.FOLDER_VARIABLE]])
+        held = kernel.enter([home, os.environ[FOLDER_VARIABLE]])
         recorder.remark("guard", " ".join(["audit-hook", *held]))
 
     def report(what: str, path: str) -> None:

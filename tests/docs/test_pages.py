@@ -59,7 +59,7 @@ def test_the_readme_links_to_every_page():
 
 
 def test_the_protocol_page_has_every_key_and_valid_examples():
-    tables = protocol.Protocol, protocol.Budget, protocol.Stop, protocol.Attest, protocol.Price
+    tables = protocol.Protocol, protocol.Budget, protocol.StopRules, protocol.Attest, protocol.Price
     keys = [field.name for table in tables for field in msgspec.structs.fields(table)]
     assert [key for key in keys if not re.search(rf"`\[*{key}\]*`", text_of("docs/protocol.md"))] == []
     examples = [block for block in pages.blocks(pages.ROOT / "docs/protocol.md") if block.language == "toml"]

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.chain import values
+from ledger import values
 from ledger.chain.event import Damaged, Event
 from ledger.chain.packing import Packer
 from ledger.chain.unpacking import Unpacker

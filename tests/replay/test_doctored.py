@@ -30,7 +30,7 @@ def test_a_command_that_would_skip_the_guard_is_not_run(project):
     project.study('ask("a")')
     escaped = project.folder.parent / "escaped"
     command = ["-S", "-c", f"open({str(escaped)!r}, 'w')"]
-    run_doctored(project, f"from ledger.secrets import Secrets\nSecrets.command = lambda *_: {command!r}")
+    run_doctored(project, f"from ledger.credentials import Secrets\nSecrets.command = lambda *_: {command!r}")
     assert "no script" in project.command("replay", code=2).stderr
     assert not escaped.exists()
 

@@ -9,7 +9,8 @@ import msgspec
 import pytest
 from msgspec import inspect as schema
 
-from ledger.chain import event, packing, store, values
+from ledger import values
+from ledger.chain import event, packing, store
 from ledger.evidence import sealing, verify
 from ledger.state import records, revision, tables
 from seals import envelope

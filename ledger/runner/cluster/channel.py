@@ -6,7 +6,8 @@ Nothing new listens anywhere. The queues' names hold a random token that only th
 import msgspec
 from msgspec import Struct
 
-from ledger.wire import Config, Message, Reply
+from ledger.wire.config import Config
+from ledger.wire.messages import Message, Reply
 
 HEARTBEAT_S = 1.0
 SILENCE_S = 15.0

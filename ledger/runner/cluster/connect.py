@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from ledger.runner.project import Project
+from ledger.files.project import Project
 from ledger.runner.session import Recording, Session
 from seals.errors import Unusable
 
@@ -25,14 +25,14 @@ class Cluster:
     @contextmanager
     def attempt(self, project: Project, recording: Recording) -> Iterator[Callable[[Session], "Remote"]]:
         """For one process of the study. Leaving it has the workers clean up."""
-        from ledger.runner.cluster.post import Post
+        from ledger.runner.cluster.dask_client import DaskClient
         from ledger.runner.cluster.remote import Remote
 
-        post = Post(self._client, project, recording)
+        dask = DaskClient(self._client, project, recording)
         try:
-            yield lambda session: Remote(session, post, project, recording, self._echoed)
+            yield lambda session: Remote(session, dask, project, recording, self._echoed)
         finally:
-            post.close()
+            dask.close()
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def connect(address: str) -> Iterator[Cluster]:
     try:
         from distributed import Client
 
-        from ledger.runner.cluster import slot
+        from ledger.runner.cluster import worker as workers
     except ImportError:
         raise Unusable("--scheduler needs Dask. Install sealtrail with its `cluster` extra.") from None
     logging.disable()  # Dask logs a traceback for each thing that goes wrong, which we put into one message
@@ -53,7 +53,7 @@ def connect(address: str) -> Iterator[Cluster]:
             " Nothing was sent."
         ) from None
     try:
-        builds, own = client.run(_asking_for_the_build(), on_error="return"), slot.build()
+        builds, own = client.run(_asking_for_the_build(), on_error="return"), workers.build()
         if not builds:
             raise Unusable(f"The cluster has no workers. Start some with `dask worker {address}`. Nothing was sent.")
         for worker, build in builds.items():
@@ -70,7 +70,7 @@ def _asking_for_the_build() -> Callable[[], str]:
     """A local function travels by value, so it runs even where sealtrail is missing."""
 
     def ask() -> str:
-        from ledger.runner.cluster.slot import build
+        from ledger.runner.cluster.worker import build
 
         return build()
 

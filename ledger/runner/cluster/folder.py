@@ -6,8 +6,8 @@ import warnings
 from contextlib import suppress
 from pathlib import Path
 
-from ledger.runner.files import Files
-from ledger.runner.project import is_secret, list_project
+from ledger.files.project import is_secret, list_project
+from ledger.files.tracking import Files
 from ledger.tap.cluster.mirror import CHUNK_BYTES, Listing
 from seals.errors import Unusable
 

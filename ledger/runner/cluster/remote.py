@@ -6,16 +6,16 @@ from time import monotonic
 import msgspec
 from msgspec import Struct
 
+from ledger.files.project import Project
 from ledger.runner.cluster.channel import SILENCE_S, Up
+from ledger.runner.cluster.dask_client import DaskClient, Ended
 from ledger.runner.cluster.folder import Folder
-from ledger.runner.cluster.post import Ended, Post
 from ledger.runner.desk import Ticket
-from ledger.runner.project import Project
 from ledger.runner.session import Recording, Session
 from ledger.state import records as r
 from ledger.state.entities import Task
 from ledger.tap.cluster.mirror import Listing
-from ledger.wire import Cluster, Message, Peer, Reply, record_of
+from ledger.wire.messages import Cluster, Message, Peer, Reply, record_of
 from seals.errors import Unusable
 from seals.findings import USAGE
 
@@ -54,17 +54,19 @@ class _Slot(Struct, eq=False):
 
 
 class _Peer(Struct, eq=False):
-    post: Post
+    dask: DaskClient
     slot: _Slot
     connection: int
 
     def send(self, reply: Reply) -> None:
-        self.post.send(self.slot.name, self.connection, reply)
+        self.dask.send(self.slot.name, self.connection, reply)
 
 
 class Remote:
-    def __init__(self, session: Session, post: Post, project: Project, recording: Recording, echoed: set[int]) -> None:
-        self._session, self._desk, self._post = session, session.desk, post
+    def __init__(
+        self, session: Session, dask: DaskClient, project: Project, recording: Recording, echoed: set[int]
+    ) -> None:
+        self._session, self._desk, self._dask = session, session.desk, dask
         self._revision, self._journal = session.desk.revision, recording.journal
         self._folder = Folder(project.root, recording.journal.writer.path, recording.files)
         self._slots: dict[str, _Slot] = {}
@@ -82,8 +84,8 @@ class Remote:
         """When Dask took a cell for finished that wasn't done yet."""
         self._left_behind: set[str] = set()
         self._deserted: float | None = None
-        post.wake = lambda: self._desk.wake()
-        self._importing = post.warm_up()
+        dask.wake = lambda: self._desk.wake()
+        self._importing = dask.warm_up()
 
     def intercept(self, peer: Peer, message: Message) -> bool:
         """For the study's own process, which gets no answer until every worker has imported the study."""
@@ -106,7 +108,7 @@ class Remote:
                 message = f"The cells import {missing}, which the worker {worker} lacks. Install it there."
                 self._desk.stop("error", f"{message} No cell of this map was begun.", USAGE)
         cells = range(ticket.ref or 0, (ticket.ref or 0) + size)
-        listing, variables = self._folder.listing(), self._post.for_workers(variables)
+        listing, variables = self._folder.listing(), self._dask.for_workers(variables)
         farm = _Farm(ticket, cells, apart, function, listing, variables, deque(cells))
         self._farms |= dict.fromkeys(cells, farm)
         self._waiting.append(farm)
@@ -114,10 +116,10 @@ class Remote:
 
     def _submit(self, farm: _Farm, count: int) -> None:
         if self._desk.stopping is None:
-            self._post.submit([farm.unsubmitted.popleft() for _ in range(min(count, len(farm.unsubmitted)))])
+            self._dask.submit([farm.unsubmitted.popleft() for _ in range(min(count, len(farm.unsubmitted)))])
 
     def advance(self) -> None:
-        desk, inbox = self._desk, self._post.inbox
+        desk, inbox = self._desk, self._dask.inbox
         while inbox:
             item = inbox.popleft()
             self._ended(item) if isinstance(item, Ended) else self._arrived(item)
@@ -131,7 +133,7 @@ class Remote:
         if desk.stopping is None:
             self._watch_for_workers()
             self._submit_again()
-        if desk.stopping or self._revision.halt:  # Dask won't be running these again, so nobody else fences them
+        if desk.stopping or self._revision.freezing:  # Dask won't be running these again, so nobody else fences them
             for slot in self._slots.values():
                 if monotonic() - slot.heard > SILENCE_S:
                     self._fence(slot)
@@ -151,7 +153,7 @@ class Remote:
         return sum(each.id is not None and each.id in farm.cells for task in tasks for each in task.lineage())
 
     def _watch_for_workers(self) -> None:
-        if self._post.workers or not self._waiting:
+        if self._dask.workers or not self._waiting:
             self._deserted = None
         elif self._deserted is None:
             self._deserted = monotonic()
@@ -167,7 +169,7 @@ class Remote:
                 del self._let_go[cell]
             elif monotonic() - max(since, holder.heard if holder else 0) > SILENCE_S:
                 del self._let_go[cell]
-                self._post.submit([cell])
+                self._dask.submit([cell])
 
     def _ended(self, ended: Ended) -> None:
         if ended.problem is None and ended.cell is None:
@@ -184,11 +186,11 @@ class Remote:
     def _arrived(self, up: Up) -> None:
         if up.slot not in self._slots:
             self._slots[up.slot] = _Slot(up.slot, up.worker, 0)
-            self._post.open(up.slot)
+            self._dask.open(up.slot)
         slot = self._slots[up.slot]
         slot.heard = monotonic()
         for connection, message in up.messages:
-            peer = slot.peers.setdefault(connection, _Peer(self._post, slot, connection))
+            peer = slot.peers.setdefault(connection, _Peer(self._dask, slot, connection))
             if message is None:
                 self._session.disconnect(slot.peers.pop(connection))
                 continue
@@ -236,7 +238,7 @@ class Remote:
     def _claim(self, slot: _Slot, ticket: Ticket) -> None:
         cell, farm = ticket.task, self._farms.get(ticket.task.id or 0)
         # It was done before its worker could tell Dask, or Dask has given this worker up and the cell to another.
-        if farm is None or slot.worker in self._post.departed:
+        if farm is None or slot.worker in self._dask.departed:
             self._desk.reply(ticket)
             return
         if cell.id in self._holders:

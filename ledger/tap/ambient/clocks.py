@@ -15,7 +15,7 @@ from typing import Any
 from ledger.tap.ambient import tape, virtual
 from ledger.tap.frames import STUDY, owner
 from ledger.tap.hooks import when_imported
-from ledger.tap.place import here
+from ledger.tap.position import here
 
 _STEADY = ("monotonic", "perf_counter")
 _CPU = ("process_time", "thread_time")

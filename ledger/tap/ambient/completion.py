@@ -7,7 +7,7 @@ from typing import Any
 from ledger.tap.ambient import tape, waits
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.place import MUTED, at, here
+from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 
 
@@ -47,14 +47,14 @@ def _futures(recorder: Recorder, module: Any) -> None:
 
     @wraps(as_completed)
     def in_recorded_order(fs: Any, timeout: float | None = None) -> Iterator[Any]:
-        place = here()
-        if place.quiet:
+        position = here()
+        if position.quiet:
             yield from as_completed(fs, timeout)
             return
-        name = f"completed {site()} {place.count('completed')}"
+        name = f"completed {site()} {position.count('completed')}"
         left, timer = dict(enumerate(_listed(fs))), waits.start(timeout)
         total = len(left)
-        while left and (index := tape.recorded(recorder, place, name)) in left:
+        while left and (index := tape.recorded(recorder, position, name)) in left:
             await_end(future := left.pop(index))
             yield future
         if left and timer is not None and timer.recorded:
@@ -71,15 +71,15 @@ def _futures(recorder: Recorder, module: Any) -> None:
                 if timer is not None:
                     timer.fell()
                 raise
-            tape.keep(recorder, place, name, indexes.pop(future))
+            tape.keep(recorder, position, name, indexes.pop(future))
             yield future
 
     @wraps(wait)
     def wait_as_recorded(fs: Any, timeout: float | None = None, return_when: str = module.ALL_COMPLETED) -> Any:
-        if (place := here()).quiet:
+        if (position := here()).quiet:
             return wait(fs, timeout, return_when)
         futures, name = _listed(fs), f"waited {site()}"
-        recorded = tape.recorded(recorder, place, name)
+        recorded = tape.recorded(recorder, position, name)
 
         def real(seconds: float | None) -> set[Any]:
             return wait(futures, seconds, return_when).done  # type: ignore[no-any-return]
@@ -93,7 +93,7 @@ def _futures(recorder: Recorder, module: Any) -> None:
         done = waits.limited(timeout, real, partial(real, 0), (), fell)
         if recorded is tape.NOTHING:
             ended = [index for index, each in enumerate(futures) if each in done]
-            tape.keep(recorder, place, name, [len(futures), *ended])
+            tape.keep(recorder, position, name, [len(futures), *ended])
         elif recorded[0] == len(futures):
             done = {futures[index] for index in recorded[1:]}
             for future in done:
@@ -109,18 +109,18 @@ def _pool(recorder: Recorder, module: Any) -> None:
 
     def create_with_order(self: Any, *args: Any) -> None:
         create(self, *args)
-        self._place, self._early = here().child("u", site(), 0), {}
-        self._expected = tape.NOTHING if self._place.quiet else tape.recorded(recorder, self._place, "completed")
+        self._position, self._early = here().child("u", site(), 0), {}
+        self._expected = tape.NOTHING if self._position.quiet else tape.recorded(recorder, self._position, "completed")
 
     def deliver_in_order(self: Any, index: int, result: Any) -> None:
         self._early[index] = result
         while self._expected in self._early:
             deliver(self, self._expected, self._early.pop(self._expected))
-            self._expected = tape.recorded(recorder, self._place, "completed")
+            self._expected = tape.recorded(recorder, self._position, "completed")
         if self._expected is tape.NOTHING:
             for index in list(self._early):
-                if not self._place.quiet:
-                    tape.keep(recorder, self._place, "completed", index)
+                if not self._position.quiet:
+                    tape.keep(recorder, self._position, "completed", index)
                 deliver(self, index, self._early.pop(index))
 
     iterator.__init__, iterator._set = create_with_order, deliver_in_order

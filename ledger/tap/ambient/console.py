@@ -14,7 +14,7 @@ from ledger.state.records import Printed
 from ledger.tap.ambient import tape
 from ledger.tap.frames import STUDY, called_by_study, caller, owner
 from ledger.tap.hooks import replace, wraps
-from ledger.tap.place import MUTED, Place, at, here
+from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
 
@@ -60,23 +60,23 @@ def _by_study(frame: FrameType | None) -> bool:
 
 
 def _stdout(recorder: Recorder, first: Any) -> None:
-    held: deque[tuple[Place, str]] = deque()
+    held: deque[tuple[Position, str]] = deque()
     silent_until, latest = recorder.config.silent_until_restart, first
 
     def send() -> None:
         texts: dict[tuple[int | None, str], list[str]] = {}
         try:
             while True:
-                place, text = held.popleft()
-                texts.setdefault((place.task.id, place.lane), []).append(text)
+                position, text = held.popleft()
+                texts.setdefault((position.task.id, position.lane), []).append(text)
         except IndexError:
             pass
         for (task, lane), parts in texts.items():
             recorder.link.post(recorder.message(Printed(lane=lane, text=storable("".join(parts))), task))
 
     def keep(text: str) -> None:
-        if not (place := here()).quiet:
-            held.append((place, text))
+        if not (position := here()).quiet:
+            held.append((position, text))
             if len(held) > MAX_HELD_WRITES and text.endswith("\n"):
                 send()
 

@@ -8,7 +8,7 @@ from ledger.tap import causes
 from ledger.tap.ambient import tape
 from ledger.tap.frames import called_by_study
 from ledger.tap.hooks import replace, when_imported
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
 
@@ -45,16 +45,16 @@ class _Folders:
         self._recorder, self._room = recorder, MAX_NAMES
 
     def _in_order(self, path: Any, entries: list[T], name_of: Callable[[T], Any]) -> list[T]:
-        recorder, place = self._recorder, here()
+        recorder, position = self._recorder, here()
         folder = storable(os.path.relpath(os.fsdecode("." if path is None else path), recorder.config.root))
         outside = folder.partition("/")[0] == ".."
         source = f"folder {storable(os.path.basename(folder)) if outside else folder}"
         names = [storable(os.fsdecode(name_of(entry))) for entry in entries]
-        recorded = tape.recorded(recorder, place, source)
+        recorded = tape.recorded(recorder, position, source)
         if recorded is tape.NOTHING:
             self._room -= len(names)
             if self._room >= 0:
-                tape.keep(recorder, place, source, names)
+                tape.keep(recorder, position, source, names)
             if len(names) > 1:
                 causes.suspect(recorder, causes.FOLDER_ORDER)
             return entries

@@ -8,7 +8,7 @@ from typing import Any
 from ledger.tap.ambient import tape, waits
 from ledger.tap.frames import called_by_study
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.place import MUTED, at, here
+from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 
 PATIENCE_S = 2.0
@@ -64,9 +64,9 @@ def _patch(recorder: Recorder, module: Any) -> None:
 
     @wraps(get)
     def get_in_turn(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
-        if not called_by_study("queue") or (place := here()).quiet:
+        if not called_by_study("queue") or (position := here()).quiet:
             return timed_get(queue, block, timeout)
-        number = tape.recorded(recorder, place, "queue")
+        number = tape.recorded(recorder, position, "queue")
         if number is not tape.NOTHING:
             await_turn(queue, abs(number) - 1)
         outcome = 0
@@ -84,7 +84,7 @@ def _patch(recorder: Recorder, module: Any) -> None:
                 with moved:
                     moved.notify_all()
             elif outcome:
-                tape.keep(recorder, place, "queue", outcome)
+                tape.keep(recorder, position, "queue", outcome)
 
     @wraps(put)
     def timed_put(queue: Any, item: Any, block: bool = True, timeout: float | None = None) -> Any:

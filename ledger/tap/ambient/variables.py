@@ -6,12 +6,12 @@ from functools import lru_cache
 from types import FrameType
 from typing import Any
 
-from ledger.secrets import PLACEHOLDER, sdk_setting, secret_name
-from ledger.secrets_shapes import distinctive
+from ledger.credentials import PLACEHOLDER, sdk_setting, secret_name
+from ledger.credentials.shapes import distinctive
 from ledger.state.records import Variable
 from ledger.tap import recorder as recorders
 from ledger.tap.frames import STDLIB, STUDY, owner
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
 
@@ -76,10 +76,10 @@ def install(recorder: Recorder) -> None:
                     value = base.__getitem__(self, name)
                 except KeyError:
                     value = None
-                if name not in _noted and not (place := here()).muted:
+                if name not in _noted and not (position := here()).muted:
                     asked = reader != STDLIB
                     for_sdk = (_is_setting(name) and (asked or value)) or (asked and value and _is_secret(name))
-                    if for_sdk or (reader == STUDY and not place.quiet):
+                    if for_sdk or (reader == STUDY and not position.quiet):
                         _note(recorder, name, value)
             if value is None:
                 raise KeyError(name)

@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 from ledger.state.records import Tick
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import tape, virtual
-from ledger.tap.baton import pass_on
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.place import MUTED, Place, at, here
+from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
-from ledger.wire import Message, Wait
+from ledger.tap.turns import end_turn
+from ledger.wire.messages import Message, Wait
 
 T = TypeVar("T")
 MAX_TICKS = 10_000
@@ -32,13 +32,13 @@ _NEVER_S = 1e8
 class Timer:
     """`recorded`: it fell when the study was recorded."""
 
-    def __init__(self, recorder: Recorder, place: Place, seconds: float, *, sleep: bool) -> None:
-        self._recorder, self._place = recorder, place
+    def __init__(self, recorder: Recorder, position: Position, seconds: float, *, sleep: bool) -> None:
+        self._recorder, self._position = recorder, position
         self._site = site()
-        self._number = place.count(f"wait {self._site}")
+        self._number = position.count(f"wait {self._site}")
         self._due = virtual.now() + seconds
         self._kept = not sleep or self._number < MAX_TICKS
-        fell = (place.lane, self._site, self._number) in tape.history(recorder, place.task)[1]
+        fell = (position.lane, self._site, self._number) in tape.history(recorder, position.task)[1]
         self.recorded = fell or (recorder.config.replay and not self._kept)
         self.seconds = min(seconds + SPARE_S, TIMEOUT_MAX) if recorder.config.replay and not sleep else seconds
         """How long to wait if it isn't recorded."""
@@ -46,8 +46,8 @@ class Timer:
     def _tick(self) -> Message | None:
         if self._recorder.config.replay or not self._kept:
             return None
-        tick = Tick(lane=self._place.lane, site=self._site, number=self._number)
-        message = self._recorder.message(tick, self._place.task.id)
+        tick = Tick(lane=self._position.lane, site=self._site, number=self._number)
+        message = self._recorder.message(tick, self._position.task.id)
         message.id = self._recorder.link.next_id()
         return message
 
@@ -67,8 +67,8 @@ class Timer:
         then()
 
     def message(self, *, blocking: bool) -> Message:
-        wait = Wait(lane=self._place.lane, site=self._site, number=self._number, blocking=blocking)
-        message = self._recorder.message(wait, self._place.task.id)
+        wait = Wait(lane=self._position.lane, site=self._site, number=self._number, blocking=blocking)
+        message = self._recorder.message(wait, self._position.task.id)
         message.id = self._recorder.link.next_id()
         return message
 
@@ -81,9 +81,9 @@ class Timer:
 
 
 def start(seconds: float | None, *, sleep: bool = False) -> Timer | None:
-    if seconds is None or not seconds > 0 or recorders.active is None or (place := here()).quiet:
+    if seconds is None or not seconds > 0 or recorders.active is None or (position := here()).quiet:
         return None
-    return Timer(recorders.active, place, seconds, sleep=sleep)
+    return Timer(recorders.active, position, seconds, sleep=sleep)
 
 
 def limited(
@@ -131,7 +131,7 @@ class _Sleep:
         self._replay, self._real = replay, time.sleep
 
     def __call__(self, seconds: float, /) -> None:
-        pass_on()
+        end_turn()
         timer = start(seconds, sleep=True)
         if timer is None:
             self._real(seconds)
@@ -154,7 +154,7 @@ def _threading(threading: Any) -> None:
 
     @wraps(wait)
     def timed_wait(condition: Any, timeout: float | None = None) -> Any:
-        pass_on()
+        end_turn()
         timer = start(timeout)
         if timer is None:
             return wait(condition, timeout)
@@ -172,7 +172,7 @@ def _threading(threading: Any) -> None:
 
     @wraps(join)
     def timed_join(thread: Any, timeout: float | None = None) -> None:
-        pass_on()
+        end_turn()
         limited(timeout, partial(join, thread), lambda: None, (), lambda _: thread.is_alive())
 
     @wraps(wait_for_event)

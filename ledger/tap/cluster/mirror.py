@@ -13,9 +13,9 @@ from weakref import WeakKeyDictionary
 
 from ledger.tap.cluster.handles import open_for_writing
 from ledger.tap.hooks import when_audited
-from ledger.tap.place import MUTED, at, here
+from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
-from ledger.wire import Cluster
+from ledger.wire.messages import Cluster
 
 CHUNK_BYTES = 8 << 20
 

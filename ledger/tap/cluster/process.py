@@ -9,19 +9,19 @@ from inspect import iscoroutinefunction
 from types import ModuleType
 from typing import Any
 
-from ledger.chain.values import from_tree
 from ledger.exceptions import Stopped
 from ledger.state.records import Worker
 from ledger.tap import frames
 from ledger.tap import recorder as recorders
-from ledger.tap.call import drive
 from ledger.tap.cluster import mirror, shipping
 from ledger.tap.cluster.reach import importable
-from ledger.tap.place import MUTED, ROOT, Place, Task, at
+from ledger.tap.position import MUTED, ROOT, Position, RunningTask, at
 from ledger.tap.recorder import Recorder
+from ledger.tap.round_trip import drive
 from ledger.tap.study.cells import run_cell, seeded_apart
+from ledger.values import from_tree
 from ledger.versions import interpreter, packages, platform
-from ledger.wire import Cluster
+from ledger.wire.messages import Cluster
 from seals.errors import Unusable
 
 
@@ -60,18 +60,18 @@ class Cells:
 
     def run(self, task_id: int) -> None:
         recorder = self._recorder
-        place = Place(Task(task_id, ROOT))
-        claim = recorder.step(Cluster(verb="claim"), place).value
+        position = Position(RunningTask(task_id, ROOT))
+        claim = recorder.step(Cluster(verb="claim"), position).value
         if claim is None:
             return
         *trees, apart, new = claim
-        labels, place.task.labels = shipping.relocated(trees, recorder.config.project, recorder.config.root)
+        labels, position.task.labels = shipping.relocated(trees, recorder.config.project, recorder.config.root)
         if new is not None:
             self._begin_map(*new)
         cell = {name: from_tree(tree, classes=True) for name, tree in labels.items()}
         blocking = not iscoroutinefunction(self._function)
-        with seeded_apart(place) if apart else nullcontext():
-            running = run_cell(self._function, cell, place, blocking=blocking)
+        with seeded_apart(position) if apart else nullcontext():
+            running = run_cell(self._function, cell, position, blocking=blocking)
             outcome = drive(running) if blocking else self._event_loop().run_until_complete(running)
         for name, size in _sizes(self._sizes).items():
             if size != self._sizes[name]:
@@ -109,7 +109,7 @@ def main(recorder: Recorder, command: list[str]) -> None:
     listing, named = recorder.step(worker, MUTED).value
     mirror.lay_out(root, listing)
     try:
-        with at(Place(ROOT, "import", quiet=True)):
+        with at(Position(ROOT, "import", quiet=True)):
             cells = Cells(recorder, import_study(command))
     except (Exception, SystemExit) as error:
         advice = "Install it there." if isinstance(error, ImportError) else "Set up the worker like this machine."

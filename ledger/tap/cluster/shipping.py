@@ -19,10 +19,10 @@ from typing import Any
 
 from cloudpickle import Pickler
 
-from ledger.chain.values import Unstorable, to_tree
 from ledger.tap.cluster.reach import functions_in, names_in
-from ledger.tap.place import MUTED, at
+from ledger.tap.position import MUTED, at
 from ledger.tap.recorder import Recorder
+from ledger.values import Unstorable, to_tree
 from seals.errors import Unusable
 
 _ATOMS = (type(None), bool, int, float, str, bytes, tuple, ModuleType)

@@ -9,7 +9,7 @@ from weakref import ref
 from ledger.tap import sockets
 from ledger.tap.hooks import wraps
 from ledger.tap.http.exchange import Exchange, Head
-from ledger.tap.place import MUTED, at, here
+from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 
 _CODINGS = ("gzip", "deflate", "br", "zstd")

@@ -12,9 +12,9 @@ from ledger.providers.encoding import decode_content, ends_stream
 from ledger.state import records as r
 from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
-from ledger.tap.call import Call, is_cancellation
-from ledger.tap.place import MUTED, Place, Task, at
+from ledger.tap.position import MUTED, Position, RunningTask, at
 from ledger.tap.recorder import Recorder
+from ledger.tap.round_trip import RoundTrip, is_cancellation
 from ledger.tap.stopwatch import PROVIDER
 from ledger.text import storable
 
@@ -61,8 +61,8 @@ class Transport(Protocol):
 class Exchange:
     """After `open`, `live` says whether the transport was used."""
 
-    def __init__(self, recorder: Recorder, place: Place, transport: Transport) -> None:
-        self._call = Call(recorder, place, PROVIDER, blocking=transport.blocking)
+    def __init__(self, recorder: Recorder, position: Position, transport: Transport) -> None:
+        self._call = RoundTrip(recorder, position, PROVIDER, blocking=transport.blocking)
         self._transport = transport
         self.live = False
         self._head: Head | None = None
@@ -77,14 +77,14 @@ class Exchange:
 
     async def open(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Head:
         """Raises the client's own error, live or recorded, if no response came."""
-        recorder, place = self._call.recorder, self._call.place
+        recorder, position = self._call.recorder, self._call.position
         url, kept, credentials = recorder.secrets.request(sockets.stable_url(url), headers)
         credential = recorder.secrets.name_of(credentials) if credentials else None
         variables.before_request(url, body, credential)
         intent = r.Intent(
-            lane=place.lane,
-            born=place.born,
-            within=place.within,
+            lane=position.lane,
+            born=position.born,
+            within=position.within,
             method=method,
             url=storable(url),
             headers=kept,
@@ -166,7 +166,7 @@ class Exchange:
                 await self._end(r.Return(error=errors.capture(error)))
             else:
                 self._end_at_once(r.Return())
-                self._call.recorder.post(r.Unseen(), self._call.place, ref=self._call.seq)
+                self._call.recorder.post(r.Unseen(), self._call.position, ref=self._call.seq)
             if not isinstance(error, Exception):
                 raise
             self._error = error
@@ -234,8 +234,8 @@ class Exchange:
             self._end_at_once(r.Failure(cancelled=True) if self._interrupted else r.Return(closed=True))
             self._error = self._transport.connection_error("This reply was closed, or its task has ended.")
 
-    def idle_in(self, task: Task) -> bool:
-        return self._call.place.task is task and not self._waiting
+    def idle_in(self, task: RunningTask) -> bool:
+        return self._call.position.task is task and not self._waiting
 
     async def _open_recorded(self, ending: r.Ending, body: bytes, *, parked: bool) -> Head:
         self._ended, self._recorded, self._parked = True, ending, parked
@@ -256,7 +256,7 @@ class Exchange:
         return Head(ending.status, ending.reason, ending.version, ending.headers)
 
 
-def drop_unfinished(task: Task | None = None) -> None:
+def drop_unfinished(task: RunningTask | None = None) -> None:
     """At exit, or as a task ends. A reply that another thread is waiting for outlives its task, and is late."""
     for exchange in list(unfinished):
         if task is None or exchange.idle_in(task):

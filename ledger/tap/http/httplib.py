@@ -9,10 +9,10 @@ from contextlib import contextmanager
 from http.client import HTTPConnection, HTTPResponse, IncompleteRead
 from typing import Any
 
-from ledger.tap.call import drive
 from ledger.tap.hooks import when_audited
 from ledger.tap.http.exchange import Exchange, Head
-from ledger.tap.place import MUTED, at
+from ledger.tap.position import MUTED, at
+from ledger.tap.round_trip import drive
 
 _BLOCK_BYTES = 2**16
 

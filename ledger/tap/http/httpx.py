@@ -3,11 +3,11 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ledger.tap.call import drive
 from ledger.tap.hooks import wraps
 from ledger.tap.http.exchange import Exchange, Head
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
+from ledger.tap.round_trip import drive
 
 _UNSENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 
@@ -109,19 +109,19 @@ def patch(recorder: Recorder, httpx: Any) -> None:
 
     @wraps(send)
     def handle_request(self: Any, request: Any) -> Any:
-        if (place := here()).muted:
+        if (position := here()).muted:
             return send(self, request)
         transport = _Transport(httpx, send, self, request)
-        exchange = Exchange(recorder, place, transport)
+        exchange = Exchange(recorder, position, transport)
         head = drive(exchange.open(request.method, str(request.url), _text(request.headers), request.read()))
         return transport.respond(head, Stream(exchange))
 
     @wraps(send_async)
     async def handle_async_request(self: Any, request: Any) -> Any:
-        if (place := here()).muted:
+        if (position := here()).muted:
             return await send_async(self, request)
         transport = _AsyncTransport(httpx, send_async, self, request)
-        exchange = Exchange(recorder, place, transport)
+        exchange = Exchange(recorder, position, transport)
         body = await request.aread()
         head = await exchange.open(request.method, str(request.url), _text(request.headers), body)
         return transport.respond(head, AsyncStream(exchange))

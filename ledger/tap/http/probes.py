@@ -17,7 +17,7 @@ from msgspec import Struct
 from ledger.tap import errors, sockets
 from ledger.tap.ambient import tape
 from ledger.tap.hooks import wraps
-from ledger.tap.place import MUTED, Place, at, here
+from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
 
@@ -29,7 +29,7 @@ _USES = "send sendall sendto sendmsg sendfile recv recv_into recvfrom recvfrom_i
 
 class _Probe(Struct):
     address: tuple[Any, ...]
-    place: Place
+    position: Position
     peer: Any = None
     """In a replay, the other end of the pair that stands in for the connection."""
 
@@ -43,24 +43,24 @@ def _tape_name(address: tuple[Any, ...]) -> str:
     return storable(f"connect {sockets.host_text(address[0])}:{address[1]}")
 
 
-def _keep(recorder: Recorder, place: Place, name: str, outcome: Any) -> None:
-    if not recorder.config.history or tape.recorded(recorder, place, name) is tape.NOTHING:
-        tape.keep(recorder, place, name, outcome)
+def _keep(recorder: Recorder, position: Position, name: str, outcome: Any) -> None:
+    if not recorder.config.history or tape.recorded(recorder, position, name) is tape.NOTHING:
+        tape.keep(recorder, position, name, outcome)
 
 
-def _live(recorder: Recorder, place: Place, name: str, operation: Callable[[], Any]) -> Any:
+def _live(recorder: Recorder, position: Position, name: str, operation: Callable[[], Any]) -> Any:
     """Also in a resume, which has to wait for the real server."""
     try:
         value = operation()
     except OSError as error:
-        _keep(recorder, place, name, errors.capture_value(error))
+        _keep(recorder, position, name, errors.capture_value(error))
         raise
-    _keep(recorder, place, name, {"value": value})
+    _keep(recorder, position, name, {"value": value})
     return value
 
 
-def _recorded(recorder: Recorder, place: Place, name: str) -> Any:
-    outcome = tape.recorded(recorder, place, name)
+def _recorded(recorder: Recorder, position: Position, name: str) -> Any:
+    outcome = tape.recorded(recorder, position, name)
     if outcome is not tape.NOTHING and "error" in outcome:
         raise errors.rebuild_value(outcome)
     return outcome if outcome is tape.NOTHING else outcome["value"]
@@ -105,9 +105,9 @@ def _watched_class(recorder: Recorder, plain: Any) -> Any:
             probe = _probes[self]
             if not recorder.config.replay:
                 return _live(
-                    recorder, probe.place, _tape_name(probe.address), lambda: plain.getsockopt(self, level, option)
+                    recorder, probe.position, _tape_name(probe.address), lambda: plain.getsockopt(self, level, option)
                 )
-            code = _recorded(recorder, probe.place, _tape_name(probe.address))
+            code = _recorded(recorder, probe.position, _tape_name(probe.address))
             return code if isinstance(code, int) else errno.ECONNREFUSED
 
         def setsockopt(self, *arguments: Any) -> None:
@@ -137,18 +137,18 @@ def patch(recorder: Recorder, module: Any) -> None:
     def probing(connect: Any) -> Any:
         @wraps(connect)
         def method(self: Any, address: Any) -> Any:
-            place = here()
+            position = here()
             ours = type(self) in (plain, watched) and self.family in sockets.INTERNET and isinstance(address, tuple)
-            if place.quiet or not ours or self.type != _socket.SOCK_STREAM or len(address) < 2:
+            if position.quiet or not ours or self.type != _socket.SOCK_STREAM or len(address) < 2:
                 return connect(self, address)
             name = _tape_name(address)
-            if not replay and sockets.own_listener(*address[:2], listening=name in place.counts):
-                if name in place.counts:
-                    _keep(recorder, place, name, {"value": _OWN_LISTENER})
+            if not replay and sockets.own_listener(*address[:2], listening=name in position.counts):
+                if name in position.counts:
+                    _keep(recorder, position, name, {"value": _OWN_LISTENER})
                 return connect(self, address)
-            probe = _Probe(address, place)
+            probe = _Probe(address, position)
             if replay:
-                outcome = tape.recorded(recorder, place, name)
+                outcome = tape.recorded(recorder, position, name)
                 if outcome == {"value": _OWN_LISTENER}:
                     _await_own_listener(address)
                 if outcome is tape.NOTHING or outcome == {"value": _OWN_LISTENER}:
@@ -157,7 +157,7 @@ def patch(recorder: Recorder, module: Any) -> None:
             _probes[self], self.__class__ = probe, watched
             sockets.watched.add(self)
             if not replay:
-                return _live(recorder, place, name, lambda: connect(self, address))
+                return _live(recorder, position, name, lambda: connect(self, address))
             if "error" in outcome:
                 raise errors.rebuild_value(outcome)
             return outcome["value"]
@@ -166,12 +166,12 @@ def patch(recorder: Recorder, module: Any) -> None:
 
     @wraps(look_up)
     def getaddrinfo(host: Any, port: Any, *arguments: Any, **options: Any) -> Any:
-        if (place := here()).quiet or not sockets.needs_resolver(host):
+        if (position := here()).quiet or not sockets.needs_resolver(host):
             return look_up(host, port, *arguments, **options)
         name = storable(f"look up {sockets.host_text(host)}:{port}")
         if not replay:
-            found = _live(recorder, place, name, lambda: look_up(host, port, *arguments, **options))
-        elif (found := _recorded(recorder, place, name)) is tape.NOTHING:
+            found = _live(recorder, position, name, lambda: look_up(host, port, *arguments, **options))
+        elif (found := _recorded(recorder, position, name)) is tape.NOTHING:
             return look_up(host, port, *arguments, **options)
         _names.update({entry[4][0]: sockets.host_text(host) for entry in found})
         return [(module.AddressFamily(f), module.SocketKind(k), p, c, tuple(at_)) for f, k, p, c, at_ in found]

@@ -5,12 +5,12 @@
 
 from typing import Any
 
-from ledger.tap.call import drive
 from ledger.tap.hooks import wraps
 from ledger.tap.http import httplib
 from ledger.tap.http.exchange import Exchange
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
+from ledger.tap.round_trip import drive
 
 _OUTCOME = "_sealtrail_outcome"
 _FROM_GETRESPONSE = "_from_getresponse"
@@ -23,7 +23,7 @@ def patch(recorder: Recorder, client: Any) -> None:
 
     @wraps(send)
     def request(self: Any, method: str, url: str, body: Any = None, headers: Any = {}, **options: Any) -> None:  # noqa: B006
-        if (place := here()).muted or not httplib.understood(self):
+        if (position := here()).muted or not httplib.understood(self):
             send(self, method, url, body, headers, **options)
             return
         content, body = httplib.read_body(body, "latin-1")
@@ -39,7 +39,7 @@ def patch(recorder: Recorder, client: Any) -> None:
         host, port = (self._tunnel_host, self._tunnel_port) if self._tunnel_host else (self.host, self.port)
         address = httplib.full_url("https" if isinstance(self, secure) else "http", host, port, url)
         transport = httplib.Transport(self, attempt)
-        exchange = Exchange(recorder, place, transport)
+        exchange = Exchange(recorder, position, transport)
         try:
             head = drive(exchange.open(method, address, httplib.header_text(headers), content))
         except Exception as error:

@@ -3,12 +3,12 @@
 from http.client import HTTPException, HTTPResponse
 from typing import Any
 
-from ledger.tap.call import drive
 from ledger.tap.hooks import wraps
 from ledger.tap.http import httplib
 from ledger.tap.http.exchange import Exchange
-from ledger.tap.place import here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
+from ledger.tap.round_trip import drive
 
 _TUNNEL_DUE = "_sealtrail_tunnel_due"
 
@@ -51,7 +51,7 @@ def patch(recorder: Recorder, pools: Any) -> None:
 
     @wraps(send)
     def _make_request(self: Any, conn: Any, method: str, url: str, *more: Any, **options: Any) -> Any:
-        if (place := here()).muted or more or not httplib.understood(conn):
+        if (position := here()).muted or more or not httplib.understood(conn):
             return send(self, conn, method, url, *more, **options)
         if preload := options.get("preload_content"):
             options["preload_content"] = False
@@ -72,7 +72,7 @@ def patch(recorder: Recorder, pools: Any) -> None:
 
         address = httplib.full_url(self.scheme, self.host, self.port, url)
         transport = httplib.Transport(conn, attempt)
-        exchange = Exchange(recorder, place, transport)
+        exchange = Exchange(recorder, position, transport)
         try:
             head = drive(exchange.open(method, address, httplib.header_text(options.get("headers")), content))
         except Exception:

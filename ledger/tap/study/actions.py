@@ -8,16 +8,16 @@ from typing import Any, TypeVar, overload
 import msgspec
 from blake3 import blake3
 
-from ledger.chain.values import canonical, dumps, from_tree, loads, to_tree
 from ledger.exceptions import Rejected
 from ledger.state import records as r
 from ledger.tap import errors
 from ledger.tap import recorder as recorders
-from ledger.tap.call import Call, drive
-from ledger.tap.place import Place, at, here
+from ledger.tap.position import Position, at, here
 from ledger.tap.recorder import Recorder, stamp
+from ledger.tap.round_trip import RoundTrip, drive
 from ledger.tap.stopwatch import ACTIONS, RECALL
 from ledger.tap.study.tasks import label_trees
+from ledger.values import canonical, dumps, from_tree, loads, to_tree
 from seals.errors import Unusable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -56,8 +56,8 @@ class _Action:
         return await value if not self.blocking and inspect.isawaitable(value) else value
 
     async def perform(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        place = here()
-        recorder = None if place.muted else recorders.active
+        position = here()
+        recorder = None if position.muted else recorders.active
         arguments = self._arguments(args, kwargs)
         try:
             if self._check is not None and await self._call(self._check, args, kwargs) is False:
@@ -65,17 +65,17 @@ class _Action:
         except Rejected as rejection:
             if recorder is not None:
                 message = errors.text_of(rejection)
-                recorder.step(r.Rejection(action=self.name, message=message, **stamp(place)), place, arguments)
+                recorder.step(r.Rejection(action=self.name, message=message, **stamp(position)), position, arguments)
             raise
         key = None
         if self._key is not None:
             key = blake3(canonical(to_tree(self._key(*args, **kwargs)))).hexdigest(16)
         if recorder is not None:
-            result = await self._recorded(recorder, place, key, arguments, args, kwargs)
+            result = await self._recorded(recorder, position, key, arguments, args, kwargs)
         elif key is None or (result := _unrecorded_keys.get((self.name, key), b"")) == b"":
             result = dumps(await self._call(self._function, args, kwargs))
             seq = sum(map(len, _unrecorded.values())) + 1
-            _unrecorded.setdefault(self.name, []).append((seq, place.task.labels, arguments, result))
+            _unrecorded.setdefault(self.name, []).append((seq, position.task.labels, arguments, result))
             if key is not None:
                 _unrecorded_keys[self.name, key] = result
         return loads(result, classes=True)
@@ -83,14 +83,14 @@ class _Action:
     async def _recorded(
         self,
         recorder: Recorder,
-        place: Place,
+        position: Position,
         key: str | None,
         arguments: bytes,
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
     ) -> bytes:
-        call = Call(recorder, place, ACTIONS, blocking=self.blocking)
-        reply, ending = await call.begin(r.Intent(action=self.name, key=key, **stamp(place)), arguments)
+        call = RoundTrip(recorder, position, ACTIONS, blocking=self.blocking)
+        reply, ending = await call.begin(r.Intent(action=self.name, key=key, **stamp(position)), arguments)
         if reply.verb == "stop":
             raise RuntimeError(reply.value[0])
         if ending is not None:
@@ -101,7 +101,9 @@ class _Action:
             if isinstance(ending, r.Failure):
                 raise RuntimeError(f"The action {self.name} was cut off, and then abandoned.")
             return reply.payload
-        body = Place(place.task, f"{place.lane}/b" if place.lane else "b", place.born, call.seq, quiet=True)
+        body = Position(
+            position.task, f"{position.lane}/b" if position.lane else "b", position.born, call.seq, quiet=True
+        )
         try:
             call.timing(1)
             try:
@@ -152,7 +154,7 @@ def recall(action: Callable[..., Any], /, **labels: Any) -> list[Recalled]:
     name, trees = getattr(action, "__action__", None), label_trees(labels)
     if name is None:
         raise Unusable(f"ledger.recall takes a function marked with @ledger.action, not {action!r}.")
-    place, recorder = here(), recorders.active
+    position, recorder = here(), recorders.active
     if recorder is None:
         wanted = {label: canonical(tree) for label, tree in trees.items()}
         found = [
@@ -161,8 +163,8 @@ def recall(action: Callable[..., Any], /, **labels: Any) -> list[Recalled]:
             if all(label in each[1] and canonical(each[1][label]) == wanted[label] for label in wanted)
         ]
     else:
-        message = recorder.message(r.Recall(action=name, labels=trees, **stamp(place)), place.task.id)
-        found = recorder.ask(message, place, RECALL).value
+        message = recorder.message(r.Recall(action=name, labels=trees, **stamp(position)), position.task.id)
+        found = recorder.ask(message, position, RECALL).value
     return [
         Recalled(
             loads(arguments, classes=True),

@@ -10,17 +10,17 @@ from typing import Any, Generic, TypeVar
 
 from msgspec import Struct, json
 
-from ledger.chain.values import from_tree, to_tree
 from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.state.entities import schedule_digest
 from ledger.tap import errors, frames
 from ledger.tap import recorder as recorders
-from ledger.tap.call import drive, is_cancellation
-from ledger.tap.place import Place, Task, at, here
+from ledger.tap.position import Position, RunningTask, at, here
 from ledger.tap.recorder import Recorder, stamp
+from ledger.tap.round_trip import drive, is_cancellation
 from ledger.tap.study.tasks import label_trees, result_message
-from ledger.wire import Admit, Cluster, Message
+from ledger.values import from_tree, to_tree
+from ledger.wire.messages import Admit, Cluster, Message
 from seals.errors import Unusable
 
 T = TypeVar("T")
@@ -69,9 +69,9 @@ class Schedule:
 
     async def run(self, index: int, *, blocking: bool) -> Outcome[Any]:
         task_id = None if self.first is None else self.first + index
-        place = self.outer.inside(Task(task_id, self.outer.task, self.labels[index]))
-        with seeded_apart(place) if self.apart else nullcontext():
-            return await run_cell(self.function, self.cells[index], place, blocking=blocking)
+        position = self.outer.inside(RunningTask(task_id, self.outer.task, self.labels[index]))
+        with seeded_apart(position) if self.apart else nullcontext():
+            return await run_cell(self.function, self.cells[index], position, blocking=blocking)
 
     async def farm_out(self, recorder: Recorder, *, blocking: bool) -> list[Outcome[Any]]:
         from ledger.tap.cluster import handles, reach, shipping
@@ -91,7 +91,7 @@ class Schedule:
 
 
 @contextmanager
-def seeded_apart(place: Place) -> Iterator[None]:
+def seeded_apart(position: Position) -> Iterator[None]:
     """What a cell draws from the global generators then doesn't depend on which cells ran before it here."""
     generators = [(random.getstate, random.setstate, random.seed)]
     if numpy := sys.modules.get("numpy.random"):
@@ -99,7 +99,7 @@ def seeded_apart(place: Place) -> Iterator[None]:
     states = [get_state() for get_state, _, _ in generators]
     registered = recorders.active.config.seed if recorders.active else 0
     for _, _, seed in generators:
-        seed(crc32(f"{registered} cell {place.task.id}".encode()))
+        seed(crc32(f"{registered} cell {position.task.id}".encode()))
     try:
         yield
     finally:
@@ -108,20 +108,20 @@ def seeded_apart(place: Place) -> Iterator[None]:
 
 
 async def run_cell(
-    function: Callable[..., Any], cell: Mapping[str, Any], place: Place, *, blocking: bool
+    function: Callable[..., Any], cell: Mapping[str, Any], position: Position, *, blocking: bool
 ) -> Outcome[Any]:
-    recorder = None if place.task.id is None else recorders.active
+    recorder = None if position.task.id is None else recorders.active
 
     async def ask(message: Message) -> Any:
         if recorder is None:
             return None
-        return (recorder.ask(message, place) if blocking else await recorder.ask_async(message, place)).value
+        return (recorder.ask(message, position) if blocking else await recorder.ask_async(message, position)).value
 
-    if recorder is not None and (status := await ask(recorder.message(Admit(), place.task.id))):
+    if recorder is not None and (status := await ask(recorder.message(Admit(), position.task.id))):
         return Outcome(cell, status)
     value, tree, error = None, None, None
     try:
-        with at(place, item=blocking):
+        with at(position, item=blocking):
             value = function(**cell)
             if not blocking and isawaitable(value):
                 value = await value
@@ -129,20 +129,20 @@ async def run_cell(
     except Unusable as misuse:  # every other cell would pay for its calls, and then fail the same way
         if recorder is None:
             raise
-        recorder.give_up("error", frames.locate(misuse), place)
+        recorder.give_up("error", frames.locate(misuse), position)
     except BaseException as raised:
         if not _ends_only_the_cell(raised, blocking=blocking):
             raise
         error = _stop_in(raised) or raised
         if isinstance(error, ModuleNotFoundError) and recorder is not None and recorder.config.worker:
             recorder.give_up(
-                "error", f"{frames.locate(error)} on the worker {recorder.config.worker}. Install it.", place
+                "error", f"{frames.locate(error)} on the worker {recorder.config.worker}. Install it.", position
             )
         if isinstance(error, Stopped) and error.ends == "run":
             raise error from None
     status = "failed" if error else "completed"
     if recorder is not None:
-        status = await ask(result_message(recorder, place, tree, error))
+        status = await ask(result_message(recorder, position, tree, error))
     text = None if error is None or isinstance(error, Stopped) else f"{type(error).__name__}: {errors.text_of(error)}"
     return Outcome(cell, status, value if status == "completed" else None, text)
 

@@ -4,17 +4,17 @@ from collections.abc import Mapping
 from types import TracebackType
 from typing import Any
 
-from ledger.chain.values import from_tree, to_tree
 from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.tap import errors
 from ledger.tap import recorder as recorders
-from ledger.tap.call import is_cancellation
 from ledger.tap.http.exchange import drop_unfinished
-from ledger.tap.place import Place, Task, at, here
+from ledger.tap.position import Position, RunningTask, at, here
 from ledger.tap.recorder import Recorder, stamp
+from ledger.tap.round_trip import is_cancellation
 from ledger.text import storable
-from ledger.wire import Message
+from ledger.values import from_tree, to_tree
+from ledger.wire.messages import Message
 from seals.errors import Unusable
 
 
@@ -26,11 +26,11 @@ def label_trees(labels: Mapping[str, Any]) -> dict[str, r.Tree]:
     return {name: to_tree(value) for name, value in labels.items()}
 
 
-def result_message(recorder: Recorder, place: Place, value: r.Tree, error: BaseException | None) -> Message:
-    drop_unfinished(place.task)  # a stream that the task stopped reading ends with it
+def result_message(recorder: Recorder, position: Position, value: r.Tree, error: BaseException | None) -> Message:
+    drop_unfinished(position.task)  # a stream that the task stopped reading ends with it
     raised = None if error is None else r.Raised(type=errors.type_name(error), text=errors.text_of(error)[:2000])
-    time = place.task.stopwatch.microseconds() if place.task.stopwatch else {}
-    return recorder.message(r.Result(value=value, error=raised), place.task.id, extra=time)
+    time = position.task.stopwatch.microseconds() if position.task.stopwatch else {}
+    return recorder.message(r.Result(value=value, error=raised), position.task.id, extra=time)
 
 
 def labels() -> dict[str, Any]:
@@ -54,8 +54,8 @@ class task:
         task_id = None
         if self._recorder is not None:
             task_id = self._recorder.step(r.Begin(labels=self._labels, **stamp(outer)), outer).value
-        self._place = outer.inside(Task(task_id, outer.task, self._labels))
-        self._block = at(self._place)
+        self._position = outer.inside(RunningTask(task_id, outer.task, self._labels))
+        self._block = at(self._position)
         self._block.__enter__()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
@@ -64,7 +64,7 @@ class task:
             error = None
         if self._recorder is not None and not (isinstance(error, Stopped) and error.ends == "run"):
             try:
-                self._recorder.ask(result_message(self._recorder, self._place, None, error), self._place)
+                self._recorder.ask(result_message(self._recorder, self._position, None, error), self._position)
             except Stopped:
                 if error is None or not is_cancellation(error):  # asyncio would print a traceback for each task
                     raise

@@ -3,9 +3,9 @@
 import re
 from collections import Counter, defaultdict
 
-from ledger.chain.values import canonical, plain
 from ledger.state import records as r
 from ledger.state.entities import Task
+from ledger.values import canonical, plain
 from ledger.views.changes import changed_fields, short, shown
 from ledger.views.diff.examples import Tally
 from ledger.views.diff.likeness import without_addresses

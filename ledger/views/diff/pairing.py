@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
-from ledger.chain.values import canonical, plain
 from ledger.state import records as r
 from ledger.state.entities import Task
+from ledger.values import canonical, plain
 from ledger.views.diff.sides import Side
 
 T = TypeVar("T")

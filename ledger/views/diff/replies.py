@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from ledger.chain.event import payload_of
-from ledger.chain.values import canonical
 from ledger.providers.encoding import decode_content
 from ledger.providers.frames import Frames, header
 from ledger.providers.messages import reply_messages
 from ledger.state import records as r
 from ledger.state.entities import Call
+from ledger.values import canonical
 from ledger.views.changes import changed_words, describe_change
 from ledger.views.diff.sides import Side
 

@@ -4,9 +4,9 @@ from collections import defaultdict
 from statistics import fmean
 from typing import Any
 
-from ledger.chain.values import canonical
 from ledger.state import records as r
 from ledger.state.entities import Task
+from ledger.values import canonical
 from ledger.views.changes import short
 from ledger.views.diff.pairing import Pairing
 from ledger.views.diff.result import Diff, counted

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from ledger.chain.values import canonical
 from ledger.state.entities import Task
 from ledger.state.revision import Revision
+from ledger.values import canonical
 from ledger.views.intervals import mean_interval
 from ledger.views.report.selection import at_most
 from ledger.views.report.wording import text

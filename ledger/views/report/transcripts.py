@@ -4,10 +4,10 @@ import json
 
 from msgspec import Struct
 
-from ledger.chain.values import plain, to_tree
 from ledger.providers.messages import Message
 from ledger.state.entities import Call, Entry
 from ledger.state.records import Rejection
+from ledger.values import plain, to_tree
 from ledger.views.report.selection import at_most
 from ledger.views.report.timeline import state_of
 from ledger.views.report.wording import text

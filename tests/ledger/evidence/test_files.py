@@ -9,8 +9,8 @@ import pytest
 
 import ledger
 from ledger.chain.store import Store
-from ledger.evidence.keeper import Keeper
 from ledger.evidence.verify import check, verify
+from ledger.evidence.writing import WritableLedger
 from seals.errors import Unusable
 from tests.spec.verdicts import HOLDS, ours
 from tests.support.histories import TRUST, sql
@@ -69,14 +69,14 @@ def test_a_second_writer_is_refused_and_the_first_goes_on(recorded):
         assert "Another process is writing" in one_message(recorded, "run", "study.py")
         book.append("reading", 1)
         with pytest.raises(Unusable, match="Another process is writing"):
-            Keeper(recorded / "study.ledger")
+            WritableLedger(recorded / "study.ledger")
     assert ours(recorded / "study.ledger") == HOLDS
 
 
 def test_a_link_in_the_locks_place_is_not_followed(recorded, tmp_path):
     (recorded / "study.ledger-lock").symlink_to(tmp_path / "elsewhere")
     with pytest.raises(Unusable, match="can't be written"):
-        Keeper(recorded / "study.ledger")
+        WritableLedger(recorded / "study.ledger")
     assert not (tmp_path / "elsewhere").exists()
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger import Ledger
-from ledger.evidence import keeper
-from ledger.evidence.keeper import Keeper
+from ledger.evidence import writable
+from ledger.evidence.writing import WritableLedger
 from seals.errors import Unusable
 from tests.spec.verdicts import HOLDS, agreed, ours
 from tests.support.histories import History, sql, withhold, write
@@ -105,7 +105,7 @@ class TestABigLedger:
 
     @pytest.fixture
     def history(self, monkeypatch, author):
-        monkeypatch.setattr(keeper, "RECENT_EVENTS", 5)
+        monkeypatch.setattr(writable, "RECENT_EVENTS", 5)
         history = History().register().start()
         history.answer(history.ask())
         history.close().register().start()
@@ -119,7 +119,7 @@ class TestABigLedger:
 
     def test_it_can_be_extended(self, history, tmp_path):
         path = write(history.close().drafts, tmp_path / "big")
-        with Keeper(path) as kept:
+        with WritableLedger(path) as kept:
             assert (kept.names, kept.open_revision) == (["r1", "r2"], None)
             assert len(kept.revision("r1").calls) == 1
             kept.unblind("r1")
@@ -128,7 +128,7 @@ class TestABigLedger:
     def test_an_old_body_is_checked_only_when_it_is_read(self, history, tmp_path):
         path = write(history.close().drafts, tmp_path / "big")
         self.spoil(path, 7)
-        with Keeper(path) as kept:
+        with WritableLedger(path) as kept:
             for read in (lambda: kept.revision("r1"), lambda: kept.writer.data(7), lambda: kept.writer.event(7)):
                 with pytest.raises(Unusable, match="Event 7 is broken"):
                     read()
@@ -142,7 +142,7 @@ class TestABigLedger:
         path = write((history.close() if closed else history).drafts, tmp_path / "big")
         self.spoil(path, seq)
         with pytest.raises(Unusable, match=f"Event {seq} is broken"):
-            Keeper(path, wanted=wanted)
+            WritableLedger(path, wanted=wanted)
 
     @pytest.mark.parametrize(
         ("change", "words"),
@@ -159,11 +159,11 @@ class TestABigLedger:
         path = write(history.close().drafts, tmp_path / "big")
         change(path)
         with pytest.raises(Unusable, match=words):
-            Keeper(path)
+            WritableLedger(path)
 
     def test_an_old_seal_cannot_name_a_file_outside_its_folder(self, history, tmp_path):
         history.close().drafts[8].revision = "r1/../../../escaped"
         path = write(history.drafts, tmp_path / "big")
         with pytest.raises(Unusable, match="file's name"):
-            Keeper(path)
+            WritableLedger(path)
         assert not list(tmp_path.glob("escaped*"))

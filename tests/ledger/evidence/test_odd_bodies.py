@@ -13,8 +13,8 @@ import traceback
 import pytest
 from click.testing import CliRunner
 
-from ledger.chain.values import from_tree
 from ledger.cli import cli
+from ledger.values import from_tree
 from seals.errors import Unusable
 from tests.spec.notation import FIELDS, compact
 from tests.spec.verdicts import HOLDS, ours

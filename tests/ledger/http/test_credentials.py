@@ -6,8 +6,8 @@ import json
 
 import pytest
 
+from ledger.credentials import PLACEHOLDER, Secrets
 from ledger.providers.encoding import decode_content
-from ledger.secrets import PLACEHOLDER, Secrets
 from tests.ledger.http.rig import SOME_HEAVY, certify, project_for
 from tests.support.provider import refusing_socket
 

@@ -5,7 +5,7 @@ import sys
 
 RACE = """
 import os, socket, threading
-from ledger import wire
+from ledger.wire import messages as wire
 from ledger.tap.link import Link
 
 class Racing(Link):

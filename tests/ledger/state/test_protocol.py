@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from ledger.state.protocol import Attest, Budget, Price, Protocol, Stop
+from ledger.state.protocol import Attest, Budget, Price, Protocol, StopRules
 from ledger.state.protocol_file import parse_protocol
 from seals.errors import Unusable
 
@@ -39,7 +39,7 @@ def test_a_full_file_is_read_and_survives_storage(data):
         limitations=["one model"],
         sources=("prompts/**",),
         budget=Budget(input_tokens=1_600_000, cost_usd=20),
-        stop=Stop(on_ambiguous="freeze", max_retries=0),
+        stop=StopRules(on_ambiguous="freeze", max_retries=0),
         attest=(Attest(via="checks.routes:lookup", host="localhost:11434", poll=(0, 0.5), models={"a": "a-1"}),),
         prices={"gpt-4.1": Price(input=2, output=8)},
     )

@@ -8,10 +8,10 @@ from contextlib import closing
 
 import pytest
 
-from ledger.evidence.keeper import Keeper
+from ledger.evidence.journal import Journal
+from ledger.evidence.writing import WritableLedger
 from ledger.providers.records import Usage
 from ledger.runner import closing as ending
-from ledger.runner.journal import Journal
 from ledger.state import records as r
 from ledger.views.report import outcomes, timeline, transcripts
 from ledger.views.report.page import write_report
@@ -162,8 +162,8 @@ def test_plots_follow_the_theme_and_paper_is_always_light(page):
 
 def test_a_frozen_revision_has_counts_no_means_and_no_quarantined_reply_even_after_unblinding(copy):
     assert b"QUARANTINED-TEXT" in copy.stored_bytes()
-    with Keeper(copy / "study.ledger") as keeper:
-        keeper.unblind("r2")
+    with WritableLedger(copy / "study.ledger") as writable:
+        writable.unblind("r2")
     html = report(copy / "study.ledger", None, copy / "r2.html")
     assert "Not estimable" in html and "2 completed" in html and "1 quarantined" in html
     assert "the model that served it is not the one accepted" in html and "Unblinded" in html
@@ -224,8 +224,8 @@ def record_many(project, count):
     """One cell, call and score each, written as the runner would write them."""
     project.study("")
     project.run("--register-only")
-    with Keeper(project / "study.ledger") as keeper:
-        journal = Journal(keeper.writer, keeper.newest)
+    with WritableLedger(project / "study.ledger") as writable:
+        journal = Journal(writable.writer, writable.newest)
         journal.record(r.Start())
         asking = r.Intent(method="POST", url="/chat", format="chat", model="m", asks_model=True, reserved=r.Reserved())
         for n in range(1, count + 1):
@@ -237,7 +237,7 @@ def record_many(project, count):
             journal.record(r.Score(name="right", value=n % 3 % 2), n)
             journal.record(r.Result(), n)
             journal.end_task(journal.revision.tasks[n], r.Timing(provider=1000))
-        ending.close(journal, keeper.sealer, project.folder, exit_code=0)
+        ending.close(journal, writable.sealer, project.folder, exit_code=0)
 
 
 @pytest.mark.heavy

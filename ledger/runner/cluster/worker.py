@@ -22,7 +22,7 @@ from ledger.runner.cluster import channel
 from ledger.runner.cluster.channel import Invitation, Up, queue_name
 from ledger.runner.processes import Processes
 from ledger.versions import interpreter, packages
-from ledger.wire import Cluster, Message, Peer, Reply, record_of
+from ledger.wire.messages import Cluster, Message, Peer, Reply, record_of
 from seals.errors import Unusable
 
 _slots: dict[str, list["_Slot"]] = {}

@@ -27,7 +27,7 @@ RECENT_EVENTS = 20_000
 An older body is checked when it is read."""
 
 
-class Keeper:
+class WritableLedger:
     """`wanted` names revisions to fold in full, besides the newest."""
 
     def __init__(self, path: Path, *, create: bool = False, wanted: Collection[str] = ()) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from blake3 import blake3
 
 from ledger.chain.store import Store
-from ledger.runner.files import changed
+from ledger.files.tracking import changed
 from ledger.state import records as r
 from ledger.state.workspace import Workspace
 from seals.errors import Unusable

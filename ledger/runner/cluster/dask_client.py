@@ -14,12 +14,14 @@ from typing import Any
 import msgspec
 from distributed import Queue
 
-from ledger.runner.cluster import channel, slot
+from ledger.credentials import PLACEHOLDER, sdk_setting
+from ledger.files.project import Project
+from ledger.runner.cluster import channel
 from ledger.runner.cluster.channel import Down, Invitation, Up, queue_name
-from ledger.runner.project import Project
+from ledger.runner.cluster.worker import build, run_cell, wait_until_gone
 from ledger.runner.session import Recording
-from ledger.secrets import PLACEHOLDER, sdk_setting
-from ledger.wire import Config, Reply
+from ledger.wire.config import Config
+from ledger.wire.messages import Reply
 
 _DROPPED = "The Dask scheduler was lost, or it cancelled the cells."
 _OF_THE_MACHINE = re.compile(r"PATH|HOME|USER|PWD|TMP(DIR)?|(PYTHON|LD_|DYLD_|CUDA_|DASK_|SEALS_|SEALTRAIL_).*")
@@ -33,7 +35,7 @@ class Ended(msgspec.Struct):
     lost: bool = False
 
 
-class Post:
+class DaskClient:
     def __init__(self, client: Any, project: Project, recording: Recording) -> None:
         self._client, self._token = client, os.urandom(16).hex()
         code = b"".join((project.root / name).read_bytes() for name in project.sources if name.endswith(".py"))
@@ -84,7 +86,7 @@ class Post:
         workers = self.workers = set(self._client.nthreads())
         for worker in workers:
             key = f"import-{os.urandom(8).hex()}"
-            future = self._client.submit(slot.run_cell, self._invitation, None, key=key, workers=[worker])
+            future = self._client.submit(run_cell, self._invitation, None, key=key, workers=[worker])
             self._watch(worker, None, future)
         threading.Thread(target=self._follow_workers, daemon=True).start()
         return len(workers)
@@ -104,7 +106,7 @@ class Post:
         def in_background() -> None:
             try:
                 keys = [f"cell-{cell}-{os.urandom(8).hex()}" for cell in cells]
-                futures = self._client.map(slot.run_cell, [self._invitation] * len(cells), cells, key=keys)
+                futures = self._client.map(run_cell, [self._invitation] * len(cells), cells, key=keys)
             except Exception:
                 self._arrive(Ended(None, _DROPPED))
                 return
@@ -174,7 +176,7 @@ def _joining(token: str) -> Callable[[], Any]:
     async def join() -> None:
         import asyncio
 
-        await asyncio.to_thread(slot.wait_until_gone, token)
+        await asyncio.to_thread(wait_until_gone, token)
 
     return join
 
@@ -195,4 +197,4 @@ def _invitation(token: str, environment: dict[str, str], recording: Recording) -
         guard="ledger.tap.cluster.mirror:install",
         environment={name: value for name, value in recording.files.workspace.variables.items() if value is None},
     )
-    return Invitation(token, slot.build(), registered.command, config, environment, registered.python_path)
+    return Invitation(token, build(), registered.command, config, environment, registered.python_path)

@@ -1,6 +1,6 @@
 """Handing returns to the study one at a time, so that their effects fall in the recorded order.
 
-A thread holds the baton until it blocks or its work item ends. An event loop takes the next return once it
+A thread keeps its turn until it blocks or its work item ends. An event loop takes the next return once it
 has nothing else to run. Neither wait is long, so a study that computes for a while is never held up by it.
 """
 
@@ -48,7 +48,7 @@ class _Thread(_local):
 _thread = _Thread()
 
 
-def pass_on() -> None:
+def end_turn() -> None:
     if (turn := _thread.turn) is not None:
         _thread.turn = None
         turn.end()

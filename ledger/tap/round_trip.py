@@ -12,10 +12,10 @@ from ledger.state import records as r
 from ledger.state.entities import match_key
 from ledger.tap import errors
 from ledger.tap.ambient import virtual
-from ledger.tap.baton import pass_on
-from ledger.tap.place import MUTED, Place, at
+from ledger.tap.position import MUTED, Position, at
 from ledger.tap.recorder import Recorder
-from ledger.wire import Message, Reply, Withdraw
+from ledger.tap.turns import end_turn
+from ledger.wire.messages import Message, Reply, Withdraw
 
 T = TypeVar("T")
 CANCEL_PATIENCE_S = 10
@@ -35,18 +35,18 @@ def is_cancellation(error: BaseException) -> bool:
     return asyncio is not None and isinstance(error, asyncio.CancelledError)
 
 
-class Call:
+class RoundTrip:
     """`category` is where its time counts."""
 
-    def __init__(self, recorder: Recorder, place: Place, category: int, *, blocking: bool) -> None:
-        self.recorder, self.place, self._category, self._blocking = recorder, place, category, blocking
+    def __init__(self, recorder: Recorder, position: Position, category: int, *, blocking: bool) -> None:
+        self.recorder, self.position, self._category, self._blocking = recorder, position, category, blocking
         self.seq = 0
         self._began_ns = 0
 
     async def _ask(self, message: Message) -> Reply:
         if self._blocking:
-            return self.recorder.ask(message, self.place)
-        return await self.recorder.ask_async(message, self.place)
+            return self.recorder.ask(message, self.position)
+        return await self.recorder.ask_async(message, self.position)
 
     async def _ask_by_key(self, message: Message) -> Reply:
         """A replay needs a long request itself only to say how it differs."""
@@ -59,14 +59,14 @@ class Call:
 
     async def begin(self, intent: r.Intent, payload: bytes, extra: Any = None) -> tuple[Reply, r.Ending | None]:
         """The runner's answer, and the ending if it is a recorded one. Live, the intent is on disk by now."""
-        message = self.recorder.message(intent, self.place.task.id, payload, None, extra)
+        message = self.recorder.message(intent, self.position.task.id, payload, None, extra)
         asked_at = virtual.now()
         try:
             by_key = self.recorder.config.replay and len(payload) > LONG_REQUEST_BYTES
             reply = await (self._ask_by_key(message) if by_key else self._ask(message))
         except BaseException as error:
             if is_cancellation(error) or isinstance(error, Exception | KeyboardInterrupt):
-                self.recorder.post(Withdraw(), self.place, ref=message.id)
+                self.recorder.post(Withdraw(), self.position, ref=message.id)
             raise
         self.seq = reply.seq
         if not reply.kind:
@@ -75,18 +75,18 @@ class Call:
         ending: r.Ending = r.decode(reply.kind, reply.line)  # type: ignore[assignment]
         if reply.verb == "recorded":
             virtual.reach(asked_at + ending.microseconds / 1e6)
-        if (stopwatch := self.place.task.stopwatch) is not None:
+        if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.credit(self._category, ending.microseconds)
         return reply, ending
 
     def timing(self, by: int) -> None:
         """1 as the study starts to wait for the outside, and -1 as it stops."""
-        if (stopwatch := self.place.task.stopwatch) is not None:
+        if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.change(self._category, by)
 
     def _ending(self, ending: r.Ending, payload: bytes) -> Message:
         ending.microseconds = (perf_counter_ns() - self._began_ns) // 1000
-        return self.recorder.message(ending, self.place.task.id, payload, self.seq)
+        return self.recorder.message(ending, self.position.task.id, payload, self.seq)
 
     async def end(self, ending: r.Ending, payload: bytes = b"") -> None:
         """Returns once the ending is on disk and the study may see it."""
@@ -95,7 +95,7 @@ class Call:
             await self._ask(message)
         except BaseException as error:
             if is_cancellation(error):
-                self.recorder.post(r.Unseen(), self.place, ref=self.seq)
+                self.recorder.post(r.Unseen(), self.position, ref=self.seq)
             raise
 
     def end_at_once(self, ending: r.Ending, payload: bytes = b"") -> None:
@@ -109,11 +109,11 @@ class Call:
 
     async def await_cancellation(self, ending: r.Ending) -> NoReturn:
         """The study cancelled this call when it was recorded, and has to again."""
-        pass_on()
+        end_turn()
         if not self._blocking:
             with at(MUTED):
                 await virtual.real_sleep(ending.microseconds / 1e6 + CANCEL_PATIENCE_S)
         self.leave_record("The study cancelled this call when it was recorded, and now waits for its end.")
 
     def leave_record(self, text: str) -> NoReturn:
-        self.recorder.give_up("difference", text, self.place, self.seq or None)
+        self.recorder.give_up("difference", text, self.position, self.seq or None)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ledger.secrets import secret_file
+from ledger.credentials import secret_file
 from ledger.state.protocol import Protocol
 from seals.errors import Unusable
 from seals.paths import git_ignored, matcher, secret, skipped

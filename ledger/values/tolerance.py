@@ -7,8 +7,8 @@ import struct
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from ledger.chain.values_display import plain
-from ledger.chain.values_tree import CLASS_TAGS, SHAPE_ERRORS, Tree, canonical, entries, malformed, untag
+from ledger.values.display import plain
+from ledger.values.tree import CLASS_TAGS, SHAPE_ERRORS, Tree, canonical, entries, malformed, untag
 
 _FORMATS = {"f2": "e", "f4": "f", "f8": "d", "c8": "f", "c16": "d"}  # a NumPy dtype's struct format
 _SHOWN = 60

@@ -7,9 +7,9 @@ from functools import cached_property
 from pathlib import Path
 from stat import S_ISREG
 
-from ledger.runner.journal import Journal
-from ledger.runner.project import MAX_STORED_BYTES, is_secret, list_project
-from ledger.secrets import Secrets
+from ledger.credentials import Secrets
+from ledger.evidence.journal import Journal
+from ledger.files.project import MAX_STORED_BYTES, is_secret, list_project
 from ledger.state import records as r
 from ledger.state.workspace import Workspace
 from seals.digests import digest_bytes, digest_file

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger.chain.tolerance import compare, explain
-from ledger.chain.values import canonical, to_tree
+from ledger.values import canonical, to_tree
+from ledger.values.tolerance import compare, explain
 from tests.support.value_strategies import seeded, values
 
 NEAR = math.nextafter(0.3, 1)

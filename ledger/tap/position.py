@@ -16,8 +16,10 @@ MAX_LANE_CHARS = 120
 Spec = tuple[int | None, str, int, int | None, bool, bool]
 
 
-class Task:
-    def __init__(self, id: int | None, outer: "Task | None" = None, labels: dict[str, Any] | None = None) -> None:
+class RunningTask:
+    def __init__(
+        self, id: int | None, outer: "RunningTask | None" = None, labels: dict[str, Any] | None = None
+    ) -> None:
         self.id = id
         self.labels: dict[str, Any] = {**(outer.labels if outer else {}), **(labels or {})}
         self.stopwatch: Stopwatch | None = Stopwatch(outer.stopwatch) if outer is not None else None
@@ -25,14 +27,14 @@ class Task:
         """Its recorded ambient values and timers, once they were asked for."""
 
 
-class Place:
+class Position:
     """`quiet`: ambient values, prints and files aren't recorded, as in an action's body. `muted`: nothing is."""
 
     __slots__ = ("born", "counts", "lane", "muted", "quiet", "tapes", "task", "thread", "within")
 
     def __init__(
         self,
-        task: Task,
+        task: RunningTask,
         lane: str = "",
         born: int = 0,
         within: int | None = None,
@@ -50,7 +52,7 @@ class Place:
         number = self.counts[name] = self.counts.get(name, -1) + 1
         return number
 
-    def child(self, sort: str, site: str, born: int) -> "Place":
+    def child(self, sort: str, site: str, born: int) -> "Position":
         """`sort` is t for a thread, i for a pool item, a for an asyncio task, or p for a process."""
         if self.muted:
             return self
@@ -58,11 +60,11 @@ class Place:
         if len(lane) > MAX_LANE_CHARS:
             lane = f"h{crc32(lane.encode()):x}/"
         lane += f"{sort}{site}.{self.count(sort + site)}"
-        return Place(self.task, lane, born, self.within, self.quiet)
+        return Position(self.task, lane, born, self.within, self.quiet)
 
-    def inside(self, task: Task) -> "Place":
+    def inside(self, task: RunningTask) -> "Position":
         """Lanes are named afresh in each task."""
-        return Place(task, "", 0, self.within, self.quiet)
+        return Position(task, "", 0, self.within, self.quiet)
 
     def spec(self) -> Spec:
         return self.task.id, self.lane, self.born, self.within, self.quiet, self.muted
@@ -71,53 +73,53 @@ class Place:
         return from_spec, (self.spec(),)
 
 
-def from_spec(spec: Spec) -> Place:
+def from_spec(spec: Spec) -> Position:
     task, lane, born, within, quiet, muted = spec
-    return MUTED if muted else Place(ROOT if task is None else Task(task), lane, born, within, quiet)
+    return MUTED if muted else Position(ROOT if task is None else RunningTask(task), lane, born, within, quiet)
 
 
-ROOT = Task(None)
-MUTED = Place(ROOT, quiet=True, muted=True)
-variable: ContextVar[Place] = ContextVar("sealtrail_place")
-_main = Place(ROOT)
+ROOT = RunningTask(None)
+MUTED = Position(ROOT, quiet=True, muted=True)
+variable: ContextVar[Position] = ContextVar("sealtrail_position")
+_main = Position(ROOT)
 
 
 class _Thread(_local):
-    item: Place | None = None
+    item: Position | None = None
 
 
 _thread = _Thread()
 
 
-def set_main(place: Place) -> None:
-    """Makes this the place of the process, as in a child."""
+def set_main(position: Position) -> None:
+    """Makes this the position of the process, as in a child."""
     global _main
-    _main = _thread.item = place
-    place.thread = get_ident()
-    variable.set(place)
+    _main = _thread.item = position
+    position.thread = get_ident()
+    variable.set(position)
 
 
-def here() -> Place:
-    place = variable.get(None)
-    if place is not None and (place.muted or place.thread == get_ident()):
-        return place
+def here() -> Position:
+    position = variable.get(None)
+    if position is not None and (position.muted or position.thread == get_ident()):
+        return position
     # Libraries copy the submitter's context into a pool, whose items still need a lane each.
-    return _thread.item or place or _main
+    return _thread.item or position or _main
 
 
 class at:
-    """Runs a block in a place. An `item` also owns its thread until the block ends."""
+    """Runs a block in a position. An `item` also owns its thread until the block ends."""
 
-    __slots__ = ("_before", "_item", "_place", "_token")
+    __slots__ = ("_before", "_item", "_position", "_token")
 
-    def __init__(self, place: Place, *, item: bool = False) -> None:
-        self._place, self._item = place, item
+    def __init__(self, position: Position, *, item: bool = False) -> None:
+        self._position, self._item = position, item
 
     def __enter__(self) -> None:
-        self._place.thread = get_ident()
-        self._token = variable.set(self._place)
+        self._position.thread = get_ident()
+        self._token = variable.set(self._position)
         if self._item:
-            self._before, _thread.item = _thread.item, self._place
+            self._before, _thread.item = _thread.item, self._position
 
     def __exit__(self, *_: object) -> None:
         if self._item:

@@ -14,7 +14,7 @@ from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
 
-from ledger.secrets_shapes import (
+from ledger.credentials.shapes import (
     PLACEHOLDER,
     distinctive,
     hide_keys,

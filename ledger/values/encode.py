@@ -10,8 +10,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ledger.chain.values_classes import class_tag, remember
-from ledger.chain.values_tree import FACTORIES, MAX_DEPTH, Instance, Tree, Unstorable, canonical
+from ledger.values.classes import class_tag, remember
+from ledger.values.tree import FACTORIES, MAX_DEPTH, Instance, Tree, Unstorable, canonical
 
 _SURROGATE = re.compile("([\ud800-\udfff])")
 _BASES = (str, bytes, int, float, dict, list, tuple, set, frozenset)

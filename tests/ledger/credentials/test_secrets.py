@@ -7,8 +7,8 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
-from ledger.secrets import PLACEHOLDER as HIDDEN
-from ledger.secrets import Secrets, sdk_setting, secret_file, secret_name
+from ledger.credentials import PLACEHOLDER as HIDDEN
+from ledger.credentials import Secrets, sdk_setting, secret_file, secret_name
 
 
 def token(length, seed=0, alphabet=string.ascii_letters + string.digits):

@@ -23,7 +23,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger.chain.values import (
+from ledger.values import (
     MAX_DEPTH,
     Instance,
     Unstorable,
@@ -260,7 +260,7 @@ def test_a_new_process_finds_local_and_unimported_classes(tmp_path):
     (tmp_path / "shapes.py").write_text("import enum\nclass Side(enum.Enum):\n    LEFT = 1\n")
     code = """
 import dataclasses, sys
-from ledger.chain.values import loads
+from ledger.values import loads
 def main():
     @dataclasses.dataclass(slots=True)
     class Local:
@@ -307,8 +307,8 @@ def test_a_class_that_changed_since_recording_is_named():
 
 def test_set_order_ignores_the_hash_seed_and_nothing_slow_is_imported():
     code = """
-import sys, ledger.secrets
-from ledger.chain.values import dumps
+import sys, ledger.credentials
+from ledger.values import dumps
 print(dumps({*"abcdefgh", frozenset("xyz")}), {"numpy", "pydantic", "dataclasses"} & set(sys.modules))
 """
     first, second = (python(code, PYTHONHASHSEED=seed) for seed in "12")

@@ -8,8 +8,8 @@ import math
 import re
 from typing import Any
 
-from ledger.chain.values_classes import find, rebuild
-from ledger.chain.values_tree import (
+from ledger.values.classes import find, rebuild
+from ledger.values.tree import (
     CLASS_TAGS,
     FACTORIES,
     SHAPE_ERRORS,

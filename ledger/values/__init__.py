@@ -38,10 +38,10 @@ from typing import Any
 
 import msgspec
 
-from ledger.chain.values_decode import from_tree
-from ledger.chain.values_display import number, plain
-from ledger.chain.values_encode import to_tree
-from ledger.chain.values_tree import MAX_DEPTH, Instance, Tree, Unstorable, canonical, malformed
+from ledger.values.decode import from_tree
+from ledger.values.display import number, plain
+from ledger.values.encode import to_tree
+from ledger.values.tree import MAX_DEPTH, Instance, Tree, Unstorable, canonical, malformed
 
 __all__ = [
     "MAX_DEPTH",

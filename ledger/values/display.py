@@ -6,8 +6,8 @@ import json
 import math
 from typing import Any
 
-from ledger.chain.values_decode import from_tree, nest
-from ledger.chain.values_tree import SHAPE_ERRORS, Tree, entries, listed, malformed, untag
+from ledger.values.decode import from_tree, nest
+from ledger.values.tree import SHAPE_ERRORS, Tree, entries, listed, malformed, untag
 
 _FLOATS = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _MAX_DECIMAL_BITS = 14_000  # Python refuses to write over 4,300 digits
