@@ -16,7 +16,8 @@ from blake3 import blake3
 from ledger.values import loads
 from seals.errors import Unusable
 
-FORMAT = 1
+FORMAT = 2
+"""What this release writes. It reads every earlier format, since each one only adds to the one before."""
 GENESIS = bytes(32)
 SALT_BYTES = 16
 MAX_BODY_BYTES = 256 << 20

@@ -40,8 +40,8 @@ def _check_file(path: Path) -> bool:
     if not start.startswith(b"SQLite format 3\0") or int.from_bytes(start[68:72]) != APPLICATION_ID:
         what = "is not a sealtrail ledger" if start else "is empty"
         raise Unusable(f"{path} {what}. Move it away, or name another file with --ledger PATH.")
-    if (version := int.from_bytes(start[60:64])) != FORMAT:
-        raise Unusable(f"{path} has format {version}, and this sealtrail reads format {FORMAT}. Upgrade it.")
+    if not 1 <= (version := int.from_bytes(start[60:64])) <= FORMAT:
+        raise Unusable(f"{path} has format {version}, and this sealtrail reads formats up to {FORMAT}. Upgrade it.")
     return start[18:19] == b"\2"
 
 

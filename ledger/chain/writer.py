@@ -145,6 +145,8 @@ class Writer(Store):
         try:
             if not self._started and (rows or loose):
                 self._started = True
+                if connection.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
+                    connection.execute(f"PRAGMA user_version={FORMAT}")  # an earlier release then asks for an upgrade
                 connection.executescript(_DURABLE)
             if commit and len(rows) == 1 and not connection.in_transaction:
                 connection.execute(INSERT, rows[0])

@@ -72,9 +72,9 @@ class PublicRevision(Revision):
         if isinstance(record, r.Score | r.Abstention | r.Restart):
             after(TASK, "a task", task.phase, "step")
         if isinstance(record, r.PublicProtocol):
-            if record.rules != r.RULES:
+            if not 1 <= record.rules <= r.RULES:
                 raise Illegal(f"it has rules {record.rules}: upgrade sealtrail")
-            self.protocol = record.protocol
+            self.protocol, self.rules = record.protocol, record.rules
         elif isinstance(record, r.Start):
             self.begin_again(record)
         elif isinstance(record, r.Terminal) and event.ref not in self._intents:

@@ -8,7 +8,8 @@ from msgspec import Meta, Struct
 from ledger.providers.records import Usage
 from ledger.state.protocol import Protocol
 
-RULES = 1
+RULES = 2
+"""What a new revision registers. A revision is held to the rules that it registered."""
 SAFE_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 Tree = Any

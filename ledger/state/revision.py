@@ -41,6 +41,7 @@ class Revision:
         self.phase = "new"
         self.first_seq = self.first_time = 0
         self.protocol = Protocol()
+        self.rules = r.RULES
         self.root = Task(None, 0, None, {})
         self.tasks: dict[int | None, Task] = {None: self.root}
         self.calls: dict[int, Call] = {}
@@ -137,9 +138,9 @@ class Revision:
         self.freezing = self.freezing or Freeze(reason, message)
 
     def _registration(self, event: Event, task: Task, record: r.Registration) -> None:
-        if (record.format, record.rules) != (FORMAT, r.RULES):
+        if not (1 <= record.format <= FORMAT and 1 <= record.rules <= r.RULES):
             raise Illegal(f"it has format {record.format} and rules {record.rules}: upgrade sealtrail")
-        self.registration, self.protocol = record, record.protocol
+        self.registration, self.protocol, self.rules = record, record.protocol, record.rules
         self.first_seq, self.first_time = event.seq, event.time
 
     def _protocol(self, event: Event, task: Task, record: r.PublicProtocol) -> None:

@@ -209,7 +209,7 @@ class PublicRevision(Tasks):
             need(task.parent)
             task.move("result")
         elif kind == "protocol":
-            need(record.rules == 1)
+            need(record.rules in (1, 2))
         elif kind in ("score", "abstention", "restart"):
             task.move("step")
             need(kind != "score" or is_number(record.value))
@@ -253,13 +253,14 @@ class Revision(Tasks):
     # Registration and files
 
     def on_registration(self, event, task, record):
-        need((record.format, record.rules) == (1, 1) and (record.reuse is None or record.reuse in self.earlier))
+        need({record.format, record.rules} <= {1, 2} and (record.reuse is None or record.reuse in self.earlier))
+        self.rules = record.rules
         need(all(plain_path(file.path) for file in record.sources))
         self.registration, self.protocol = record, record.protocol
         self.files = {file.path: (file.sha256, file.blake3) for file in record.sources}
 
     def on_protocol(self, event, task, record):
-        need((record.rules, record.protocol) == (1, self.protocol))
+        need((record.rules, record.protocol) == (self.rules, self.protocol))
 
     def check_file(self, event, path, file=None):
         need(plain_path(path) and (file is None or file.path == path))

@@ -100,7 +100,7 @@ def test_the_limits_are_the_codes():
 
 
 def test_every_value_tag_is_listed():
-    code = "".join(path.read_text(encoding="utf-8") for path in Path(values.__file__).parent.glob("values_*.py"))
+    code = "".join(path.read_text(encoding="utf-8") for path in Path(values.__file__).parent.glob("*.py"))
     assert set(re.findall(r"`(\$\w+)`", SPEC)) == set(re.findall(r'"(\$\w+)"', code))
 
 

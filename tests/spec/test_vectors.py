@@ -132,8 +132,8 @@ ILLEGAL = {
     "a second revision while one is open": lambda: (running(), Draft("r2", "registration", History().registration())),
     "a skipped revision": lambda: (running().close(), Draft("r3", "registration", History().registration())),
     "a registration of no revision": lambda: (History(), Draft(None, "registration", History().registration())),
-    "newer rules": lambda: (History(), r1("registration", History().registration(rules=2))),
-    "another protocol": lambda: (registered(1), r1("protocol", {"rules": 1, "protocol": {"question": "?"}})),
+    "newer rules": lambda: (History(), r1("registration", History().registration(rules=3))),
+    "another protocol": lambda: (registered(1), r1("protocol", {"rules": 2, "protocol": {"question": "?"}})),
     "a source outside the project": lambda: (
         History(),
         r1("registration", History().registration(sources=[file("../x.py", b"")])),
@@ -292,7 +292,7 @@ PRIVATE = {"registration", "file", "task", "intent", "return", "result"}
 FILES = {
     "untouched": (lambda path: None, HOLDS),
     "no file": (lambda path: path.unlink(), ("unusable", None, None)),
-    "another format": (lambda path: sql(path, "PRAGMA user_version=2"), ("unusable", None, None)),
+    "another format": (lambda path: sql(path, "PRAGMA user_version=3"), ("unusable", None, None)),
     "an added table": (lambda path: sql(path, "CREATE TABLE more (x)"), ("broken", None, "broken_chain")),
     "a deleted event": (lambda path: sql(path, "DELETE FROM events WHERE seq = 9"), ("broken", 9, "broken_chain")),
     "an edited body": (

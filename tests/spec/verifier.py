@@ -221,7 +221,7 @@ class Check:
 def verify(path, trust):
     """The verdict, and the first bad event's seq or None."""
     start = path.read_bytes()[:100] if path.is_file() else b""
-    if (start[:16], start[60:64], start[68:72]) != (b"SQLite format 3\0", b"\0\0\0\1", b"SLTR"):
+    if (start[:16], start[68:72]) != (b"SQLite format 3\0", b"SLTR") or int.from_bytes(start[60:64]) not in (1, 2):
         return "unusable", None
     try:
         with closing(sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)) as database:

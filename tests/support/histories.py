@@ -113,7 +113,7 @@ def write(drafts, folder, key=AUTHOR, salt=0):
         head = blake3(head + digest + compact(header)).digest()
         rows.append((*header, salted, digest, head, draft.stored or body))
     with closing(sqlite3.connect(":memory:")) as database:
-        database.executescript(f"PRAGMA application_id=0x534C5452; PRAGMA user_version=1; {block('sql')}")
+        database.executescript(f"PRAGMA application_id=0x534C5452; PRAGMA user_version=2; {block('sql')}")
         with database:
             database.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
         (folder / "study.ledger").write_bytes(database.serialize())
@@ -158,7 +158,7 @@ class History:
 
     def registration(self, protocol=(), **more):
         source = file("study.py", SCRIPT, len(self.drafts) + 3)
-        record = {"format": 1, "rules": 1, "sealtrail": "0", "command": ["study.py"], "protocol": dict(protocol)}
+        record = {"format": 2, "rules": 2, "sealtrail": "0", "command": ["study.py"], "protocol": dict(protocol)}
         record |= {"sources": [source], "python": "3", "platform": "any", "packages": {}, "project": "/study"}
         return record | {"seed": 1, "hash_seed": "1", **more}
 
@@ -166,7 +166,7 @@ class History:
         name = f"r{len(self._revisions) + 1}"
         self.state = self._revisions[name] = Revision(name, dict(self._revisions), self._events)
         self.add("registration", self.registration(protocol, **more), payload=b"study.py\0")
-        self.add("protocol", {"rules": 1, "protocol": dict(protocol)})
+        self.add("protocol", {"rules": 2, "protocol": dict(protocol)})
         self.add("file", payload=SCRIPT)
         self.seal("registration", files={"study.py": SCRIPT})
         return self

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from ledger.tap import recorder as recorders
-from ledger.tap.position import Position, here
+from ledger.tap.position import Position, RunningTask, here
 from ledger.tap.recorder import Recorder
 from ledger.wire.messages import Tapes
 
