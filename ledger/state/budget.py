@@ -1,12 +1,18 @@
 """Reserving before dispatch, and the ceilings that a reservation must stay under."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from ledger.providers.request import Asked
-from ledger.state.accounting import MICRO, PICO, cost_of, priced
+from ledger.state.accounting import MICRO, PICO, combined, cost_of, priced, totals_of
 from ledger.state.entities import Call
 from ledger.state.protocol import Budget, Protocol
 from ledger.state.records import Reserved, Totals
+
+if TYPE_CHECKING:
+    from ledger.state.revision import Revision
 
 NO_BUDGET = Budget()
 
@@ -103,3 +109,18 @@ def overspent(protocol: Protocol, totals: Totals, call: Call) -> str | None:
         if ceiling is not None and actual > ceiling:
             return f"The budget is spent: {name} reached {actual:,.10g} of {ceiling:,.10g}."
     return _passed(budget, "used", usage.input_tokens, usage.output_tokens, cost_of(call, protocol))
+
+
+def fits_after(revision: Revision, reserved: Reserved, flying: list[Call]) -> bool:
+    """Might the request fit once these calls in flight have ended, and given up their reservations?"""
+    ceilings = revision.protocol.budget
+    if not flying or too_large(ceilings, reserved):
+        return False
+    held = totals_of(flying, revision.protocol)
+    released = Totals(
+        held_input_tokens=-held.held_input_tokens,
+        held_output_tokens=-held.held_output_tokens,
+        held_microseconds=-held.held_microseconds,
+        held_picodollars=-held.held_picodollars,
+    )
+    return not over_ceiling(ceilings, combined([revision.totals, released]), reserved)
