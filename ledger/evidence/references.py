@@ -5,11 +5,12 @@ from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.entities import match_key
 from ledger.state.tables import Illegal
+from ledger.state.workspace import well_named
 from seals.digests import Digest
 from seals.envelope import BadSeal, Seal
 from seals.paths import safe_name
 
-_FILE_KINDS = frozenset({"registration", "source", "input", "write", "output"})
+_FILE_KINDS = frozenset({"registration", "source", "input", "write", "output", "cache"})
 
 
 class References:
@@ -19,6 +20,7 @@ class References:
         self._store = store
         self.kinds = _FILE_KINDS
         self._files: dict[str, Digest] = {}
+        self._rules = r.RULES
         self._unlocated: list[r.File] = []
         self._reusable: dict[int | None, int] = {}
         """By intent, the return of each call that the reused revision admitted and this one hasn't used."""
@@ -28,6 +30,7 @@ class References:
     def apply(self, event: Event) -> None:
         record = r.decode(event.kind, event.data or b"")
         if isinstance(record, r.Registration):
+            self._rules = record.rules
             for file in record.sources:
                 self._file(file.path, file)
             self._unlocated = record.sources  # their `file` events follow
@@ -35,6 +38,9 @@ class References:
                 self._open_for_reuse(record.reuse, event.seq)
         elif isinstance(record, r.Loaded):
             self._name(record.path, None)
+        elif isinstance(record, r.Cache):
+            if not safe_name(record.path):
+                raise Illegal(f"the name {record.path[:200]!r} is not a plain path inside the home folder")
         elif isinstance(record, r.Write):
             self._name(record.path, record.original)
             self._locate(record.original, event.seq)
@@ -55,8 +61,8 @@ class References:
                 raise BadSeal(f"it lists {path}, which isn't a file as the revision recorded it")
 
     def _name(self, path: str, file: r.File | None) -> None:
-        if not safe_name(path):
-            raise Illegal(f"the name {path[:200]!r} is not a plain path inside the project")
+        if not (well_named(path) if self._rules >= 2 else safe_name(path)):
+            raise Illegal(f"the name {path[:200]!r} is not a plain path")
         if file is not None and file.path != path:
             raise Illegal("it names two paths for one file")
 

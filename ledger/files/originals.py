@@ -23,6 +23,15 @@ def exact_content(store: Store, file: r.File) -> bytes | None:
     return data if data is not None and blake3(data).hexdigest() == file.blake3 else None
 
 
+def kept(store: Store, seq: int) -> Path:
+    """Where the run kept the original that the `write` or `cache` event at `seq` is about, if it kept one.
+
+    These are the originals that the ledger must not or cannot hold. They stay on the author's machine.
+    """
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(cache, "sealtrail", "originals", f"{store.event(seq).time}-{seq}")
+
+
 def begins_with(path: Path, file: r.File) -> bool:
     """Has the file only been appended to?"""
     if not path.is_file() or path.stat().st_size < file.size:

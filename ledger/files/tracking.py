@@ -11,7 +11,7 @@ from ledger.credentials import Secrets
 from ledger.evidence.journal import Journal
 from ledger.files.project import MAX_STORED_BYTES, is_secret, list_project
 from ledger.state import records as r
-from ledger.state.workspace import Workspace
+from ledger.state.workspace import Workspace, well_named
 from seals.digests import digest_bytes, digest_file
 from seals.errors import Unusable
 from seals.paths import safe_name, skipped
@@ -21,11 +21,12 @@ def measure(root: Path, name: str) -> tuple[r.File, bytes | None]:
     """A file's digests, and its content if that is small enough to store."""
     path = os.path.join(root, name)
     with open(path, "rb") as file:
-        size = os.fstat(file.fileno()).st_size
+        status = os.fstat(file.fileno())
+        size, mode, modified = status.st_size, status.st_mode & 0o777, status.st_mtime_ns
         data = file.read() if size <= MAX_STORED_BYTES else None
     digest = digest_file(Path(path)) if data is None else digest_bytes(data)
     size = size if data is None else len(data)
-    return r.File(path=name, sha256=digest.sha256, blake3=digest.blake3, size=size), data
+    return r.File(path=name, sha256=digest.sha256, blake3=digest.blake3, size=size, mode=mode, modified=modified), data
 
 
 def changed(root: Path, files: Iterable[r.File]) -> list[r.File]:
@@ -33,7 +34,7 @@ def changed(root: Path, files: Iterable[r.File]) -> list[r.File]:
     found = []
     for file in files:
         path = os.path.join(root, file.path)
-        sound = safe_name(file.path) and os.path.isfile(path) and os.path.getsize(path) == file.size
+        sound = well_named(file.path) and os.path.isfile(path) and os.path.getsize(path) == file.size
         if not sound or measure(root, file.path)[0].blake3 != file.blake3:
             found.append(file)
     return found

@@ -8,7 +8,7 @@ from ledger.evidence.journal import Journal
 from ledger.evidence.sealing import Sealer
 from ledger.state import records as r
 from ledger.state.attestation import verdict
-from ledger.state.workspace import Workspace
+from ledger.state.workspace import Workspace, outside
 from seals.digests import Digest
 from seals.paths import git_ignored, matcher
 
@@ -17,6 +17,7 @@ def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
     revision = journal.revision
     workspace, protocol = Workspace(revision), revision.protocol
     files = workspace.sources if purpose == "registration" or not revision.last_start else workspace.sealed_files()
+    files = {name: file for name, file in files.items() if not outside(name)}
     private, ignored = matcher(protocol.private), git_ignored(root, files)
     public = {
         name: Digest(file.sha256, file.blake3)

@@ -45,6 +45,7 @@ def register(
         git_commit=_git_commit(project),
         seed=seed[0],
         hash_seed=seed[1],
+        home=os.path.realpath(os.path.expanduser("~")),
         reuse=reuse,
     )
     journal.record(registration, payload="".join(f"{name}\0" for name in project.listing).encode())

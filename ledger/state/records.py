@@ -27,13 +27,19 @@ class Record(Part, kw_only=True):
 
 
 class File(Part, kw_only=True):
-    """A project file. `stored` is the `file` event with its content, from which credentials are removed."""
+    """One version of a file. `stored` is the `file` event with its content, from which credentials are removed.
+
+    `path` is relative to the project. That of a file outside it begins with "../" or "/".
+    `mode` is its permission bits, and `modified` its time in nanoseconds since 1970.
+    """
 
     path: str
     sha256: str
     blake3: str
     size: Count
     stored: Count | None = None
+    mode: Count | None = None
+    modified: int | None = None
 
 
 class Raised(Part, kw_only=True):
@@ -97,7 +103,10 @@ class Timing(Part, kw_only=True):
 
 
 class Registration(Record, kw_only=True):
-    """The payload lists the project as it began: names ended by NUL, those of folders by "/" and NUL."""
+    """The payload lists the project as it began: names ended by NUL, those of folders by "/" and NUL.
+
+    `watch`: the kernel reported each file that the study opened. `home` is the user's home folder.
+    """
 
     kind = "registration"
     format: int
@@ -115,6 +124,8 @@ class Registration(Record, kw_only=True):
     git_commit: str | None = None
     seed: Count
     hash_seed: str
+    watch: bool = False
+    home: str | None = None
     reuse: str | None = None
 
 
@@ -423,12 +434,33 @@ class Output(Record, kw_only=True):
     file: File | None = None
 
 
+class Cache(Record, kw_only=True):
+    """A cache or a setting in a hidden folder of the home folder, at its first read or before its first change.
+
+    `path` is relative to the home folder. The ledger holds neither the content nor a digest of it.
+    """
+
+    kind = "cache"
+    path: str
+    changed: bool = False
+    existed: bool = False
+    folder: bool = False
+    size: Count = 0
+
+
+class Snapshot(Record, kw_only=True):
+    """The project's files as a run with no watch found them. `ledger.files.snapshot` reads the payload."""
+
+    kind = "snapshot"
+
+
 class Uncaptured(Record, kw_only=True):
-    """A connection that no adapter records."""
+    """A connection that nothing recorded. `where` is a line of the study, and `program` is who connected."""
 
     kind = "uncaptured"
     address: str
     where: str = ""
+    program: str = ""
 
 
 # Records outside every revision.
@@ -449,7 +481,7 @@ _IN_REVISION: list[type[Record]] = [
     *(Registration, PublicProtocol, Content, Start, Stop, Close, Decision, Worker),
     *(Schedule, Begin, Intent, Refusal, Rejection, Resubmission, Recall, Fact, Score, Abstention, Restart),
     *(Return, Failure, Metadata, Unseen, Result, Terminal),
-    *(Ambient, Tick, Variable, Printed, Loaded, Input, Write, Output, Uncaptured),
+    *(Ambient, Tick, Variable, Printed, Loaded, Input, Write, Output, Cache, Snapshot, Uncaptured),
 ]
 RECORDS = {record.kind: record for record in _IN_REVISION}
 OUTSIDE: dict[str, type[Record]] = {"lookup": Lookup, "unblind": Unblind}

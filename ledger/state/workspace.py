@@ -1,18 +1,43 @@
 """A revision's files and environment, gathered from its events."""
 
+import re
+
 from ledger.state import records as r
 from ledger.state.revision import Revision
+from seals.paths import safe_name
+
+_WAY_OUT = re.compile(r"^(/|(\.\./)+)")
+
+
+def outside(name: str) -> bool:
+    """Is this the name of a file outside the project? `os.path.join(root, name)` finds either kind."""
+    return name.startswith(("../", "/"))
+
+
+def well_named(name: str) -> bool:
+    """Is this a file's name in its one spelling, inside the project or outside it?"""
+    return safe_name(_WAY_OUT.sub("", name) if outside(name) else name)
 
 
 class Workspace:
+    """`sources`, `inputs`, `writes` and `outputs` also hold the files outside the project: see `outside`."""
+
     def __init__(self, revision: Revision) -> None:
+        self.watched = revision.registration.watch
+        """Did the kernel watch every attempt? If not, `inputs` and `writes` hold only what Python opened."""
+        self.snapshot: int | None = None
+        """The seq of the project's snapshot, which the first attempt with no watch takes."""
         self.sources = {file.path: file for file in revision.registration.sources}
         self.loaded: set[str] = set()
         self.inputs: dict[str, r.Input] = {}
         self.writes: dict[str, r.Write] = {}
         self.outputs: dict[str, r.File | None] = {}
+        """What each written path held when the last attempt ended, however it ended. None if it was gone."""
         self.unseen: dict[str, r.File | None] = {}
-        """What changed during the run with no write seen: by C code, another program, an action or the user."""
+        """What changed during a run with no watch, with no write seen: by C code, another program or the user."""
+        self.home_reads: dict[str, r.Cache] = {}
+        self.home_changes: dict[str, r.Cache] = {}
+        """The caches and settings that the study read and changed, by their path in the home folder."""
         self.variables: dict[str, str | None] = {}
         self.uncaptured: list[r.Uncaptured] = []
         self.seqs: dict[tuple[str, str], int] = {}
@@ -25,6 +50,14 @@ class Workspace:
             self.variables.setdefault(record.name, record.value)
         elif isinstance(record, r.Uncaptured):
             self.uncaptured.append(record)
+        elif isinstance(record, r.Start):  # an attempt begins with the earlier one's files moved aside
+            self.outputs.clear()
+            self.unseen.clear()
+        elif isinstance(record, r.Snapshot):
+            self.watched, self.snapshot = False, self.snapshot or seq
+        elif isinstance(record, r.Cache):
+            self.seqs[record.kind, record.path] = seq
+            (self.home_changes if record.changed else self.home_reads)[record.path] = record
         elif isinstance(record, r.Loaded | r.Input | r.Write | r.Output):
             self.seqs[record.kind, record.path] = seq
             if isinstance(record, r.Loaded):
@@ -49,6 +82,7 @@ class Workspace:
         return {path: each.file for path, each in self.inputs.items() if each.file and path not in self.writes}
 
     def sealed_files(self) -> dict[str, r.File]:
+        """The files that the revision vouches for, those outside the project included."""
         outputs = {path: file for path, file in self.outputs.items() if file is not None}
         return {**self.binding_sources(), **self.binding_inputs(), **outputs}
 

@@ -255,15 +255,21 @@ class Revision(Tasks):
     def on_registration(self, event, task, record):
         need({record.format, record.rules} <= {1, 2} and (record.reuse is None or record.reuse in self.earlier))
         self.rules = record.rules
-        need(all(plain_path(file.path) for file in record.sources))
+        need(all(self.file_path(file.path) for file in record.sources))
         self.registration, self.protocol = record, record.protocol
         self.files = {file.path: (file.sha256, file.blake3) for file in record.sources}
 
     def on_protocol(self, event, task, record):
         need((record.rules, record.protocol) == (self.rules, self.protocol))
 
+    def file_path(self, path):
+        return plain_path(re.sub(r"^(/|(\.\./)+)", "", path) if self.rules >= 2 else path)
+
+    def on_cache(self, event, task, record):
+        need(plain_path(record.path))
+
     def check_file(self, event, path, file=None):
-        need(plain_path(path) and (file is None or file.path == path))
+        need(self.file_path(path) and (file is None or file.path == path))
         if file and file.stored is not None:
             need(0 < file.stored < event.seq and self.events[file.stored - 1].kind == "file")
 

@@ -134,11 +134,12 @@ ILLEGAL = {
     "a registration of no revision": lambda: (History(), Draft(None, "registration", History().registration())),
     "newer rules": lambda: (History(), r1("registration", History().registration(rules=3))),
     "another protocol": lambda: (registered(1), r1("protocol", {"rules": 2, "protocol": {"question": "?"}})),
-    "a source outside the project": lambda: (
+    "a source spelled two ways": lambda: (
         History(),
-        r1("registration", History().registration(sources=[file("../x.py", b"")])),
+        r1("registration", History().registration(sources=[file("a/../x.py", b"")])),
     ),
-    "an absolute output": lambda: (running(), r1("output", {"path": "/x", "file": file("/x", b"")})),
+    "an output spelled two ways": lambda: (running(), r1("output", {"path": "/../x", "file": file("/../x", b"")})),
+    "a cache outside the home folder": lambda: (running(), r1("cache", {"path": "../x"})),
     "a file under two names": lambda: (running(), r1("input", {"path": "a", "file": file("b", b"")})),
     "content that is no file event": lambda: (running(), r1("input", {"path": "a", "file": file("a", b"", 1)})),
     "an unknown kind": lambda: (running(), r1("guess")),
