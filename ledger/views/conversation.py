@@ -12,7 +12,7 @@ from ledger.values import plain, to_tree
 from ledger.views import tally
 from ledger.views.log import readable
 from ledger.views.revision import RevisionView
-from ledger.views.steps import ActionView, RequestView
+from ledger.views.tasks import ActionView, RequestView
 from seals.errors import Unusable
 
 

@@ -1,25 +1,21 @@
 """A revision's tables, as flat dicts that pandas and SQLite take as they are."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ledger.state import records as r
 from ledger.text import storable
 from ledger.values import number, plain
 from ledger.views import tally
+from ledger.views.tasks import Tasks
 from seals.errors import Unusable
-
-if TYPE_CHECKING:
-    from ledger.views.revision import RevisionView
 
 Row = dict[str, Any]
 _Rows = Iterator[tuple[int, int | None, Row]]
 
 
-def rows(view: RevisionView, table: str) -> list[Row]:
+def rows(view: Tasks, table: str) -> list[Row]:
     """Every row has the same keys: `revision`, `seq`, `task`, one for each label, and the table's own."""
     if table not in TABLES:
         raise Unusable(f"There is no table {table!r}. {tally.nearest(str(table), TABLES)}")
@@ -60,7 +56,7 @@ def flat(tree: r.Tree) -> Any:
     return storable(value) if isinstance(value, str) else value
 
 
-def _cells(view: RevisionView) -> _Rows:
+def _cells(view: Tasks) -> _Rows:
     for cell in view.cells:
         used = tally.used(tally.amounts(cell.totals))
         if view.public and cell.status == "open":
@@ -84,13 +80,13 @@ _CALL = (
 )
 
 
-def _calls(view: RevisionView) -> _Rows:
+def _calls(view: Tasks) -> _Rows:
     for request in view.requests:
         row = {"time": request.call.time, **{name: getattr(request, name) for name in _CALL}}
         yield request.seq, request.call.task, row
 
 
-def _facts(view: RevisionView) -> _Rows:
+def _facts(view: Tasks) -> _Rows:
     for fact in view.facts:
         task = fact.task
         yield (
@@ -100,7 +96,7 @@ def _facts(view: RevisionView) -> _Rows:
         )
 
 
-def _scores(view: RevisionView) -> _Rows:
+def _scores(view: Tasks) -> _Rows:
     """`value` is None for a score that doesn't count, so that a plain mean agrees with `ledger show`."""
     for score in view.scores:
         task, figure = score.task, number(score.tree)

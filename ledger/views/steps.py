@@ -1,21 +1,20 @@
 """What a task did: its requests, actions, recalls, facts and scores. Bodies are read when they are asked for."""
 
-from __future__ import annotations
-
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ledger.chain.event import Event
+from ledger.evidence.reading import Reader
 from ledger.providers.encoding import decode_content
 from ledger.providers.frames import header
 from ledger.providers.messages import Message, reply_messages, request_messages
 from ledger.state import accounting
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry
+from ledger.state.memory import Memory
+from ledger.state.protocol import Protocol
+from ledger.state.revision import Revision
 from ledger.values import from_tree, loads
-
-if TYPE_CHECKING:
-    from ledger.views.revision import RevisionView, TaskView
 
 
 def error_text(error: r.Raised | None) -> str | None:
@@ -25,14 +24,31 @@ def error_text(error: r.Raised | None) -> str | None:
     return f"{name}: {error.text}" if error.text else name
 
 
-class Step:
-    def __init__(self, view: RevisionView, seq: int, task: int | None) -> None:
-        self._view, self.seq, self._task = view, seq, task
+class Source:
+    """The revision that steps are read from. The ledger is checked at the first use."""
+
+    def __init__(self, reader: Reader, name: str | None = None) -> None:
+        self.reader, self.name = reader, reader.resolve(name)
+
+    @cached_property
+    def state(self) -> Revision:
+        """The revision, with all of its events folded in."""
+        return self.reader.revision(self.name)
 
     @property
-    def task(self) -> TaskView | None:
-        """None outside every task."""
-        return None if self._task is None else self._view.task(self._task)
+    def protocol(self) -> Protocol:
+        return self.state.protocol
+
+    @cached_property
+    def memory(self) -> Memory:
+        return Memory(self.state)
+
+
+class Step:
+    """One thing that a study did. `seq` is its event."""
+
+    def __init__(self, view: Source, seq: int, task: int | None) -> None:
+        self._view, self.seq, self._task = view, seq, task
 
     def _ending(self, call: Call) -> tuple[r.Ending, bytes] | None:
         """None if the call has no ending yet, or if that is hidden."""
@@ -45,14 +61,14 @@ class Step:
         return self._view.reader.event(self.seq)
 
 
-class RequestView(Step):
+class Request(Step):
     """One attempt at an HTTP request. Usage, seconds and cost are None where they aren't known.
 
     `state` is how it ended: returned, unsent, ambiguous, quarantined, late, or not yet (pending, held).
     `status` is the HTTP status, and `answered` is whether the study got its answer.
     """
 
-    def __init__(self, view: RevisionView, call: Call) -> None:
+    def __init__(self, view: Source, call: Call) -> None:
         super().__init__(view, call.seq, call.task)
         self.call = call
         self.model, self.format, self.status = call.model, call.format, call.status
@@ -91,12 +107,12 @@ class RequestView(Step):
 
     @property
     def body(self) -> bytes:
-        """As it was sent."""
+        """The request's body, as it was sent."""
         return self._event().payload
 
     @property
     def reply_body(self) -> bytes | None:
-        """As far as it came, with any compression undone. None if nothing came, or if it is hidden."""
+        """The part of the reply that arrived, decompressed. None if nothing arrived, or if it is hidden."""
         ending = self._ending(self.call)
         if ending is None or ending[0].status is None:
             return None
@@ -124,10 +140,10 @@ def content_encoding(headers: list[tuple[str, str]]) -> str:
     return header([(name.lower(), value) for name, value in headers], "content-encoding")
 
 
-class ActionView(Step):
-    """An action that ran, was rejected, or was submitted again and answered as `resubmission_of` was."""
+class Action(Step):
+    """An action that ran or was rejected. One that was submitted again got the result of `resubmission_of`."""
 
-    def __init__(self, view: RevisionView, source: Call | Entry) -> None:
+    def __init__(self, view: Source, source: Call | Entry) -> None:
         super().__init__(view, source.seq, source.task)
         record = source.record if isinstance(source, Entry) else None
         self._rejection = record if isinstance(record, r.Rejection) else None
@@ -160,8 +176,8 @@ class ActionView(Step):
         return f"<action {self.seq}: {self.name}>"
 
 
-class RecallView(Step):
-    def __init__(self, view: RevisionView, entry: Entry, record: r.Recall) -> None:
+class Recall(Step):
+    def __init__(self, view: Source, entry: Entry, record: r.Recall) -> None:
         super().__init__(view, entry.seq, entry.task)
         self.name, self.label_trees = record.action, record.labels
 
@@ -178,10 +194,10 @@ class RecallView(Step):
         return f"<recall {self.seq}: {self.name}>"
 
 
-class ValueView(Step):
+class Value(Step):
     """A fact or a score."""
 
-    def __init__(self, view: RevisionView, entry: Entry, record: r.Fact | r.Score) -> None:
+    def __init__(self, view: Source, entry: Entry, record: r.Fact | r.Score) -> None:
         super().__init__(view, entry.seq, entry.task)
         self.name, self.tree = record.name, record.value
 

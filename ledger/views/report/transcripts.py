@@ -12,7 +12,7 @@ from ledger.views.report.selection import at_most
 from ledger.views.report.timeline import state_of
 from ledger.views.report.wording import text
 from ledger.views.revision import RevisionView
-from ledger.views.steps import ActionView, RequestView
+from ledger.views.tasks import ActionView, RequestView
 
 MAX_TRANSCRIPTS = 1000
 MAX_CHARS = 6_000_000
