@@ -96,6 +96,7 @@ def _summary(receipt: Receipt) -> str:
             *(f"  {counted(number, noun)} {what}" for number, noun, what in rows if number),
             *(f"  check {name}: {result}" for name, result in receipt.checks.items()),
             *(f"  with {flag}" for flag, given in flags.items() if given),
+            *(f"  needed from outside the ledger: {path}" for path in receipt.outside[:10]),
             *(f"  write redirected: {path}" for path in receipt.guard["redirected"][:10]),
             f"  guard: {', '.join(receipt.guard['mechanisms'])}",
         ]

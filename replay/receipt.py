@@ -6,9 +6,24 @@ from msgspec import Struct
 
 from seals.findings import Finding
 
+UNCHECKED = "unchecked"
+STDOUT = "<stdout>"
+
+
+def unchecked(what: str, why: str, seq: int | None = None) -> Finding:
+    """A part of the study that was neither reproduced nor taken from the record. It makes the replay exit 3.
+
+    `what` is a file's name, `STDOUT` or a command line. `why` ends with what would settle or excuse it.
+    """
+    return Finding(UNCHECKED, why, seq, path=what, inconclusive=True)
+
 
 class Receipt(Struct, kw_only=True):
-    """`guard` has the `mechanisms` that held, and what was `denied` and `redirected`."""
+    """`guard` has the `mechanisms` that held, and what was `denied` and `redirected`.
+
+    `unchecked` names the subject of each finding with that code. `outside` names the data that the replay needed and
+    the ledger doesn't hold.
+    """
 
     revision: str | None = None
     status: str | None = None
@@ -34,5 +49,12 @@ class Receipt(Struct, kw_only=True):
     allow_changed_sources: bool = False
     sealed_sources: bool = False
     volatile: list[str] = []
+    watch: bool = False
+    outside: list[str] = []
+    unchecked: list[str] = []
     notes: list[str] = []
     findings: list[Finding] = []
+
+    def conclude(self) -> None:
+        """Fills in what follows from the findings."""
+        self.unchecked = list(dict.fromkeys(each.path or "" for each in self.findings if each.code == UNCHECKED))

@@ -43,6 +43,7 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
         if verdict.withheld:
             raise Unusable(f"{ledger} is a public copy, which holds no requests. Replay the original.")
         receipt.revision, receipt.status = revision.name, revision.status
+        receipt.watch = revision.registration.watch
         if options.sealed_sources and _untrusted(verdict.findings, revision):
             message = "The stored code wasn't run: --sealed-sources runs only what a trusted seal vouches for."
             receipt.findings.append(Finding("not_replayed", message, inconclusive=True))
@@ -60,6 +61,7 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
             receipt.checks, failed = audit.run(RevisionView(reader, revision.name))
             receipt.audit = audit.identity
             receipt.findings += failed
+    receipt.conclude()
     return receipt
 
 
