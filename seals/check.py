@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -13,7 +13,8 @@ from seals.digests import blake3_file, digest_bytes, in_parallel
 from seals.envelope import BadSeal, Seal, Statement, untrusted
 from seals.findings import Finding
 from seals.scopes import counted, in_scope, inside
-from seals.store import bad_seal, current, read_seal
+from seals.stamps import Stamp, check_stamps
+from seals.store import bad_seal, current, numbered, read_seal
 
 MAX_TEXT_BYTES = 64 << 20  # a larger file is called changed with no look at its line endings
 MAX_UNTRUSTED_WILDCARDS = 3
@@ -24,13 +25,15 @@ class Report(msgspec.Struct):
 
     seals: list[str] = []
     files: int = 0
+    stamps: list[Stamp] = []
     findings: list[Finding] = []
 
 
-def check(root: Path, trust: frozenset[str], seal_path: Path | None = None) -> Report:
+def check(root: Path, trust: frozenset[str], seal_path: Path | None = None, tsa_certs: Sequence[Path] = ()) -> Report:
     """Check `root` against one seal, or else against the current seal of each of its `*.seals/`."""
     report = Report()
     chosen: list[tuple[Path, Seal]] = []
+    stamped = [seal_path] if seal_path else []
     if seal_path:
         try:
             chosen.append((seal_path, read_seal(seal_path)))
@@ -41,10 +44,11 @@ def check(root: Path, trust: frozenset[str], seal_path: Path | None = None) -> R
             found, findings = current(folder, trust)
             chosen += [found] if found else []
             report.findings += findings
+            stamped += [path for _, path in numbered(folder)]
     for path, seal in chosen:
         statement = seal.statement
-        if seal.signer not in trust:
-            report.findings.append(untrusted(seal.signer, str(path)))
+        if seal.signer(trust) not in trust:
+            report.findings.append(untrusted(seal.signer(), str(path)))
             statement = _tamed(statement)
         report.seals.append(str(path))
         report.files += len(statement.files)
@@ -53,7 +57,8 @@ def check(root: Path, trust: frozenset[str], seal_path: Path | None = None) -> R
         message = "The seal lists no files." if seal_path else f"{root.absolute()} has no *.seals folder."
         advice = "Name a seal with files, or make one with `seals create`."
         report.findings.append(Finding("nothing_to_check", f"{message} {advice}", inconclusive=True))
-    report.findings = list(dict.fromkeys(report.findings))
+    report.stamps, findings = check_stamps(stamped, tsa_certs)
+    report.findings = list(dict.fromkeys(report.findings + findings))
     return report
 
 

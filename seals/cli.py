@@ -1,6 +1,7 @@
 """The `seals` command."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -8,7 +9,8 @@ from typing import NoReturn
 import click
 
 from seals import keys as keyring
-from seals.console import conclude, inert, json_option, junit_option, key_option, print_json, run
+from seals import stamps
+from seals.console import conclude, inert, json_option, junit_option, key_option, print_json, run, tsa_cert_option
 from seals.envelope import BadSeal
 from seals.errors import Unusable
 from seals.findings import FINDING, HOLDS, INCONCLUSIVE, exit_code
@@ -128,11 +130,14 @@ def show(path: Path, keys: tuple[Path, ...], as_json: bool) -> None:
         seal = read_seal(path)
     except BadSeal as error:
         conclude("seals show", [bad_seal(path, error)], "Nothing shown.", {}, as_json=as_json, junit=None)
-    statement, trusted = seal.statement, seal.signer in keyring.trusted(keys)
+    trust = keyring.trusted(keys)
+    statement, signer = seal.statement, seal.signer(trust)
+    trusted = signer in trust
     if as_json:
         print_json(
             {
-                "signer": seal.signer,
+                "signer": signer,
+                "signers": seal.signers,
                 "trusted": trusted,
                 "digest": seal.digest,
                 "predicate_type": statement.predicate_type,
@@ -142,7 +147,8 @@ def show(path: Path, keys: tuple[Path, ...], as_json: bool) -> None:
         )
         return
     lines = [
-        f"signer: {seal.signer}",
+        f"signer: {signer}",
+        *(f"also signed by: {other}" for other in seal.signers if other != signer),
         f"trusted: {'yes' if trusted else 'no'}",
         f"digest: {seal.digest}",
         f"type: {statement.predicate_type}",
@@ -155,12 +161,43 @@ def show(path: Path, keys: tuple[Path, ...], as_json: bool) -> None:
 
 
 @cli.command()
+@click.argument("path", metavar="SEAL", type=_FILE)
+@click.option("--url", required=True, metavar="URL", help="An RFC 3161 time-stamp service.")
+@json_option
+def stamp(path: Path, url: str, as_json: bool) -> None:
+    """Have a service vouch that a seal exists by now.
+
+    The stamp is kept beside the seal as a .tsr file, and is never replaced. The service sees only a
+    digest. Exits 3 if it gives no stamp.
+    """
+    target = stamps.stamp_path(path)
+    if os.path.lexists(target):
+        raise Unusable(f"{path} has the time stamp {target} already. A later one would prove less, so it was kept.")
+    try:
+        made = stamps.stamp(path, url)
+    except BadSeal as error:
+        conclude("seals stamp", [bad_seal(path, error)], "Nothing stamped.", {}, as_json=as_json, junit=None)
+    if as_json:
+        print_json({"seal": made.seal, "time": made.time, "stamp": str(target)})
+    else:
+        click.echo(inert(f"Stamped at {made.time}: {target}"))
+
+
+@cli.command()
 @click.argument("seal", type=_FILE, required=False)
 @_root_option
 @key_option
+@tsa_cert_option
 @json_option
 @junit_option
-def check(seal: Path | None, root: Path, keys: tuple[Path, ...], as_json: bool, junit: Path | None) -> None:
+def check(
+    seal: Path | None,
+    root: Path,
+    keys: tuple[Path, ...],
+    tsa_certs: tuple[Path, ...],
+    as_json: bool,
+    junit: Path | None,
+) -> None:
     """Name each file that is changed, missing or added since a seal.
 
     With no SEAL, takes the last seal with files in each *.seals/ folder. Needs no ledger and no
@@ -172,14 +209,15 @@ def check(seal: Path | None, root: Path, keys: tuple[Path, ...], as_json: bool, 
     """
     from seals.check import check
 
-    report = check(root, keyring.trusted(keys), seal)
+    report = check(root, keyring.trusted(keys), seal, tsa_certs)
     summary = f"{_VERDICTS[exit_code(report.findings)]}: {_count(report.files, 'file')} checked"
     if report.seals:
         summary += f" against {', '.join(report.seals)}"
     if report.findings:
         summary += f", {_count(len(report.findings), 'finding')}"
-    payload = {"files": report.files, "seals": report.seals}
-    conclude("seals check", report.findings, f"{summary}.", payload, as_json=as_json, junit=junit)
+    payload = {"files": report.files, "seals": report.seals, "stamps": report.stamps}
+    summary = "\n".join([*stamps.describe(report.stamps), f"{summary}."])
+    conclude("seals check", report.findings, summary, payload, as_json=as_json, junit=junit)
 
 
 def _count(number: int, noun: str) -> str:

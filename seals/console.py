@@ -40,6 +40,14 @@ key_option = click.option(
     metavar="PUB.pem",
     help="Trust this public key, besides your own and those in SEALS_TRUST. Repeatable.",
 )
+tsa_cert_option = click.option(
+    "--tsa-cert",
+    "tsa_certs",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    metavar="PEM",
+    help="Trust the time stamps that lead to this root certificate. Repeatable.",
+)
 
 
 def run(command: click.Command) -> NoReturn:

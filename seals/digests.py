@@ -15,6 +15,8 @@ CHUNK_BYTES = 1 << 20
 MAPPED_BYTES = 16 << 20
 MAX_THREADS = 8
 
+# Opening a pipe mustn't block, and Windows mustn't translate line endings. Each flag exists on one system only.
+_READ_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 _T = TypeVar("_T")
 
 
@@ -64,7 +66,7 @@ def in_parallel(work: Callable[[str], _T], names: Sequence[str]) -> list[_T]:
 @contextmanager
 def _opened(path: str | Path) -> Iterator[tuple[int, int]]:
     """A regular file's descriptor and size. A pipe or a device might never end, so it is an OSError."""
-    fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    fd = os.open(path, _READ_FLAGS)
     try:
         status = os.fstat(fd)
         if not stat.S_ISREG(status.st_mode):

@@ -1,17 +1,18 @@
-"""A seal: an in-toto Statement v1 in a DSSE envelope, with one Ed25519 signature.
+"""A seal: an in-toto Statement v1 in a DSSE envelope, signed with Ed25519.
 
     {"payloadType": "application/vnd.in-toto+json", "payload": BASE64,
      "signatures": [{"keyid": FINGERPRINT, "sig": BASE64}]}
 
 The signature covers `"DSSEv1" SP len(type) SP type SP len(payload) SP payload`, and is checked
-before the payload is parsed. Each field has one accepted spelling, so only the JSON's layout can
-change without breaking the seal. Nothing here touches the disk.
+before the payload is parsed. As DSSE allows, base64 may be standard or URL-safe, and others may add
+signatures: one that can't be verified is passed over, and at least one must hold. Nothing here touches the disk.
 """
 
 import base64
 import hashlib
 import json
 import re
+from collections.abc import Container
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,6 +29,7 @@ FILES_TYPE = "urn:sealtrail:files:v1"
 MAX_SEAL_BYTES = 128 << 20  # about 400,000 files
 MAX_NAME_CHARS = 4096
 MAX_NESTING = 64
+MAX_SIGNATURES = 16
 
 _HEX = re.compile("[0-9a-f]{64}")
 _T = TypeVar("_T")
@@ -46,22 +48,21 @@ class Statement(msgspec.Struct):
 
 
 class Seal(msgspec.Struct):
-    """A statement whose signature holds. `digest` is the SHA-256 of the signed payload."""
+    """A statement, and the keys whose signatures of it hold. `digest` is the SHA-256 of the signed payload."""
 
     statement: Statement
-    signer: str
+    signers: list[str]
     digest: str
 
-
-class _Signature(msgspec.Struct, forbid_unknown_fields=True):
-    keyid: str
-    sig: str
+    def signer(self, trust: Container[str] = ()) -> str:
+        """The first signer that is trusted, or else the first."""
+        return next((each for each in self.signers if each in trust), self.signers[0])
 
 
 class _Envelope(msgspec.Struct, forbid_unknown_fields=True, rename="camel"):
     payload_type: str
     payload: str
-    signatures: tuple[_Signature]
+    signatures: list[dict[str, Any]]
 
 
 class _Digest(msgspec.Struct, forbid_unknown_fields=True):
@@ -91,9 +92,7 @@ def sign(statement: Statement, signer: Signer) -> bytes:
     subjects = [_Subject(name, _Digest(digest.sha256, digest.blake3)) for name, digest in files]
     content = _Payload(STATEMENT_TYPE, subjects or _NO_FILES, statement.predicate_type, statement.predicate)
     payload = json.dumps(msgspec.to_builtins(content), separators=(",", ":")).encode()
-    signature = _Signature(signer.fingerprint, _base64(signer.sign(_signed_bytes(payload))))
-    envelope = _Envelope(PAYLOAD_TYPE, _base64(payload), (signature,))
-    data = msgspec.json.format(msgspec.json.encode(envelope)) + b"\n"
+    data = _text(payload, signer.fingerprint, signer.sign(_signed_bytes(payload)))
     try:
         open_seal(data)
     except BadSeal as error:
@@ -102,19 +101,54 @@ def sign(statement: Statement, signer: Signer) -> bytes:
 
 
 def open_seal(data: bytes) -> Seal:
-    """Check the signature and read the statement. Whether to trust the signer is left to the caller."""
+    """Check the signatures and read the statement. Whether to trust a signer is left to the caller."""
+    payload, signatures = _open_envelope(data)
+    return Seal(_statement(payload), list(signatures), hashlib.sha256(payload).hexdigest())
+
+
+def plain_texts(data: bytes) -> list[bytes]:
+    """For each signer of a seal, the text that `sign` gave them."""
+    payload, signatures = _open_envelope(data)
+    return [_text(payload, signer, signature) for signer, signature in signatures.items()]
+
+
+def _text(payload: bytes, signer: str, signature: bytes) -> bytes:
+    envelope = _Envelope(PAYLOAD_TYPE, _base64(payload), [{"keyid": signer, "sig": _base64(signature)}])
+    return msgspec.json.format(msgspec.json.encode(envelope)) + b"\n"
+
+
+def _open_envelope(data: bytes) -> tuple[bytes, dict[str, bytes]]:
+    """The payload, and the signatures that hold, by signer."""
     if len(data) > MAX_SEAL_BYTES:
         raise BadSeal(f"it is over the limit of {MAX_SEAL_BYTES >> 20} MiB")
     envelope = _parse(data, _Envelope, "envelope")
-    (signature,) = envelope.signatures
     if envelope.payload_type != PAYLOAD_TYPE:
         raise BadSeal(f"its payloadType is not {PAYLOAD_TYPE}")
-    if not FINGERPRINT.fullmatch(signature.keyid):
-        raise BadSeal("its keyid is not an Ed25519 fingerprint")
+    if not 1 <= len(envelope.signatures) <= MAX_SIGNATURES:
+        raise BadSeal(f"it must have from 1 to {MAX_SIGNATURES} signatures")
     payload = _unbase64(envelope.payload, "payload")
-    if not signed_by(signature.keyid, _signed_bytes(payload), _unbase64(signature.sig, "signature")):
+    message, signatures, faults = _signed_bytes(payload), {}, []
+    for entry in envelope.signatures:
+        try:
+            signature = _verified(entry, message)
+            signatures[entry["keyid"]] = signature
+        except BadSeal as fault:
+            faults.append(fault)
+    if not signatures:
+        raise faults[0]
+    return payload, signatures
+
+
+def _verified(entry: dict[str, Any], message: bytes) -> bytes:
+    keyid, text = entry.get("keyid"), entry.get("sig")
+    if not isinstance(keyid, str) or not FINGERPRINT.fullmatch(keyid):
+        raise BadSeal("its keyid is not an Ed25519 fingerprint")
+    if not isinstance(text, str) or len(entry) > 2:
+        raise BadSeal("its signature lacks `sig`, or has an unknown field")
+    signature = _unbase64(text, "signature")
+    if not signed_by(keyid, message, signature):
         raise BadSeal("its signature doesn't match its content")
-    return Seal(_statement(payload), signature.keyid, hashlib.sha256(payload).hexdigest())
+    return signature
 
 
 def untrusted(fingerprint: str, path: str | None = None) -> Finding:
@@ -191,10 +225,13 @@ def _base64(data: bytes) -> str:
 
 
 def _unbase64(text: str, what: str) -> bytes:
+    """Either alphabet, with or without its padding. Python's decoder alone would pass over any other character."""
     try:
-        data = base64.b64decode(text)
-        if _base64(data) == text:
-            return data
+        data = base64.urlsafe_b64decode(text + "==")
+        for encode in (base64.b64encode, base64.urlsafe_b64encode):
+            spelled = encode(data).decode()
+            if text in (spelled, spelled.rstrip("=")):
+                return data
     except ValueError:
         pass
     raise BadSeal(f"its {what} is not canonical base64")

@@ -1,10 +1,10 @@
 """Which files belong to a project, what they may be called, and how one is written for good."""
 
 import errno
-import fcntl
 import functools
 import os
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -171,6 +171,8 @@ def write_new(path: Path, data: bytes, mode: int = 0o644) -> None:
     finally:
         with suppress(OSError):
             draft.unlink()
+    if sys.platform == "win32":  # a folder can't be opened there, and NTFS journals its names
+        return
     for folder in (path.parent, *(made.parent for made in missing)):
         fd = os.open(folder, os.O_RDONLY)
         try:
@@ -180,11 +182,15 @@ def write_new(path: Path, data: bytes, mode: int = 0o644) -> None:
 
 
 def _publish(draft: Path, path: Path) -> None:
+    if sys.platform == "win32":  # a rename never overwrites there
+        return os.rename(draft, path)
     try:
         os.link(draft, path)
     except OSError as error:
         if error.errno not in _NO_HARD_LINKS:
             raise
+        import fcntl
+
         # exFAT and some network mounts: a lock on the folder keeps other writers out of the gap.
         fd = os.open(path.parent, os.O_RDONLY)
         try:
@@ -198,6 +204,8 @@ def _publish(draft: Path, path: Path) -> None:
 
 def _sync(fd: int) -> None:
     os.fsync(fd)
-    if full := getattr(fcntl, "F_FULLFSYNC", None):  # on macOS, fsync stops at the drive's cache
+    if sys.platform == "darwin":  # fsync stops at the drive's cache there
+        import fcntl
+
         with suppress(OSError):
-            fcntl.fcntl(fd, full)
+            fcntl.fcntl(fd, fcntl.F_FULLFSYNC)

@@ -1,5 +1,6 @@
 """Seals on disk: reading one, and picking the current one from a folder of numbered seals."""
 
+import os
 import re
 from itertools import pairwise
 from pathlib import Path
@@ -8,10 +9,20 @@ from seals.envelope import MAX_SEAL_BYTES, BadSeal, Seal, open_seal, untrusted
 from seals.findings import Finding
 
 
-def read_seal(path: Path) -> Seal:
-    """Open a seal file, reading no more than a seal may hold."""
+def read_text(path: Path) -> bytes:
+    """A seal file's bytes, or just enough of them to show that it is too large."""
     with open(path, "rb") as file:
-        return open_seal(file.read(MAX_SEAL_BYTES + 1))
+        return file.read(min(os.fstat(file.fileno()).st_size or MAX_SEAL_BYTES, MAX_SEAL_BYTES) + 1)
+
+
+def read_seal(path: Path) -> Seal:
+    return open_seal(read_text(path))
+
+
+def numbered(folder: Path) -> list[tuple[int, Path]]:
+    """The seal files of a series with their numbers, oldest first."""
+    named = [(re.match(r"[0-9]+", path.name), path) for path in folder.iterdir() if path.suffix == ".json"]
+    return sorted((int(found[0]), path) for found, path in named if found)
 
 
 def bad_seal(path: Path, reason: object) -> Finding:
@@ -26,8 +37,7 @@ def current(folder: Path, trust: frozenset[str]) -> tuple[tuple[Path, Seal] | No
     findings: list[Finding] = []
     series: list[tuple[int, Path, Seal]] = []
     chosen = None
-    numbered = [(re.match(r"[0-9]+", path.name), path) for path in folder.iterdir() if path.suffix == ".json"]
-    for number, path in sorted(((int(found[0]), path) for found, path in numbered if found), reverse=True):
+    for number, path in reversed(numbered(folder)):
         try:
             if not path.is_file():
                 raise BadSeal("it is not a regular file")
@@ -41,8 +51,8 @@ def current(folder: Path, trust: frozenset[str]) -> tuple[tuple[Path, Seal] | No
             chosen = path, seal
         else:
             seal.statement.files = {}  # only its place in the series matters, and there may be hundreds
-            if not chosen and seal.signer not in trust:
-                findings.append(untrusted(seal.signer, str(path)))
+            if not chosen and seal.signer(trust) not in trust:
+                findings.append(untrusted(seal.signer(), str(path)))
         series.append((number, path, seal))
     for (number, path, seal), (number_before, path_before, before) in pairwise(series):
         linked = seal.statement.predicate.get("previous", before.digest) == before.digest

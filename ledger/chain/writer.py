@@ -1,6 +1,5 @@
 """Appending to the SQLite file: one writer, and a commit that is on disk when it returns."""
 
-import fcntl
 import os
 import sqlite3
 from collections.abc import Iterable
@@ -11,7 +10,7 @@ from typing import Any
 from ledger.chain.event import FORMAT, MAX_BODY_BYTES, SALT_BYTES, Event, body_digest, link, now
 from ledger.chain.packing import MIN_PACKED_BYTES, Packer
 from ledger.chain.store import APPLICATION_ID, SCHEMA, Store
-from seals.errors import Unusable
+from seals.errors import Unusable, require_unix
 from seals.paths import write_new
 
 INSERT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -39,6 +38,9 @@ class _Lock:
     """Held on a side file, because closing any handle on the ledger itself drops SQLite's own locks."""
 
     def __init__(self, ledger: Path) -> None:
+        require_unix("Adding to a ledger")
+        import fcntl
+
         self._path = f"{ledger.resolve()}-lock"
         while True:
             self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)

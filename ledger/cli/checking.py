@@ -6,23 +6,29 @@ import click
 
 from ledger.cli.options import counted, ledger_option
 from ledger.evidence import verify as checks
+from ledger.evidence.stamping import add_stamps
 from ledger.state.public import UNCHECKED
 from seals import console
 from seals.findings import FINDING, HOLDS, exit_code
 from seals.keys import trusted
+from seals.stamps import describe
 
 
 @click.command()
 @ledger_option
 @console.key_option
+@console.tsa_cert_option
 @console.json_option
 @console.junit_option
-def verify(ledger: Path, keys: tuple[Path, ...], as_json: bool, junit: Path | None) -> None:
+def verify(
+    ledger: Path, keys: tuple[Path, ...], tsa_certs: tuple[Path, ...], as_json: bool, junit: Path | None
+) -> None:
     """Check the chain, the seals and the order of events. No study code runs.
 
     Exits 0 if all of that holds, 1 at the first bad event, and 3 if the ledger is intact but unproven.
     """
     verdict = checks.verify(ledger, trusted(keys))
+    add_stamps(verdict, ledger, tsa_certs)
     unchecked = list(UNCHECKED) if verdict.withheld else []
     code = exit_code(verdict.findings)
     summary = f"{ledger} is broken."
@@ -37,6 +43,7 @@ def verify(ledger: Path, keys: tuple[Path, ...], as_json: bool, junit: Path | No
         if unchecked:
             summary += f"\nIt is a public copy, with {verdict.withheld:,} bodies withheld. It can't show: "
             summary += f"{'; '.join(unchecked)}."
+        summary = "\n".join([*describe(verdict.stamps), summary])
     payload = {
         "events": verdict.events,
         "head": verdict.head,
@@ -44,5 +51,6 @@ def verify(ledger: Path, keys: tuple[Path, ...], as_json: bool, junit: Path | No
         "withheld": verdict.withheld,
         "revisions": verdict.statuses,
         "unchecked": unchecked,
+        "stamps": verdict.stamps,
     }
     console.conclude("ledger verify", verdict.findings, summary, payload, as_json=as_json, junit=junit)

@@ -55,7 +55,7 @@ def inside(store: Store, event: Event, before: list[Sealed]) -> tuple[Sealed, Se
         raise BadSeal("its event's header isn't the one that was signed")
     if not re.fullmatch(r"[0-9]+(-r[0-9]{1,18})?-[a-z]{1,32}\.json", stated.file_name):
         raise BadSeal("its revision and purpose don't make a file's name")
-    return Sealed(event.seq, stated, seal.digest, seal.signer), seal
+    return Sealed(event.seq, stated, seal.digest, seal.signer()), seal
 
 
 def seal_files(ledger: Path) -> list[Path]:
@@ -79,7 +79,7 @@ def outside(store: Store, files: list[Path], seals: list[Sealed]) -> tuple[list[
             findings.append(bad_seal(path, error))
             continue
         if held := by_digest.get(seal.digest):
-            if seal.signer != held.signer:
+            if held.signer not in seal.signers:
                 findings.append(bad_seal(path, "the ledger holds it under another key's signature"))
             elif path.name == stated.file_name:
                 confirmed.add(stated.number)
@@ -147,8 +147,8 @@ def public_copy(
         for kind, seq in withheld.items()
         if kind in PUBLIC_KINDS or kind in present or kind not in manifest.withheld
     ]
-    if seal.signer not in trust | signers:
-        findings.append(untrusted(seal.signer, str(path)))
-    if seal.signer not in trust:  # a stranger's globs could take ages to match, and their copy can't pass
+    if (trust | signers).isdisjoint(seal.signers):
+        findings.append(untrusted(seal.signer(), str(path)))
+    if trust.isdisjoint(seal.signers):  # a stranger's globs could take ages to match, and their copy can't pass
         seal.statement.predicate = {}
     return findings + compare(path.parent, seal.statement)

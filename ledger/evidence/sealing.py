@@ -106,14 +106,17 @@ class Sealer:
         return event, self.newest_file()
 
     def newest_file(self) -> Path:
-        return self._folder / self.seals[-1].predicate.file_name
+        return self.file_of(self.seals[-1])
+
+    def file_of(self, sealed: Sealed) -> Path:
+        return self._folder / sealed.predicate.file_name
 
     def publish(self) -> None:
         """Writes the files that are missing, as after a crash between a seal's commit and its file."""
         present = set(os.listdir(self._folder)) if self._folder.is_dir() else set()
         for sealed in self.seals:
             if sealed.predicate.file_name not in present:
-                write_new(self._folder / sealed.predicate.file_name, self._writer.event(sealed.seq).payload)
+                write_new(self.file_of(sealed), self._writer.event(sealed.seq).payload)
         key_name = f"{self._signer.fingerprint.partition(':')[2][:16]}.pem"
         if key_name not in present and any(each.signer == self._signer.fingerprint for each in self.seals):
             write_new(self._folder / key_name, self._signer.public_pem)

@@ -20,6 +20,7 @@ from ledger.values.tree import SHAPE_ERRORS
 from seals.envelope import BadSeal
 from seals.errors import Unusable
 from seals.findings import Finding
+from seals.stamps import Stamp
 
 RESERVED_KINDS = frozenset({"seal", "registration", "close", *r.OUTSIDE})
 """The kinds that an application can't append."""
@@ -35,6 +36,8 @@ class Verdict(Struct):
     withheld: int = 0
     findings: list[Finding] = []
     seals: list[Sealed] = []
+    stamps: list[Stamp] = []
+    """Filled in by `stamping.add_stamps`, which only the commands that give a verdict call."""
     statuses: dict[str, str] = {}
     """Of every revision that was folded, in order."""
     revisions: dict[str, Revision] = {}

@@ -8,6 +8,7 @@ from ledger.chain.event import Event, now
 from ledger.chain.writer import Writer
 from ledger.evidence.seal_checks import seal_files
 from ledger.evidence.sealing import Sealer, seals_folder
+from ledger.evidence.stamping import stamp_or_warn
 from ledger.evidence.verify import (
     Broken,
     Verdict,
@@ -52,6 +53,7 @@ class WritableLedger:
         writer = self.writer
         with refusing_damage(writer.path):
             begins = {each.revision: each.seq for each in writer.select("kind = 'registration'", bodies=False)}
+        self._begins = [seq for name, seq in begins.items() if name is not None]
         self.names = [name for name in begins if isinstance(name, str)]
         for name in set(wanted) - set(begins):
             raise unknown_revision(name, self.names, writer.path)
@@ -86,7 +88,11 @@ class WritableLedger:
     def append_outside(self, kind: str, data: bytes, ref: int | None = None) -> Path:
         """Adds one sealed event that belongs to no revision. Returns its seal's file."""
         self.writer.append(Event(self.writer.size + 1, None, kind, None, ref, now(), data))
-        return self.sealer.seal(kind)[1]
+        path = self.sealer.seal(kind)[1]
+        if self._begins:
+            registered = self.writer.event(self._begins[-1] + 1)  # the newest revision's `protocol`
+            stamp_or_warn(path, r.read(r.PublicProtocol, registered.data or b"").protocol)
+        return path
 
     def unblind(self, revision: str) -> None:
         if revision not in self.verdict.unblinded:

@@ -6,6 +6,7 @@ from typing import Literal
 from ledger.chain.writer import NotStored
 from ledger.evidence.journal import Journal
 from ledger.evidence.sealing import Sealer
+from ledger.evidence.stamping import require_stamp, stamp_or_warn
 from ledger.state import records as r
 from ledger.state.attestation import verdict
 from ledger.state.workspace import Workspace, outside
@@ -35,6 +36,10 @@ def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
             f" written for good ({error.strerror}). Free some space or mend the disk, then {then}."
         ) from None
     revision.apply(event)
+    if purpose == "registration":
+        require_stamp(revision, sealer)
+    else:
+        stamp_or_warn(path, protocol)
     return path
 
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 from ledger.chain.writer import NotStored
 from ledger.credentials import PLACEHOLDER, Secrets
 from ledger.evidence.journal import Journal
+from ledger.evidence.stamping import require_stamp
 from ledger.evidence.writing import WritableLedger
 from ledger.files import originals
 from ledger.files.project import Project, survey
@@ -202,6 +203,7 @@ class _Run:
 
     def _resume(self, journal: Journal) -> Outcome:
         revision = journal.revision
+        require_stamp(revision, self._sealer)
         if self._options.register_only:
             return Outcome(revision, stopping=Stopping("registered", "Nothing was run.", 0))
         if revision.protocol.stop.on_ambiguous == "freeze":

@@ -48,6 +48,12 @@ class Price(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     cached_input: Amount | None = None
 
 
+class Timestamp(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The RFC 3161 service that stamps each seal."""
+
+    url: str
+
+
 class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     question: str | None = None
     hypothesis: str | None = None
@@ -60,6 +66,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     stop: StopRules = StopRules()
     attest: tuple[Attest, ...] = ()
     prices: dict[str, Price] = {}
+    timestamp: Timestamp | None = None
 
     def route(self, url: str) -> Attest | None:
         """The entry for a URL: one with its host and port, else its host, else one that names no host."""

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import inspect as schema
 
-from ledger.state.protocol import Attest, Budget, Price, Protocol, StopRules, address
+from ledger.state.protocol import Attest, Budget, Price, Protocol, StopRules, Timestamp, address
 from seals.errors import Unusable
 
 MAX_BYTES = 1 << 20
@@ -21,11 +21,13 @@ MAX_BYTES = 1 << 20
 _VIAS = ("openrouter", "ollama", "response")
 _FUNCTION = re.compile(r"(?!\d)\w+(\.(?!\d)\w+)*:(?!\d)\w+")
 _HOST = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
+_SERVICE = re.compile(rf"https?://{_HOST.pattern}([/?][!-~]*)?")
 _PLACES: dict[type[msgspec.Struct], str] = {
     Protocol: "at the top of the file, above the first [table]",
     Budget: "under [budget]",
     StopRules: "under [stop]",
     Attest: "under [[attest]]",
+    Timestamp: "under [timestamp]",
     Price: 'under [prices."MODEL"]',
 }
 
@@ -46,6 +48,8 @@ def parse_protocol(data: bytes) -> Protocol:
     protocol = msgspec.convert(document, Protocol)
     _check_globs(protocol)
     _check_routes(protocol.attest)
+    if protocol.timestamp and not _SERVICE.fullmatch(protocol.timestamp.url):
+        raise _fault("timestamp.url must start with https:// or http://, and hold no password, since it is public.")
     return protocol
 
 

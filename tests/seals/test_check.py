@@ -89,7 +89,7 @@ def series(write):
 
 def test_the_last_seal_with_files_in_each_folder_is_taken(series, sealed, seals):
     report = json.loads(seals("check", "--json").stdout)
-    assert report == {"ok": True, "files": 4, "seals": [str(sealed), "s.seals/9999.json"], "findings": []}
+    assert report == {"ok": True, "files": 4, "seals": [str(sealed), "s.seals/9999.json"], "stamps": [], "findings": []}
 
 
 def test_an_old_state_does_not_come_back_through_damage(series, verdict, write):

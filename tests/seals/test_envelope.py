@@ -34,7 +34,7 @@ def test_a_statement_round_trips_and_always_has_a_subject(files):
     statement = Statement(files, "urn:x", {"note": "\ud800"})
     data = sign(statement, load_signer())
     seal = open_seal(data)
-    assert (seal.statement, seal.signer) == (statement, load_signer().fingerprint)
+    assert (seal.statement, seal.signer()) == (statement, load_signer().fingerprint)
     assert len(json.loads(payload_of(data))["subject"]) == 1
 
 
@@ -42,6 +42,31 @@ def test_a_bom_crlf_or_new_layout_is_the_same_seal():
     data = sign(STATEMENT, load_signer())
     assert open_seal(b"\xef\xbb\xbf" + data.replace(b"\n", b"\r\n")) == open_seal(data)
     assert open_seal(signed(payload_of(data))) == open_seal(data)
+
+
+@pytest.mark.parametrize("padding", ["=", ""])
+def test_url_safe_base64_is_the_same_seal(padding):
+    data = sign(Statement({}, "urn:x", {"text": "???>>>~~~"}), load_signer())
+    content = json.loads(data)
+    assert {"+", "/"} <= set(content["payload"])
+    respelled = str.maketrans({"+": "-", "/": "_", "=": padding})
+    content["payload"] = content["payload"].translate(respelled)
+    content["signatures"][0]["sig"] = content["signatures"][0]["sig"].translate(respelled)
+    assert open_seal(json.dumps(content).encode()) == open_seal(data)
+
+
+def test_any_good_signature_by_a_trusted_key_is_enough_and_no_other_is(sealed, verdict, monkeypatch):
+    author, content = load_signer().fingerprint, json.loads(sealed.read_text())
+    monkeypatch.setenv("SEALS_HOME", "../colleague")
+    (second,) = json.loads(signed(payload_of(sealed.read_text())))["signatures"]
+    monkeypatch.setenv("SEALS_HOME", "../reviewer")
+    forged = {"keyid": load_signer().fingerprint, "sig": second["sig"]}
+    content["signatures"] = [{"sig": "AAAA", "cert": "of another scheme"}, forged, second, *content["signatures"]]
+    sealed.write_text(json.dumps(content))
+    assert verdict() == (3, [("untrusted_key", str(sealed))])
+    for key in (author, second["keyid"]):
+        monkeypatch.setenv("SEALS_TRUST", key)
+        assert verdict() == (0, [])
 
 
 def test_every_flipped_bit_and_every_cut_is_refused():
@@ -58,7 +83,7 @@ def test_every_flipped_bit_and_every_cut_is_refused():
         (b"{", b'{"extra": 1,', "unknown field"),
         (b'"sig"', b'"extra": 1, "sig"', "unknown field"),
         (b"{", b'{"payload": "",', "twice"),
-        (b"[", b'[{"keyid": "", "sig": ""},', "length 1"),
+        (b"[", b"[" + b'{"keyid": "", "sig": ""},' * 16, "from 1 to 16 signatures"),
         (b'"payload": "', b'"payload": " ', "canonical"),
         (b"{", b"[" * 100_000, "nested"),
         (b"{", b"\xff\xfe{", "UTF-8"),

@@ -69,31 +69,37 @@ def strict_json(data, keys):
 
 
 def unbase64(text):
-    data = base64.b64decode(text)
-    need(base64.b64encode(data).decode() == text)
+    standard = text.replace("-", "+").replace("_", "/") if not {"+", "/"} & set(text) else text
+    data = base64.b64decode(standard + "==")
+    need(standard in (base64.b64encode(data).decode(), base64.b64encode(data).decode().rstrip("=")))
     return data
 
 
-def open_seal(text, type_uri="urn:sealtrail:ledger:v1", shape="Predicate"):
-    """Its predicate, its files, its digest and its signer."""
-    envelope = strict_json(text, {"payloadType", "payload", "signatures"})
-    (signature,) = envelope["signatures"]
-    need(envelope["payloadType"] == PAYLOAD_TYPE and set(signature) == {"keyid", "sig"})
-    need(re.fullmatch("ed25519:[0-9a-f]{64}", signature["keyid"]))
-    payload = unbase64(envelope["payload"])
-    signed = f"DSSEv1 {len(PAYLOAD_TYPE)} {PAYLOAD_TYPE} {len(payload)} ".encode() + payload
+def holds(signature, signed):
     try:
+        need(set(signature) == {"keyid", "sig"} and re.fullmatch("ed25519:[0-9a-f]{64}", signature["keyid"]))
         key = Ed25519PublicKey.from_public_bytes(bytes.fromhex(signature["keyid"][8:]))
         key.verify(unbase64(signature["sig"]), signed)
-    except InvalidSignature as error:
-        raise Bad from error
+    except (*FAULTS, InvalidSignature):
+        return False
+    return True
+
+
+def open_seal(text, type_uri="urn:sealtrail:ledger:v1", shape="Predicate"):
+    """Its predicate, its files, its digest and its signers."""
+    envelope = strict_json(text, {"payloadType", "payload", "signatures"})
+    need(envelope["payloadType"] == PAYLOAD_TYPE and len(envelope["signatures"]) <= 16)
+    payload = unbase64(envelope["payload"])
+    signed = f"DSSEv1 {len(PAYLOAD_TYPE)} {PAYLOAD_TYPE} {len(payload)} ".encode() + payload
+    signers = [each["keyid"] for each in envelope["signatures"] if holds(each, signed)]
+    need(signers)
     statement = strict_json(payload, {"_type", "subject", "predicateType", "predicate"})
     need((statement["_type"], statement["predicateType"]) == ("https://in-toto.io/Statement/v1", type_uri))
     files = {each["name"]: (each["digest"]["sha256"], each["digest"]["blake3"]) for each in statement["subject"]}
     need(0 < len(files) == len(statement["subject"]))
     files = {} if files == NO_FILES else files
     need(all(plain_path(name) and len(name) <= 4096 for name in files))
-    return shaped(statement["predicate"], shape), files, hashlib.sha256(payload).hexdigest(), signature["keyid"]
+    return shaped(statement["predicate"], shape), files, hashlib.sha256(payload).hexdigest(), signers
 
 
 def file_name(predicate):
@@ -144,7 +150,7 @@ class Check:
 
     def seal(self, event):
         need(event.body.startswith(b"{}\n") and event.seq > 1)
-        stated, files, digest, signer = open_seal(event.payload)
+        stated, files, digest, (signer, *_) = open_seal(event.payload)
         need((stated.ledger, stated.size, stated.head) == (self.hashes[0].hex(), event.seq - 1, self.hashes[-2].hex()))
         need((stated.number, stated.previous) == (len(self.seals) + 1, next(reversed(self.seals), None)))
         need((stated.revision, stated.time, None, None) == (event.revision, event.time, event.task, event.ref))
@@ -167,12 +173,13 @@ class Check:
         if not first or not path.is_file():
             return sorted(first.values())
         try:
-            manifest, files, _, signer = open_seal(path.read_bytes(), "urn:sealtrail:export:v1", "Manifest")
+            manifest, files, _, signers = open_seal(path.read_bytes(), "urn:sealtrail:export:v1", "Manifest")
         except FAULTS:
             return [None]
         if (manifest.ledger, manifest.size, manifest.head) != (rows[0][8].hex(), len(rows), rows[-1][8].hex()):
             return sorted(first.values())
-        self.signers.add(signer)
+        if (self.trust | self.signers).isdisjoint(signers):
+            self.signers.add(signers[0])
         allowed = set(manifest.withheld) - set(block("public").split()) - {row[2] for row in rows if row[9] is not None}
         faults = [seq for kind, seq in first.items() if kind not in allowed]
         for name, (_, digest) in files.items():
@@ -186,8 +193,8 @@ class Check:
         unreadable, foreign, missing = [], [], {name for name, _ in self.seals.values()}
         for path in sorted(self.path.with_suffix(".seals").glob("[0-9]*.json")):
             try:
-                stated, _, digest, signer = open_seal(path.read_bytes())
-                need(digest not in self.seals or self.seals[digest][1] == signer)
+                stated, _, digest, signers = open_seal(path.read_bytes())
+                need(digest not in self.seals or self.seals[digest][1] in signers)
             except (*FAULTS, OSError):
                 unreadable.append(None)
                 continue
