@@ -1,124 +1,27 @@
-"""What a secret looks like: by its name, its file's name, or its own shape. Nothing here keeps state."""
+"""What a value's own look says about whether it is a credential. Nothing here keeps state."""
 
-from __future__ import annotations
-
-import functools
-import itertools
 import re
 
-PLACEHOLDER = "sealtrail-placeholder"
+from ledger.credentials.known import PLACEHOLDER
 
-
-def _set(words: str) -> frozenset[str]:
-    return frozenset(words.split())
-
-
-_SECRET_WORDS = _set(
-    "apikey apikeys apitoken accesstoken authtoken authorization bearer cookie credential credentials"
-    " passphrase passwd password pgpassword secret secretkey secrets"
-)
-_SECRET_ENDINGS = _set("auth pass pat pw pwd")  # only after another word: PWD is a folder
-_NOT_SECRET = _set("first_pass second_pass single_pass two_pass multi_pass google_application_credentials")
-_KEY_OWNERS = _set(
-    "access account admin anthropic api app auth azure claude client cohere deepseek encryption fal fireworks"
-    " functions gemini google groq hf license master mistral oai openai openrouter private replicate role"
-    " serpapi service signing subscription together virtual wandb xai"
-)
-_TEXT_TOKENS = _set(
-    "answer bos cls continuation end eos eot first image last mask max min next no pad padding page per sep"
-    " special start stop target think unk yes"
-)
-_SWITCHES = _set("allow ask disable enable has max min no num require show skip use with without")
-_DESCRIPTIONS = _set(
-    "backend budget code cost count dir enabled endpoint env expiry file folder format header host len length"
-    " limit message method mode model name number path phrase policy prefix prompt provider region size sock"
-    " source timeout ttl type uri url var version word words"
-)
-_IDENTIFIERS = _set("checksum commit digest dir file folder hash id model path rev revision run seed sha uuid version")
-
-# Patterns stay text until first used: every study process imports this module.
-KEY_SHAPE = (
-    r"(?:sk-|sk_live_|rk_live_|gsk_|xai-|pplx-|nvapi-|tvly-|r8_|hf_|gh[opsu]_|github_pat_|glpat-|xox[abps]-"
-    r"|lsv2_|ya29\.|AIza)[A-Za-z0-9_-]{20,}|A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])"
-)
-_PRIVATE_KEY = (
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\[nr/]){60,20000}+"
-    r"-----END [A-Z ]{0,20}PRIVATE KEY-----"
-)
-_LITERAL = r"""[=:][ \t]{0,40}(["']?)([A-Za-z0-9_+/.-]{20,}+={0,2})\1(?![(\[])"""
-_WRITTEN_OUT = (
-    r"""(?:api|API|[Aa]pi)[_-]?(?i:key|token)["']?\]?(?:: str)? ?[=:] ?["']([\w+/.=-]{12,})(?=["'])""",
-    r"""Bearer (?<=["']Bearer )([\w+/.=-]{12,})(?=["'])""",
-    r"""://[\w.-]{0,64}:([\w+.!~*-]{12,200})(?=@)""",
+KEY_PREFIXES = (
+    *("sk-", "sk_live_", "sk_test_", "rk_live_", "gsk_", "csk-", "xai-", "pplx-", "nvapi-", "tvly-", "r8_", "hf_"),
+    *("tgp_v1_", "fw_", "jina_", "pcsk_", "lsv2_", "wandb_v1_", "ya29.", "AIza", "GOCSPX-", "1//0", "ABSK"),
+    *("bedrock-api-key-", "ghp_", "gho_", "ghs_", "ghu_", "ghr_", "github_pat_", "glpat-", "npm_", "pypi-AgE"),
+    *("xoxa-", "xoxb-", "xoxp-", "xoxs-", "AKIA", "ASIA", "eyJ"),
 )
 _DUMMY = (
     r"(?:sk)?(?:(?:api)?key)?(?:is)?(?:no|not|un|doesnt|doesnot)(?:(?:api)?key|auth|token)?"
     r"(?:needed|required|necessary|applicable|used|provided|matter|authenticated)"
     r"|(?:sk)?(?:dummy|fake|test|placeholder)(?:api)?(?:key|token)|(?:sk)?your.*(?:key|token|here)"
 )
-_ASSIGNED_NAME = r"""([\w-]+)["'\]\s]*(?::\s*str\s*)?\Z"""
-_SECRET_FILE = (
-    r"\.env(?:rc|[._-].*)?|.*\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|token|secrets?)"
-    r"|id_(?:rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*|[._]netrc|\.(?:pgpass|pypirc|npmrc|htpasswd|git-credentials)"
-    r"|(?:client_secret|service[_-]account).*\.json|kaggle\.json"
-)
-_SDK_SETTING = (
-    r"(?:.*_)?(?:BASE_URL|API_BASE|API_URL|API_HOST|ENDPOINT|ENDPOINT_URL|API_VERSION|API_TYPE)|OLLAMA_HOST"
-    r"|AWS_(?:ENDPOINT_URL.*|(?:DEFAULT_)?REGION(?:_NAME)?|MAX_ATTEMPTS|RETRY_MODE|USE_\w+_ENDPOINT)"
-    r"|GOOGLE_(?:GENAI_.*|CLOUD_(?:PROJECT|LOCATION|REGION))|VERTEX(?:AI)?_(?:PROJECT|LOCATION)|CLOUD_ML_REGION"
-    r"|ANTHROPIC_(?:VERTEX_PROJECT_ID|FOUNDRY_RESOURCE)|AZURE_OPENAI_DEPLOYMENT(?:_NAME)?"
-)
-
-
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-
-
-@functools.lru_cache(maxsize=1024)
-def secret_name(name: str) -> bool:
-    """Whether the name of a variable, flag or header says that its value is a credential."""
-    words = _words(name)
-    if not words or words[0] in _SWITCHES or words[-1] in _DESCRIPTIONS:
-        return False
-    if "disable" in words or "_".join(words) in _NOT_SECRET:
-        return False
-    if not _SECRET_WORDS.isdisjoint(words) or (len(words) > 1 and words[-1] in _SECRET_ENDINGS):
-        return True
-    return any(
-        (word in ("key", "keys") and before in _KEY_OWNERS)
-        or (word == "token" and (before in _KEY_OWNERS or (word == words[-1] and before not in _TEXT_TOKENS)))
-        for before, word in itertools.pairwise(["", *words])
-    )
-
-
-def secret_file(name: str) -> bool:
-    """Whether a file's name or path says that it holds credentials, so that it must never be stored."""
-    base = name.rpartition("/")[2].lower()
-    stem, _, suffix = base.lstrip(".").partition(".")
-    if base.endswith(".py") or base in ("answer.key", "answers.key"):
-        return False
-    if re.fullmatch(_SECRET_FILE, base):
-        return True
-    if suffix.rpartition(".")[2] not in ("", "txt", "json", "toml", "yaml", "yml", "ini", "cfg", "conf"):
-        return False
-    words = _words(stem)
-    last = words[-1] if words else ""
-    return stem == "key" or (secret_name(stem) and (last in _SECRET_WORDS or last in ("key", "keys", "token")))
-
-
-def sdk_setting(name: str) -> bool:
-    """Whether SDKs read this variable to shape a request's URL or body."""
-    return re.fullmatch(_SDK_SETTING, name) is not None and not secret_name(name)
-
-
-def identifier_name(name: str) -> bool:
-    """Whether the name says that a random-looking value is public, as with RUN_ID or MODEL_REVISION."""
-    return not _IDENTIFIERS.isdisjoint(_words(name))
 
 
 def random_token(value: str) -> bool:
     """Whether the whole value looks drawn at random, unlike a model's name, a path or a phrase."""
-    if re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value):
+    if len(value) < 20:
+        return False
+    if is_uuid(value):
         return True
     if re.fullmatch(r"[A-Za-z0-9+][A-Za-z0-9+/]{31,}={0,2}", value) and re.search("[A-Z]", value):
         has_folder = any(re.fullmatch(r"[A-Z]?[a-z]{3,}[0-9]*", part) for part in value.split("/"))
@@ -126,6 +29,25 @@ def random_token(value: str) -> bool:
     if not re.fullmatch(r"[A-Za-z0-9_-][A-Za-z0-9_.-]{19,}={0,2}", value) or re.search(r"\.[a-z]\w{0,10}$", value):
         return False
     return any(map(_jumbled, re.findall(r"[A-Za-z0-9]{16,}", value)))
+
+
+def is_uuid(value: str) -> bool:
+    return len(value) == 36 and re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value) is not None
+
+
+def could_be_key(value: str) -> bool:
+    """A looser `random_token`, for a value whose place already suggests a credential."""
+    if PLACEHOLDER in value or len(value) < 12:
+        return False
+    if random_token(value) or known_key(value):
+        return True
+    if not re.fullmatch(r"[\w+/.~=-]+", value) or re.search(r"\.[a-z]{2,7}$|^[./~]|(?:^|/)[a-z_]{3,}/", value):
+        return False  # it may be a path
+    letters = re.sub("[+/~=]", "", value)
+    runs = re.findall("[A-Za-z0-9]{12,}", letters)
+    # Cut where the case changes or digits begin, a key falls into shorter pieces than words do.
+    in_pieces = any(3 * len(re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", run)) > len(run) for run in runs)
+    return in_pieces or _mixed_case_noise(letters)
 
 
 def _jumbled(run: str) -> bool:
@@ -137,14 +59,21 @@ def _jumbled(run: str) -> bool:
 
 
 def known_key(value: str) -> bool:
-    """Whether the value is shaped like a well-known provider's key, and isn't a stand-in from a manual."""
-    if not re.fullmatch(KEY_SHAPE, value) or "EXAMPLE" in value or PLACEHOLDER in value:
+    """Whether the value is shaped like a well-known service's key, and isn't a stand-in from a manual."""
+    if not value.startswith(KEY_PREFIXES) or "EXAMPLE" in value or PLACEHOLDER in value:
         return False
-    return value.startswith(("AKIA", "ASIA")) or random_token(value) or _mixed_case_noise(value)
+    if value.startswith(("AKIA", "ASIA")):
+        return re.fullmatch("[A-Z0-9]{20}", value) is not None
+    if value.startswith("eyJ"):  # a signed JSON web token
+        return re.fullmatch(r"eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{16,}", value) is not None
+    rest = value.removeprefix(next(filter(value.startswith, KEY_PREFIXES)))
+    if not re.fullmatch(r"[\w+/=-]{20,}" if value.startswith(("ABSK", "bedrock")) else r"[\w.-]{20,}", rest):
+        return False
+    return random_token(rest.replace(".", "-")) or _mixed_case_noise(rest)
 
 
 def _mixed_case_noise(value: str) -> bool:
-    """After a known prefix, less is enough: some keys are letters alone, or are broken up by dashes."""
+    """Some keys are letters alone, or are broken up by dashes."""
     return len(re.findall(r"[a-z][A-Z]", value)) >= 4 and len(re.findall(r"[A-Z]{2}", value)) >= 2
 
 
@@ -166,31 +95,3 @@ def real_credential(value: str) -> bool:
     if len(value) < 12 or value in PLACEHOLDER or PLACEHOLDER in value:
         return False
     return not re.fullmatch(_DUMMY, re.sub("[^a-z0-9]", "", value.lower()))
-
-
-def hide_keys(text: str) -> str:
-    """Replaces what is surely a key: well-known shapes, private key blocks, secret names' random values, and
-    what is written out as an API key, a bearer token or a URL's password."""
-
-    def written_out(match: re.Match[str]) -> str:
-        value = match[1]
-        refers = re.fullmatch(r"[A-Z]+(?:_[A-Z]+)+|[/.].*|.*\.[a-z]{2,5}", value)  # to a variable, or to a file
-        if refers or not real_credential(value):
-            return match[0]
-        return match[0][: match.start(1) - match.start()] + PLACEHOLDER
-
-    def shaped(match: re.Match[str]) -> str:
-        before = text[max(0, match.start() - 2) : match.start()]
-        inside_a_word = re.search(r"(?<!\\)[A-Za-z0-9_+/-]\Z", before)
-        return PLACEHOLDER if not inside_a_word and known_key(match[0]) else match[0]
-
-    def assigned(match: re.Match[str]) -> str:
-        if not random_token(match[2]):
-            return match[0]
-        name = re.search(_ASSIGNED_NAME, match.string[max(0, match.start() - 80) : match.start()])
-        return match[0].replace(match[2], PLACEHOLDER) if name and secret_name(name[1]) else match[0]
-
-    hidden = re.sub(_PRIVATE_KEY, PLACEHOLDER, re.sub(KEY_SHAPE, shaped, text))
-    for pattern in _WRITTEN_OUT:
-        hidden = re.sub(pattern, written_out, hidden)
-    return re.sub(_LITERAL, assigned, hidden)

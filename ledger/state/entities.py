@@ -186,10 +186,12 @@ _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 def match_key(step: r.Step, payload: bytes | memoryview = b"", enclosing: bytes = b"") -> bytes:
     """What makes two steps of one task the same step. Lanes only break ties."""
     if isinstance(step, r.Intent) and step.action is None:
-        name = f"{step.method} {step.url}"
-        content_type = step.headers.get("content-type", "")
+        url, content_type = step.url, step.headers.get("content-type", "")
         if content_type.startswith("multipart/") and (boundary := _BOUNDARY.search(content_type)):
             payload = bytes(payload).replace(b"--" + boundary[1].encode(), b"--")
+        for value in step.fresh:
+            url, payload = url.replace(value, ""), bytes(payload).replace(value.encode(), b"")
+        name = f"{step.method} {url}"
     elif isinstance(step, r.Intent | r.Rejection | r.Resubmission):
         name = f"action {step.action}"
     elif isinstance(step, r.Refusal):

@@ -215,7 +215,10 @@ class Begin(Step, kw_only=True):
 
 
 class Intent(Step, kw_only=True):
-    """An HTTP request with its body as the payload, or an action with its arguments as the payload."""
+    """An HTTP request with its body as the payload, or an action with its arguments as the payload.
+
+    `fresh` are values in its URL or body that the client draws anew each time. They don't count in a match.
+    """
 
     kind = "intent"
     method: str = ""
@@ -226,6 +229,7 @@ class Intent(Step, kw_only=True):
     asks_model: bool = False
     reserved: Reserved | None = None
     credential: str | None = None
+    fresh: list[str] = []
     reused: int | None = None
     action: str | None = None
     key: str | None = None
@@ -463,6 +467,35 @@ class Uncaptured(Record, kw_only=True):
     program: str = ""
 
 
+class SignIn(Record, kw_only=True):
+    """The outline of a token exchange, from which a replay is answered. `status` is None if no reply came.
+
+    `url` has no query. `subject` is the role or scope that was asked for. `reply` has placeholders for credentials.
+    """
+
+    kind = "signin"
+    method: str
+    url: str
+    subject: str = ""
+    status: int | None = None
+    content_type: str = ""
+    reply: str = ""
+
+
+class Place(Part, kw_only=True):
+    """Byte ranges in the body of the event `seq`, counted after undoing a reply's content coding."""
+
+    seq: Count
+    spans: list[tuple[Count, Count]]
+
+
+class Exposure(Record, kw_only=True):
+    """Where earlier events hold a credential that was learnt only after they were stored."""
+
+    kind = "exposure"
+    places: list[Place]
+
+
 # Records outside every revision.
 
 
@@ -482,6 +515,7 @@ _IN_REVISION: list[type[Record]] = [
     *(Schedule, Begin, Intent, Refusal, Rejection, Resubmission, Recall, Fact, Score, Abstention, Restart),
     *(Return, Failure, Metadata, Unseen, Result, Terminal),
     *(Ambient, Tick, Variable, Printed, Loaded, Input, Write, Output, Cache, Snapshot, Uncaptured),
+    *(SignIn, Exposure),
 ]
 RECORDS = {record.kind: record for record in _IN_REVISION}
 OUTSIDE: dict[str, type[Record]] = {"lookup": Lookup, "unblind": Unblind}

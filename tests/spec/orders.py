@@ -152,7 +152,10 @@ def identity(intent, payload):
     content_type = intent.headers.get("content-type", "")
     if content_type.startswith("multipart/") and (found := re.search('boundary="?([^";]+)', content_type)):
         payload = payload.replace(f"--{found[1]}".encode(), b"--")
-    return intent.method, intent.url, payload
+    url = intent.url
+    for value in intent.fresh:
+        url, payload = url.replace(value, ""), payload.replace(value.encode(), b"")
+    return intent.method, url, payload
 
 
 def over(amount, ceiling):

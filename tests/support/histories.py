@@ -255,6 +255,8 @@ SURROUNDINGS = [
     ("write", {"path": "out.csv"}),
     ("output", {"path": "out.csv", "file": file("out.csv", b"2")}),
     ("uncaptured", {"address": "db.test:5432"}),
+    ("signin", {"method": "POST", "url": "https://login.test/token", "status": 200, "reply": "{}"}),
+    ("exposure", {"places": [{"seq": 3, "spans": [[2, 14]]}]}),
     ("worker", {"name": "w", "python": "3", "platform": "any", "packages": {}}),
 ]
 STEPS = [

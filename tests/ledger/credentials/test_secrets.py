@@ -9,6 +9,7 @@ import pytest
 
 from ledger.credentials import PLACEHOLDER as HIDDEN
 from ledger.credentials import Secrets, sdk_setting, secret_file, secret_name
+from ledger.credentials.known import placeholder_for
 
 
 def token(length, seed=0, alphabet=string.ascii_letters + string.digits):
@@ -35,9 +36,12 @@ URL = "http://127.0.0.1:9/v1"
         (
             secret_file,
             ".env sub/.env.local prod.env a.pem tls.key id_rsa id_ed25519 .netrc api_key.txt credentials.json"
-            " .streamlit/secrets.toml openai_key.txt token.txt .api_key client_secret_1.json",
+            " .streamlit/secrets.toml openai_key.txt token.txt .api_key client_secret_1.json"
+            " hf_token.json wandb_token.txt tavily_token.txt tavily_api_key.json gcp_credentials.json",
             "answer_key.csv answer_key.txt tokenizer.json keywords.txt secrets.py api_key.py id_rsa.pub"
-            " special_tokens_map.json added_tokens.json secret_words.txt environment.yml monkey.txt",
+            " special_tokens_map.json added_tokens.json secret_words.txt environment.yml monkey.txt"
+            " acc_by_token.json loss_per_token.txt top_token.txt attack_token.json leaked_secrets.json"
+            " spend_by_api_key.json .envelope.json",
         ),
         (
             sdk_setting,
@@ -82,8 +86,6 @@ def test_an_ordinary_variable_is_stored_as_it_is(name, value):
     ("name", "value", "stored", "secret"),
     [
         ("HF_TOKEN", "dummy-key-abc\n", HIDDEN, "dummy-key-abc"),
-        ("THING", token(32), HIDDEN, token(32)),
-        ("THING", token(32, alphabet="0123456789abcdef"), HIDDEN, token(32, alphabet="0123456789abcdef")),
         ("API_KEYS", f"{KEY},{token(32, 1)}", HIDDEN, token(32, 1)),
         ("DB", "postgres://me:p%40ss-w0rd@db/x", f"postgres://me:{HIDDEN}@db/x", "p@ss-w0rd"),
         ("DB", "redis://:p@ss-w0rd@db", f"redis://:{HIDDEN}@db", "p@ss-w0rd"),
@@ -99,7 +101,8 @@ def test_a_secret_variable_is_hidden_and_learned(name, value, stored, secret):
 
 def test_nearly_all_random_tokens_are_recognised_under_any_name():
     secrets = Secrets({})
-    assert sum(secrets.variable("THING", token(32, seed)) == HIDDEN for seed in range(100)) >= 98
+    values = [token(32, seed) for seed in range(99)] + [token(32, alphabet="0123456789abcdef")]
+    assert sum(secrets.variable("THING", value) == placeholder_for(value) for value in values) >= 98
 
 
 def test_a_variable_used_as_a_credential_becomes_secret():
@@ -152,7 +155,7 @@ def test_a_headers_credential_is_scrubbed_from_an_echo(name, value):
 @pytest.mark.parametrize(
     "url",
     [
-        URL + "?alt=sse&key={0}&page_token=abc&max_tokens=5",
+        URL + "/models/gemini:generateContent?alt=sse&key={0}&page_token=abc&max_tokens=5",
         URL + "?apiKey={0}&access_token={0}&sig={0}#top",
         URL + "?X-Amz-Date={0}&X-Amz-Credential={0}&X-Amz-Signature={0}",
         "http://me:{0}@127.0.0.1/a@b",
@@ -167,7 +170,7 @@ def test_response_headers_come_from_an_allow_list():
     kept = [("Content-Type", "a"), ("Retry-After-Ms", "1"), ("x-ratelimit-remaining-tokens", "2")]
     kept += [("X-Generation-Id", "gen-1"), ("request-id", "r"), ("x-should-retry", "false")]
     dropped = [("Set-Cookie", "a=b"), ("openai-organization", "lab"), ("X-Echo", KEY)]
-    links = [("Location", URL + "?sig={}"), ("Link", f'<{URL}?token={{}}>; rel="next"')]
+    links = [("Location", URL + "?sig={}"), ("Link", f'<{URL}?access_token={{}}>; rel="next"')]
     headers = kept + dropped + [(name, value.format("abc")) for name, value in links]
     assert Secrets({}).response_headers(headers) == kept + [(n, value.format(HIDDEN)) for n, value in links]
 
@@ -205,14 +208,14 @@ def test_a_secret_inside_another_leaves_no_remnant():
     assert Secrets({"A_TOKEN": KEY[:20], "B_TOKEN": KEY}).scrub_text(KEY) == HIDDEN
 
 
-def test_rotating_cookies_do_not_push_out_keys_or_a_cookie_in_use():
-    secrets = Secrets({"DATA_URL": f"{URL}?token=dummy-key-abc"})
+def test_no_credential_is_forgotten_however_many_follow():
+    secrets = Secrets({"DATA_URL": f"{URL}?access_token=dummy-key-abc"})
     steady = [("Authorization", f"Bearer {KEY}"), ("Cookie", "sid=steady-cookie-1")]
     for n in range(100):
         secrets.request(URL, [("Cookie", f"sid=cookie-{n:04}")])
         secrets.request(URL, steady)
         assert secrets.scrub_text(f"steady-cookie-1 cookie-{n:04}") == f"{HIDDEN} {HIDDEN}"
-    assert secrets.scrub_text(f"{KEY} dummy-key-abc cookie-0000") == f"{HIDDEN} {HIDDEN} cookie-0000"
+    assert secrets.scrub_text(f"{KEY} dummy-key-abc cookie-0000") == f"{HIDDEN} {HIDDEN} {HIDDEN}"
 
 
 def test_threads_lose_no_key():
@@ -245,11 +248,27 @@ def test_a_command_line_loses_only_its_credentials():
         ('{{"password": "{}"}}', token(32)),
         ("token: {}", token(32)),
         ('"{}"', "-----BEGIN {0}-----\\n{1}\\n-----END {0}-----".format("PRIVATE KEY", token(64))),
+        ("git+https://{}@host.test/lab/tools.git", token(40, alphabet="0123456789abcdef")),
+        ("--index-url https://me:{}@host.test/simple", "horse-battery-9"),
+        ('"source": ["api_key = \\"{}\\"\\n"]', "horse-battery"),
+        ("azure: {{key: {}}}", token(32, alphabet="0123456789abcdef")),
+        ("judge:\n  endpoint: https://host.test\n  key: {}", token(14, 1)),
+        ('os.getenv("X_API_KEY", "{}")', "horse-battery"),
+        ('os.environ.get("X_API_KEY") or "{}"', token(16, 1)),
+        ('parser.add_argument("--api-key", type=str, default="{}")', token(32)),
+        ("X_API_KEY=${{X_API_KEY:-{}}}", token(32)),
+        ('api_key <- "{}"', token(32)),
+        ("curl -H 'Authorization: Bearer {}'", token(32)),
+        ("<SecretAccessKey>{}</SecretAccessKey>", token(18) + "/" + token(21, 1)),
+        ("AccountName=lab;AccountKey={};", token(86) + "=="),
+        ("https://host.test/a.png?sv=2&sig={}&sp=r", token(43)),
+        ("cached {}", f"eyJ{token(30)}.eyJ{token(30)}.{token(43)}"),
     ],
-    ids=range(10),
+    ids=range(25),
 )
 def test_a_key_in_a_file_is_replaced_and_every_other_byte_kept(line, secret):
-    before, after = (b"\xff\xc3\xa9\r\n" + line.format(value).encode() + b"\r\n" for value in (secret, HIDDEN))
+    hidden = placeholder_for(secret.replace("\\n", "\n"))
+    before, after = (b"\xff\xc3\xa9\r\n" + line.format(value).encode() + b"\r\n" for value in (secret, hidden))
     assert Secrets({}).scrub_file(before) == Secrets({}).scrub_file(after) == after
 
 
@@ -263,6 +282,12 @@ def test_a_key_in_a_file_is_replaced_and_every_other_byte_kept(line, secret):
         "AKIAIOSFODNN7EXAMPLE",
         f"task-{token(30)}",
         f'{{"id": "{token(32)}", "key": "{token(32)}", "sha": "{token(40)}"}}',
+        f'{{"model": "openai/gpt-4o", "key": "{token(32)}"}}',
+        f'{{"next_page_token": "{token(32)}", "clientRequestToken": "{token(32)}"}}',
+        'fields = ["api_key", "max_output_tokens"]',
+        "client = Client(api_key=settings.openai_api_key_2, token=loadTokenFromDisk2024())",
+        "git+https://${GITHUB_TOKEN}@host.test/lab/tools.git https://organisation@host.test/tools",
+        '{"secret": "the_butler_did_it", "password": "correct-horse-battery"}',
         'marker = "-----BEGIN PRIVATE KEY-----"',
     ],
 )

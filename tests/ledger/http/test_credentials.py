@@ -7,6 +7,7 @@ import json
 import pytest
 
 from ledger.credentials import PLACEHOLDER, Secrets
+from ledger.credentials.known import placeholder_for
 from ledger.providers.encoding import decode_content
 from tests.ledger.http.rig import SOME_HEAVY, certify, project_for
 from tests.support.provider import refusing_socket
@@ -18,7 +19,7 @@ KEYS = {
     "file": "supersecretvalue",
     "argument": "Zk3mQ9xT7bV2nL5w",
     "source": "written-inside",
-    "query": "hiddenquestion",
+    "query": "h7Dq2xLm9Rt4Vb8n",
 }
 
 
@@ -93,6 +94,6 @@ def test_a_key_written_out_in_a_source_is_hidden_but_a_reference_is_not(line):
     def stored(value):
         return Secrets({}).scrub_file(line.format(value).encode()).decode()
 
-    assert stored("horse-battery") == line.format(PLACEHOLDER)
+    assert stored("horse-battery") == line.format(placeholder_for("horse-battery"))
     for value in ("OPENAI_API_KEY", "keys/openai.txt", "{the_variable_name}", "not-required"):
         assert stored(value) == line.format(value)
