@@ -99,6 +99,11 @@ def set_main(position: Position) -> None:
     variable.set(position)
 
 
+def main() -> Position:
+    """The position that this process began in."""
+    return _main
+
+
 def here() -> Position:
     position = variable.get(None)
     if position is not None and (position.muted or position.thread == get_ident()):

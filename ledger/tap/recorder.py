@@ -26,6 +26,8 @@ class Recorder:
         self.buffers: list[Callable[[], None]] = []
         """Each sends what a part of the tap has held back."""
         self.on_step: Callable[[], None] | None = None
+        self.on_stored: Callable[[bytes], None] | None = None
+        """Is shown all that leaves for the ledger, once its credentials are removed."""
         self.restarts_passed = 0
         self._moved = config.root != config.project
         self._root, self._project = config.root.encode(), config.project.encode()
@@ -37,6 +39,8 @@ class Recorder:
     def clean(self, data: bytes) -> bytes:
         """Without credentials, and with the project's path as it was recorded."""
         data = self.secrets.scrub(data)
+        if self.on_stored is not None:
+            self.on_stored(data)
         return data.replace(self._root, self._project) if self._moved else data
 
     def message(
