@@ -41,6 +41,7 @@ def execute(store: Store, revision: Revision, launch: Launch) -> Execution:
         root=str(scratch),
         project=registered.project,
         seed=registered.seed,
+        rules=revision.rules,
         history=True,
         replay=True,
         guard="replay.guard.start:start",

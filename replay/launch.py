@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from ledger.chain.store import Store
+from ledger.runner.command import is_program
 from ledger.runner.environment import study_environment
 from ledger.runner.server import Study
 from ledger.state import records as r
@@ -41,7 +42,10 @@ def launch(store: Store, seq: int, project: Path) -> Iterator[Launch]:
     event = store.event(seq)
     registered = r.read(r.Registration, event.data or b"")
     first = "".join(registered.command[:1])
-    if first != "-m" and (first.startswith("-") or not safe_name(first.removeprefix("./"))):  # -S would skip the guard
+    program = is_program(registered.command, [file.path for file in registered.sources])
+    if (
+        not program and first != "-m" and (first.startswith("-") or not safe_name(first.removeprefix("./")))
+    ):  # -S would skip the guard
         raise Unusable(f"{event.revision}'s command names no script of the project, so sealtrail didn't record it.")
     variables: dict[str, str | None] = {}
     for each in store.select("seq > ? AND kind = 'environment' AND revision = ?", seq, event.revision):
@@ -53,7 +57,7 @@ def launch(store: Store, seq: int, project: Path) -> Iterator[Launch]:
         scratch.mkdir(parents=True)
         environment = _environment(registered, variables, home, scratch)
         with open(home / "stderr", "wb") as errors:
-            study = Study(registered.command, str(scratch), environment, errors.fileno())
+            study = Study(registered.command, str(scratch), environment, errors.fileno(), program=program)
         with study:
             yield Launch(study, home, scratch, variables)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from ledger.evidence.reading import Reader
 from ledger.evidence.verify import Broken
 from ledger.state.revision import Revision
+from ledger.state.substance import has_substance
 from replay.audit import Audit
 from replay.launch import Launch, launch
 from replay.options import Options
@@ -94,7 +95,7 @@ def _doubts(revision: Revision) -> list[Finding]:
     if revision.status == "open":
         message = f"{revision.name} is open, so only its part so far was checked. Resume it, or freeze it."
         return [Finding("open_revision", message, inconclusive=True)]
-    if not revision.evidence:
-        message = f"{revision.name} recorded no request, action, fact or score, so there is nothing to check."
+    if not has_substance(revision):
+        message = f"{revision.name} recorded no request, action or result, so there is nothing to check."
         return [Finding("nothing_to_check", message, inconclusive=True)]
     return []

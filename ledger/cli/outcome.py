@@ -11,6 +11,7 @@ from ledger.state.admission import WITHDRAWN, out_of_retries
 from ledger.state.entities import Call
 from ledger.state.records import Refusal, Step
 from ledger.state.revision import Revision
+from ledger.state.substance import has_substance
 from ledger.state.tables import MISSING
 from ledger.state.workspace import Workspace
 from seals.findings import HOLDS, INCONCLUSIVE
@@ -111,8 +112,8 @@ def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
         what = f"{counted(missing, 'cell')} missing" if missing else "a model request that went unanswered"
         say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.{_paid_again(revision)}")
         return INCONCLUSIVE
-    if not revision.evidence:
-        say("Nothing was recorded: no HTTP request, action, fact or score. Put other clients in a @ledger.action.")
+    if not has_substance(revision):
+        say("Nothing was recorded: no HTTP request, action or result. Put other clients in a @ledger.action.")
         return INCONCLUSIVE
     return HOLDS
 

@@ -31,7 +31,7 @@ class _Command(click.Command):
 @click.option("--register-only", is_flag=True, help="Stop once the registration is sealed, to publish it first.")
 @click.option("--scheduler", metavar="ADDRESS", help="Run the cells of ledger.map on this Dask cluster.")
 @ledger_option
-@click.argument("command", metavar="SCRIPT [ARGS]...", nargs=-1, type=click.UNPROCESSED)
+@click.argument("command", metavar="COMMAND [ARGS]...", nargs=-1, type=click.UNPROCESSED)
 def run(
     module: str | None,
     new: bool,
@@ -43,14 +43,16 @@ def run(
 ) -> None:
     """Register and seal the sources, record the run, and seal the evidence.
 
+    COMMAND is a Python script or any program. All the processes that it starts are one revision.
     If the last run died, the same command resumes it and pays for nothing twice.
 
     \b
     ledger run study.py --seeds 3
+    ledger run make all
     """
     words = ["-m", module, *command] if module else list(command)
     if not words:
-        raise click.UsageError("Name the study: `ledger run study.py`, or `ledger run -m MODULE`.")
+        raise click.UsageError("Name the study: `ledger run study.py`, `ledger run -m MODULE` or `ledger run make`.")
     if new and reuse:
         raise click.UsageError("Choose one of --new and --reuse.")
     progress = Progress()

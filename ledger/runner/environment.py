@@ -1,22 +1,41 @@
-"""The environment that a study's process starts with."""
+"""The environment that a study starts with."""
 
 import os
+import re
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from ledger.credentials import PLACEHOLDER, sdk_setting
+from ledger.credentials import PLACEHOLDER, Secrets
+from ledger.runner.command import shell_variables
+from ledger.text import storable
+from ledger.wire.config import describes_machine
+
+if TYPE_CHECKING:
+    from ledger.evidence.journal import Journal
 
 
 def study_environment(hash_seed: str, recorded: dict[str, str | None], *, replay: bool) -> dict[str, str]:
-    """The SDKs' settings are set as recorded, and in a replay each secret is a placeholder.
+    """Today's environment, with the variables that the revision read from it set as they were recorded.
 
-    The tap feeds back the study's other variables itself, so that they don't steer the interpreter.
+    Every process inherits them in the usual way, so a value that the study sets for a child always wins.
+    In a replay each secret is a placeholder. Variables that describe the machine keep today's values.
     """
     environment = {**os.environ, "PYTHONHASHSEED": hash_seed}
     for name, value in recorded.items():
         secret = value is not None and PLACEHOLDER in value
-        if not name or "=" in name or not (replay if secret else sdk_setting(name)):
+        if describes_machine(name) or (secret and not replay) or not re.fullmatch("[^=\0]+", name):
             continue
         if value is None:
             environment.pop(name, None)
-        elif not name.startswith(("LD_", "DYLD_", "PYTHON")):
+        else:
             environment[name] = value
     return environment
+
+
+def record_shell_variables(journal: "Journal", command: Sequence[str], secrets: Secrets) -> None:
+    from ledger.state.records import Variable
+
+    for name in shell_variables(command):
+        if not describes_machine(name):
+            value = storable(secrets.variable(name, os.environ[name])) if name in os.environ else None
+            journal.record(Variable(name=name, value=value))

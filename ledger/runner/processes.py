@@ -1,4 +1,4 @@
-"""Starting a study's process with the tap in it, and carrying the messages of its taps."""
+"""Starting a study's command, and carrying messages to and from the tap in each of its Python processes."""
 
 import fcntl
 import os
@@ -9,17 +9,27 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Protocol, Self
 
 import msgspec
 
+from ledger.runner.command import search_path
+from ledger.text import storable
 from ledger.wire import messages as wire
-from ledger.wire.config import FOLDER_VARIABLE, POSITION_VARIABLE, Config
+from ledger.wire.config import FOLDER_FD, FOLDER_VARIABLE, POSITION_VARIABLE, SITE, Config, fingerprint, open_folder_fd
 from seals.errors import Unusable
 
-SITE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tap", "site")
+_MAX_BASE_BYTES = 70
+"""The path of a Unix socket holds about 100 bytes."""
+
+
+def _temporary_folder(root: str) -> str:
+    """Where the runner's socket can be: at a short path, and outside the project, whose files are evidence."""
+    base = os.path.realpath(tempfile.gettempdir())
+    inside = f"{base}/".startswith(f"{root.rstrip('/')}/")
+    return "/tmp" if inside or len(os.fsencode(base)) >= _MAX_BASE_BYTES else base
 
 
 class Receiver(Protocol):
@@ -61,9 +71,15 @@ class _Connection:
 class Processes:
     """The study's processes. They have a session of their own, so that Ctrl-C reaches only the runner.
 
-    The interpreter starts at once, and runs none of the study's code until `begin`. With `output`, its standard
-    error goes to that file descriptor, and it has no standard input or output.
+    `command` holds arguments for Python. That interpreter starts at once, and runs none of the study's code until
+    `begin`. If `command` is a `program` instead, nothing could hold it back, so it starts only at `start`.
+
+    With `output`, standard error goes to that file descriptor, and there is no standard input or output.
+    `stdout` takes standard output in either case. `enter` runs in the child just before the command, and must
+    change to `root` itself. The runner's socket is in a new folder under `base`.
     """
+
+    process: "subprocess.Popen[bytes]"
 
     def __init__(
         self,
@@ -71,47 +87,83 @@ class Processes:
         root: str,
         environment: Mapping[str, str],
         output: int | None = None,
+        *,
+        program: bool = False,
+        enter: Callable[[], None] | None = None,
+        base: str | None = None,
+        stdout: int | None = None,
     ) -> None:
-        base = tempfile.gettempdir()
-        self._folder = tempfile.mkdtemp(prefix="sealtrail-", dir=base if len(os.fsencode(base)) < 70 else "/tmp")
+        self._folder = tempfile.mkdtemp(prefix="sealtrail-", dir=base or _temporary_folder(root))
+        with open(f"{self._folder}/address", "wb") as address:
+            address.write(os.fsencode(f"{FOLDER_VARIABLE}={self._folder}"))
         self._config = open(f"{self._folder}/config", "wb")  # noqa: SIM115
         fcntl.flock(self._config, fcntl.LOCK_EX)
         self._listener = socket.socket(socket.AF_UNIX)
         self._listener.bind(f"{self._folder}/socket")
         self._listener.listen(1024)
         self._listener.setblocking(False)
-        paths = os.pathsep.join(filter(None, [SITE, environment.get("PYTHONPATH")]))
-        variables = {**environment, "PYTHONPATH": paths, FOLDER_VARIABLE: self._folder}
-        variables.pop(POSITION_VARIABLE, None)
-        lifeline, self._lifeline = os.pipe()
-        try:
-            self.process = subprocess.Popen(
-                [sys.executable, *command],
-                cwd=root,
-                env=variables,
-                stdin=None if output is None else subprocess.DEVNULL,
-                stdout=None if output is None else subprocess.DEVNULL,
-                stderr=output,
-                start_new_session=True,
-                pass_fds=[lifeline],
-            )
-        except (OSError, ValueError) as error:
-            shutil.rmtree(self._folder)
-            raise Unusable(f"The study can't be started: {error}.") from None
-        with suppress(OSError):  # should the runner die, Linux ends the study with SIGIO
-            fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.process.pid)
-            fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
-        os.close(lifeline)
         self._poller = select.poll()
         self._poller.register(self._listener, select.POLLIN)
         self._connections: dict[int, _Connection] = {}
         self._alarm, self._bell = socket.socketpair()
         self._bell.setblocking(False)
         self._poller.register(self._alarm, select.POLLIN)
+        self._lifeline: int | None = None
         self.killed = False
 
+        paths = os.pathsep.join(filter(None, [SITE, environment.get("PYTHONPATH")]))
+        self._variables = {**environment, "PYTHONPATH": paths, FOLDER_VARIABLE: self._folder}
+        self._variables.pop(POSITION_VARIABLE, None)
+        self._arguments = list(command) if program else [sys.executable, *command]
+        self._root, self._enter, self._errors, self._program = root, enter, output, program
+        self._stdout = subprocess.DEVNULL if stdout is None and output is not None else stdout
+        if program:
+            self._variables["PATH"] = search_path(environment.get("PATH"))
+            return
+        try:
+            self.start()
+        except Unusable:
+            self.__exit__()
+            raise
+
+    def start(self) -> None:
+        """Starts the command, unless it has started already."""
+        if self._lifeline is not None:
+            return
+        lifeline, held = os.pipe()
+        inherited = [lifeline, FOLDER_FD] if open_folder_fd(self._folder) else [lifeline]
+        try:
+            self.process = subprocess.Popen(
+                self._arguments,
+                cwd=None if self._enter else self._root,
+                env=self._variables,
+                stdin=None if self._errors is None else subprocess.DEVNULL,
+                stdout=self._stdout,
+                stderr=self._errors,
+                start_new_session=True,
+                pass_fds=inherited,
+                preexec_fn=self._enter,
+            )
+        except (OSError, ValueError, subprocess.SubprocessError) as error:
+            os.close(held)
+            raise Unusable(f"The study can't be started: {error}.") from None
+        else:
+            self._lifeline = held
+            with suppress(OSError):  # should the runner die, Linux ends the study with SIGIO
+                fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.process.pid)
+                fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
+        finally:
+            for fd in inherited:
+                os.close(fd)
+
     def begin(self, config: Config) -> Self:
+        inherited = {name: fingerprint(value) for name, value in self._variables.items() if storable(name) == name}
+        streams = []
+        for fd in (0, 1):
+            with suppress(OSError):
+                streams.append(os.fstat(fd).st_ino)
         with self._config:
+            config = msgspec.structs.replace(config, inherited=inherited, streams=streams, program=self._program)
             self._config.write(msgspec.json.encode(config))
         return self
 
@@ -119,9 +171,10 @@ class Processes:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kill()
+        if self._lifeline is not None:
+            self.kill()
+            os.close(self._lifeline)
         self._config.close()
-        os.close(self._lifeline)
         for stream in (self._listener, self._alarm, self._bell, *(each.stream for each in self._connections.values())):
             stream.close()
         shutil.rmtree(self._folder, ignore_errors=True)

@@ -16,14 +16,16 @@ from ledger.files import originals
 from ledger.files.project import Project, survey
 from ledger.files.tracking import Files, changed
 from ledger.runner import closing, registration
+from ledger.runner.command import is_program, scripts
 from ledger.runner.desk import Stopping
-from ledger.runner.environment import study_environment
+from ledger.runner.environment import record_shell_variables, study_environment
 from ledger.runner.lookup import load_function
 from ledger.runner.reuse import Reusable
 from ledger.runner.server import Study
 from ledger.runner.session import Recording, Session
 from ledger.runner.start import HeadStart, Options
 from ledger.state import resumption
+from ledger.state.records import RULES
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
 from ledger.wire.config import Config
@@ -55,7 +57,7 @@ class Outcome(Struct):
 
 
 def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) -> Outcome:
-    project = survey(start.command, ledger)
+    project = _survey(start.command, ledger)
     if options.reuse and not ledger.exists():
         raise Unusable(f"There is no ledger at {ledger}, so no {options.reuse} to reuse. Leave --reuse out.")
     with ExitStack() as stack:
@@ -74,6 +76,13 @@ def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) ->
             if options.new and sum(each.predicate.purpose == "registration" for each in seals) > len(writable.names):
                 raise NotStored(f"{error} Leave --new out this time, or it pays for everything again.") from None
             raise
+
+
+def _survey(command: list[str], ledger: Path) -> Project:
+    project, named = survey(command, ledger), scripts(command)
+    if is_program(command, named):
+        project.sources = sorted({*(name for name in project.sources if name != command[0]), *named})
+    return project
 
 
 def _seeds(revision: Revision) -> tuple[int, str]:
@@ -95,6 +104,8 @@ class _Run:
         self._root, self._sealer = project.root, writable.sealer
         self._secrets = Secrets(os.environ)
         self._command = self._secrets.command(project.command)
+        self._scripts = scripts(project.command)
+        self._program = is_program(project.command, self._scripts)
         known = Workspace(writable.newest).files() if writable.newest else []
         self._stored = {file.blake3: file.stored for file in known if file.stored}
 
@@ -166,7 +177,7 @@ class _Run:
         revision, options = journal.revision, self._options
         if options.reuse == revision.name:  # the new revision starts from the folder as this one found it
             self._rewind(revision, strict=False)
-            self._project = survey(self._project.command, self._writable.writer.path)
+            self._project = _survey(self._project.command, self._writable.writer.path)
         closing.close(journal, self._sealer, self._root, reason="superseded")
         self._warn(f"{revision.name} is frozen as superseded.")
 
@@ -237,6 +248,7 @@ class _Run:
             root=str(self._root),
             project=revision.registration.project if revision else str(self._root),
             seed=seeds[0],
+            rules=revision.rules if revision else RULES,
             history=revision is not None,
             attested=bool(self._project.protocol.attest),
             environment=variables,
@@ -244,15 +256,18 @@ class _Run:
             on_cluster=self._cluster is not None,
         )
         environment = study_environment(seeds[1], variables, replay=False)
-        return (started or Study(self._project.command, config.root, environment)).begin(config)
+        return (started or Study(self._project.command, config.root, environment, program=self._program)).begin(config)
 
     def _attempt(self, journal: Journal, study: Study) -> Outcome | None:
         """Serves one study process to its end. None if the study is to restart."""
         revision, writer = journal.revision, self._writable.writer
+        first = not revision.last_start
         journal.record(resumption.next_start(revision))
+        if first and self._program:
+            record_shell_variables(journal, self._project.command, self._secrets)
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)
-        if self._project.script is not None:
-            files.load(self._project.script)
+        for script in self._scripts:
+            files.load(script)
         try:
             functions = {
                 route.via: load_function(route.via, files.load)

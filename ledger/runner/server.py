@@ -33,6 +33,7 @@ class Study(Processes):
         """Returns the study's exit code, which is negative if a signal ended it."""
         session.desk.wake = self.wake
         with self._signals() as signals:
+            self.start()
             interrupts, exited = 0, self.process.poll() is not None
             while not exited and interrupts < 2 and not session.should_end():
                 self.turn(session, session.advance())

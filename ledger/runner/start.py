@@ -6,9 +6,10 @@ from typing import Self
 
 from msgspec import Struct
 
-from ledger.files.project import as_registered
+from ledger.runner.command import as_registered, is_program, scripts
 from ledger.runner.environment import study_environment
 from ledger.runner.server import Study
+from seals.errors import Unusable
 
 
 class Options(Struct, kw_only=True):
@@ -26,10 +27,14 @@ class HeadStart:
 
     def __init__(self, command: Sequence[str], options: Options) -> None:
         self.command = as_registered(command)
+        self.scripts = scripts(self.command)
+        self.program = is_program(self.command, self.scripts)
+        if self.program and options.scheduler is not None:
+            raise Unusable("--scheduler needs a Python script or -m MODULE, which the workers import.")
         chosen, drawn = os.environ.get("PYTHONHASHSEED", ""), str(int.from_bytes(os.urandom(4)))
         self.seeds = int.from_bytes(os.urandom(4)), chosen if chosen.isdecimal() else drawn
         self._study = None
-        if not options.register_only and options.reuse is None:
+        if not options.register_only and options.reuse is None and not self.program:
             self._study = Study(self.command, os.getcwd(), study_environment(self.seeds[1], {}, replay=False))
 
     def take(self) -> Study | None:

@@ -10,12 +10,12 @@ from typing import Any
 import msgspec
 
 from ledger.exceptions import Stopped
-from ledger.tap import causes, files, frames, lanes, programs, sockets
+from ledger.tap import causes, children, files, frames, lanes, programs, sockets
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
 from ledger.tap.http import adapters, exchange
-from ledger.tap.position import from_spec, here
+from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.wire.config import FOLDER_VARIABLE, POSITION_VARIABLE, Config
 from seals.errors import Unusable
@@ -28,20 +28,23 @@ def install() -> None:
         config = msgspec.json.decode(file.read(), type=Config)
     for path in [path for path in sys.path_importer_cache if path.startswith(config.root)]:
         del sys.path_importer_cache[path]  # a replay fills its folder after the interpreter has started
-    first_process = _is_first(folder)
+    first_process = not config.program and _is_first(folder)
     recorder = Recorder(config, f"{folder}/socket")
     frames.set_root(config.root)
+    under_program = config.program and POSITION_VARIABLE not in os.environ and not children.spawned()
+    position = None if first_process else children.own_position(recorder, folder)
     if config.guard is not None:
         module, _, function = config.guard.partition(":")
-        getattr(import_module(module), function)(recorder, first_process)
+        getattr(import_module(module), function)(recorder, first_process or under_program)
     recorders.active = recorder
     virtual.enabled = config.replay
 
     seeds.install(config.seed)
-    if spec := os.environ.pop(POSITION_VARIABLE, None):
-        lanes.adopt(from_spec(msgspec.json.decode(spec)))
-    elif not first_process:  # started by a shell, or by multiprocessing, which says more later
-        lanes.adopt(here().child("p", "", 0))
+    if position is None:
+        variables.begin_process(here())
+    else:
+        lanes.adopt(position)
+    children.install(recorder, folder)
     lanes.install(recorder)
     clocks.install()
     waits.install(recorder)

@@ -1,4 +1,4 @@
-"""Giving each thread, pool item, asyncio task and child process its lane."""
+"""Giving each thread, pool item, asyncio task and forked or spawned process its lane."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -8,17 +8,14 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-import msgspec
-
 from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
-from ledger.tap.ambient import seeds
+from ledger.tap.ambient import seeds, variables
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
-from ledger.wire.config import FOLDER_VARIABLE, POSITION_VARIABLE
 
 _ages = count(1)
 
@@ -49,6 +46,7 @@ def adopt(position: Position) -> None:
     """Makes this process the one that `position` was made for."""
     positions.set_main(position)
     seeds.reseed(position.lane, position.task.id)
+    variables.begin_process(position)
 
 
 class _Adopt:
@@ -71,7 +69,6 @@ def install(recorder: Recorder) -> None:
     when_imported("multiprocessing.pool", partial(_pool, child))
     when_imported("multiprocessing.spawn", partial(_spawn, child))
     when_imported("asyncio.base_events", partial(_asyncio, child))
-    when_imported("subprocess", partial(_subprocess, child))
     _fork(child, recorder)
 
 
@@ -162,28 +159,6 @@ def _asyncio(child: Child, module: Any) -> None:
     module.BaseEventLoop.create_task = create_in_lane
 
 
-def _subprocess(child: Child, module: Any) -> None:
-    execute = module.Popen._execute_child
-    at_env = execute.__code__.co_varnames.index("env")
-    ours = {name: os.environ[name] for name in (FOLDER_VARIABLE, "PYTHONHASHSEED") if name in os.environ}
-    site_folder = os.path.join(os.path.dirname(__file__), "site")
-
-    @wraps(execute)
-    def execute_with_tap(*args: Any) -> Any:
-        end_turn()
-        position = child("p")
-        with at(positions.MUTED):
-            environment = {**ours, **(os.environ if args[at_env] is None else args[at_env])}
-        paths = os.fsdecode(environment.get("PYTHONPATH", "")).split(os.pathsep)
-        environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [site_folder, *paths])))
-        environment[POSITION_VARIABLE] = msgspec.json.encode(position.spec()).decode()
-        if position.within is not None:
-            environment["SEALTRAIL_IN_ACTION"] = "1"
-        return execute(*args[:at_env], environment, *args[at_env + 1 :])
-
-    module.Popen._execute_child = execute_with_tap
-
-
 def _fork(child: Child, recorder: Recorder) -> None:
     forking: list[Position] = []
 
@@ -191,6 +166,7 @@ def _fork(child: Child, recorder: Recorder) -> None:
         recorder.reconnect()
         positions.set_main(forking[-1])
         seeds.reseed(forking[-1].lane, forking[-1].task.id, numpy=False)  # NumPy's state is inherited
+        variables.forked(forking[-1])
 
     def before() -> None:
         forking[:] = [child("p")]

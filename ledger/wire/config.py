@@ -1,10 +1,49 @@
 """What a tap is told as its process starts."""
 
+import fcntl
+import os
+import re
+from binascii import crc32
+
 from msgspec import Struct
+
+from ledger.state.records import RULES
 
 FOLDER_VARIABLE = "SEALTRAIL_TAP"
 """Names a private folder that holds the runner's `socket` and the tap's `config`."""
 POSITION_VARIABLE = "SEALTRAIL_POSITION"
+FOLDER_FD = 231
+"""An inherited file that names the same folder, for a Python process that was started with an empty environment."""
+SITE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tap", "site")
+"""The folder of the `sitecustomize` module that installs the tap."""
+
+_MACHINE = (
+    r"(?:LD_|DYLD_|PYTHON|SEALTRAIL_|SEALS_|XDG_|CONDA_|GCONV_|GLIBC_|OPENSSL_|SSL_|SSH_|LC_|UV_).*"
+    r"|.*(?:PATH|HOME|CACHE|CACHE_DIR|_PROXY|_proxy|_CA_BUNDLE|_VISIBLE_DEVICES|_CREDENTIALS)"
+    r"|PWD|OLDPWD|TMPDIR|TEMP|TMP|USER|LOGNAME|SHELL|SHLVL|TERM|DISPLAY|LANG|VIRTUAL_ENV|MAKE\w*|MFLAGS|_"
+)
+
+
+def describes_machine(name: str) -> bool:
+    """Whether a variable says where things are on this machine, so that its recorded value could break a program."""
+    return re.fullmatch(_MACHINE, name) is not None
+
+
+def fingerprint(value: str | None) -> int | None:
+    """Enough to tell whether a variable changed, without keeping a secret value."""
+    return None if value is None else crc32(os.fsencode(value))
+
+
+def open_folder_fd(folder: str) -> bool:
+    """Opens FOLDER_FD for children to inherit. False if that number is taken or too high for this system."""
+    try:
+        with open(f"{folder}/address", "rb") as file:
+            fd = fcntl.fcntl(file, fcntl.F_DUPFD, FOLDER_FD)
+    except OSError:
+        return False
+    if fd != FOLDER_FD:
+        os.close(fd)
+    return fd == FOLDER_FD
 
 
 class Config(Struct, kw_only=True):
@@ -13,6 +52,9 @@ class Config(Struct, kw_only=True):
     root: str
     project: str
     seed: int
+    rules: int = RULES
+    program: bool = False
+    """Whether the command is a program, so that every Python process is a child."""
     history: bool = False
     replay: bool = False
     attested: bool = False
@@ -22,6 +64,13 @@ class Config(Struct, kw_only=True):
     home: str | None = None
     """A replay's temporary folder."""
     environment: dict[str, str | None] = {}
+    """The recorded variables that came from outside the study."""
+    own_variables: bool = True
+    """Whether a process gets a recorded variable that the study set for it then, and does not set now."""
+    inherited: dict[str, int | None] = {}
+    """The fingerprint of each variable that the command was started with."""
+    streams: list[int] = []
+    """The inodes of the runner's own standard input and output."""
     silent_until_restart: int = 0
     on_cluster: bool = False
     worker: str | None = None

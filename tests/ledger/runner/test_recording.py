@@ -190,7 +190,7 @@ def test_async_calls_plain_and_streamed(project, provider):
 
 
 def test_a_run_that_records_nothing_is_inconclusive(project):
-    project.write("study.py", "print(1)")
+    project.write("study.py", "pass")
     assert "Nothing was recorded" in project.run(code=3).stderr
     assert codes(project.replay(code=3)) == ["nothing_to_check"]
 

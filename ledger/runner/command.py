@@ -1,0 +1,126 @@
+"""The command that a revision runs: arguments for Python, or any other program."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Container, Sequence
+from pathlib import Path
+
+from ledger.text import storable
+from seals.errors import Unusable
+
+BIN = os.path.dirname(sys.executable)
+_PYTHON_FILES = (".py", ".pyw", ".pyc", ".pyz")
+_MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
+_SHELL_FILES = (".sh", ".bash", ".zsh", ".mk", *_MAKEFILES)
+_MAX_SCRIPT_BYTES = 1 << 20
+
+
+def search_path(path: str | None) -> str:
+    """PATH with this environment's programs on it, so that `python` works where it wasn't activated."""
+    folders = (path or os.defpath).split(os.pathsep)
+    return os.pathsep.join(folders if BIN in folders else [BIN, *folders])
+
+
+def is_program(command: Sequence[str], files: Container[str]) -> bool:
+    """Whether a registered command is a program, and not arguments for Python. `files` are the project's.
+
+    A Python script is registered as `study.py`, a module as `-m name`, and a program as `make` or `./run.sh`.
+    """
+    first = command[0] if command else ""
+    return not (first.startswith(("-", "./-")) or first in files or first.endswith(_PYTHON_FILES))
+
+
+def as_registered(words: Sequence[str]) -> list[str]:
+    """The command in the form that `is_program` describes, with no path that only this machine has."""
+    if any(storable(text) != text for text in (*words, os.getcwd())):
+        raise Unusable("The command or the project's path isn't valid UTF-8. Rename it.")
+    first, *rest = words
+    if first == "-m":
+        return list(words)
+    found = shutil.which(first, path=search_path(os.environ.get("PATH")))
+    if found and os.path.dirname(os.path.abspath(found)) == BIN and not first.endswith(_PYTHON_FILES):
+        first = os.path.basename(found)
+        is_python = os.path.samefile(found, sys.executable)
+        if is_python and rest and ((rest[0] == "-m" and rest[1:]) or rest[0].endswith(".py")):
+            return as_registered(rest)
+        return [first, *rest]
+    if os.path.isfile(first):
+        return [*_start_file(first), *rest]
+    if first.endswith(_PYTHON_FILES + _SHELL_FILES) or "/" in first:
+        raise Unusable(f"There is no script at {first}. Check its name, and the folder that you are in.")
+    if found is None:
+        hint = "Leave out the quotes, or use `sh -c`." if " " in first else "Name a script, -m MODULE or a program."
+        raise Unusable(f"There is no script or program named {first}. {hint}")
+    return list(words)
+
+
+def _start_file(path: str) -> list[str]:
+    """The words that run a file: a Python script, another script, or a binary."""
+    folder, name = os.path.split(path)
+    relative = os.path.relpath(os.path.join(os.path.realpath(folder), name))
+    head = _head(path)
+    interpreter = head[2:].splitlines()[0].split() if head.startswith("#!") and head[2:] else []
+    executable, outside = os.access(path, os.X_OK), relative.startswith("../")
+    if path.endswith(_PYTHON_FILES):
+        python = True
+    elif interpreter:
+        python = "python" in " ".join(interpreter) and not outside
+    else:
+        python = not path.endswith(_SHELL_FILES) and not (executable and "\0" in head)
+    if python and outside:
+        raise Unusable(
+            f"{path} is outside the current folder, which is the project that gets sealed."
+            " Run the command from a folder that holds the script."
+        )
+    if python and name.endswith((".R", ".js", ".ipynb", *_MAKEFILES)):
+        raise Unusable(f"{path} is no Python script. Put the program that runs it first, as you would in a shell.")
+    if python:
+        return [f"./{relative}" if relative.startswith("-") else relative]
+    start = path if outside else f"./{relative}"
+    return [start] if executable and (interpreter or "\0" in head) else [*(interpreter or ["bash"]), start]
+
+
+def _head(path: str) -> str:
+    try:
+        with open(path, "rb") as file:
+            return file.read(256).decode("utf-8-sig", "replace")
+    except OSError as error:
+        raise Unusable(f"{path} can't be read: {error.strerror}.") from None
+
+
+def scripts(command: Sequence[str]) -> list[str]:
+    """The project files that the command names as its code, such as `run_all.sh` or the Makefile."""
+    if command[0] == "-m":
+        return []
+    named = [command[0]]
+    if is_program(command, [command[0]] if _project_file(command[0]) == command[0] else []):
+        named += [word for word in command[1:] if word.endswith((*_SHELL_FILES, ".py", ".R", ".js"))]
+        if os.path.basename(command[0]) in ("make", "gmake") and not {"-f", "-C"} & set(command):
+            named += [name for name in _MAKEFILES if name in os.listdir()][:1]
+    return list(dict.fromkeys(filter(None, map(_project_file, named))))
+
+
+def _project_file(word: str) -> str | None:
+    name = os.path.relpath(word) if os.path.isfile(word) else "../"
+    return None if name.startswith("../") else name
+
+
+def shell_variables(command: Sequence[str]) -> list[str]:
+    """The variables that the command's shell scripts and makefiles take from the environment.
+
+    No tap sees a shell read one, so they are found in the text. One that is unset counts only if it has a default.
+    """
+    texts = [" ".join(command)]
+    files = [name for name in scripts(command) if not name.endswith(".py")]
+    for name in files:  # the list grows by the scripts that these mention
+        with Path(name).open("rb") as file:
+            texts.append(file.read(_MAX_SCRIPT_BYTES).decode(errors="replace"))
+        mentioned = (word for word in re.findall(r"[\w./-]+", texts[-1]) if word.endswith(_SHELL_FILES))
+        files += dict.fromkeys(each for each in map(_project_file, mentioned) if each and each not in files)
+    text = "\n".join(texts)
+    used = set(re.findall(r"\$[{(]?([A-Za-z_]\w*)", text))
+    optional = set(re.findall(r"\$\{([A-Za-z_]\w*):?[-=+]", text))
+    optional.update(re.findall(r"(?m)^(?:export +)?([A-Za-z_]\w*) *\?=", text))
+    return sorted(optional | (used & os.environ.keys()))

@@ -1,0 +1,162 @@
+"""Python processes that the study starts, directly or through a shell or `make`: each gets the tap and a lane.
+
+A process passes its position to the programs that it starts, in a variable. A shell gives that same position to
+all of its children, in whatever order they happen to start. So each child tells itself from its siblings by its
+traits: its arguments, its folder, the variables that the study set for it, and where its input and output go.
+"""
+
+import os
+import sys
+from binascii import crc32
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from itertools import count
+from typing import Any
+
+import msgspec
+
+from ledger.credentials import PLACEHOLDER
+from ledger.tap.ambient import tape
+from ledger.tap.frames import site
+from ledger.tap.hooks import replace, when_imported, wraps
+from ledger.tap.position import MUTED, ROOT, Position, Spec, at, from_spec, here
+from ledger.tap.recorder import Recorder
+from ledger.tap.turns import end_turn
+from ledger.text import storable
+from ledger.wire.config import (
+    FOLDER_FD,
+    FOLDER_VARIABLE,
+    POSITION_VARIABLE,
+    SITE,
+    describes_machine,
+    fingerprint,
+    open_folder_fd,
+)
+
+TAPE = "process"
+"""On the parent's lane, one `[lane, command, traits]` for each Python process that its program started."""
+_MAX_COMMAND_CHARS = 200
+
+
+def spawned() -> bool:
+    """Whether multiprocessing started this process."""
+    return any(word.startswith("from multiprocessing.") for word in sys.orig_argv)
+
+
+def own_position(recorder: Recorder, folder: str) -> Position:
+    """The position of this process, which isn't the one that the runner started."""
+    passed = os.environ.pop(POSITION_VARIABLE, None)
+    if passed is None and spawned():
+        return Position(ROOT).child("p", "", 0)  # its parent sends the real position later
+    parent, arguments = Position(ROOT), None
+    if passed is not None:
+        spec, arguments = msgspec.json.decode(passed, type=tuple[Spec, int | None])
+        parent = from_spec(spec)
+    if parent.muted or (arguments == _digest(sys.orig_argv[1:]) and _claim(folder, parent, parent.lane)):
+        return parent  # it was started directly, with no shell in between
+
+    traits = _traits(recorder)
+    recorded = {lane: set(known) for lane, _, known in _recorded(recorder, parent)}
+    if recorder.config.replay:
+        if not recorded:  # format 1 gave all the children of one shell the same lane
+            return parent if passed else parent.child("p", "", 0)
+        # A trait may differ each time, as with RUN_ID=$(date +%s), so a replay takes the nearest match.
+        for lane in sorted(recorded, key=lambda lane: len(recorded[lane].symmetric_difference(traits))):
+            if _claim(folder, parent, lane):
+                return Position(parent.task, lane, parent.born, parent.within, parent.quiet)
+    siblings = (parent.child("p", f"{_digest(traits):x}", parent.born) for _ in count())
+    position = next(each for each in siblings if _claim(folder, parent, each.lane))
+    if position.lane not in recorded and not parent.quiet:
+        command = recorder.secrets.command([os.path.basename(sys.argv[0]), *sys.argv[1:]])
+        tape.keep(recorder, parent, TAPE, [position.lane, storable(" ".join(command))[:_MAX_COMMAND_CHARS], traits])
+    return position
+
+
+def _recorded(recorder: Recorder, parent: Position) -> Iterator[Any]:
+    return iter(lambda: tape.recorded(recorder, parent, TAPE), tape.NOTHING)
+
+
+def _digest(value: object) -> int:
+    return crc32(ascii(value).encode())
+
+
+def _claim(folder: str, parent: Position, lane: str) -> bool:
+    """False if another process of this run has the lane."""
+    try:
+        os.mkdir(f"{folder}/lane-{parent.task.id}-{lane.replace('/', '-')}")
+    except FileExistsError:
+        return False
+    return True
+
+
+def _traits(recorder: Recorder) -> list[int]:
+    """As digests, in which no credential takes part."""
+    config, secrets = recorder.config, recorder.secrets
+    traits = [f"{number} {word}" for number, word in enumerate(secrets.command(sys.orig_argv[1:]))]
+    traits.append(os.getcwd())
+    for name, value in os.environ.items():
+        if fingerprint(value) != config.inherited.get(name) and not describes_machine(name):  # noqa: SIM102
+            if PLACEHOLDER not in secrets.variable(name, value):
+                traits.append(f"{name}={value}")
+    for fd in (0, 1):
+        with suppress(OSError):
+            path = os.readlink(f"/proc/self/fd/{fd}")
+            if path.startswith(f"{config.root}/") and os.fstat(fd).st_ino not in config.streams:
+                traits.append(f"{fd}>{path}")
+    return sorted(crc32(recorder.clean(os.fsencode(trait))) for trait in traits)
+
+
+def install(recorder: Recorder, folder: str) -> None:
+    ours = {name: os.environ[name] for name in (FOLDER_VARIABLE, "PYTHONHASHSEED") if name in os.environ}
+    address = os.stat(f"{folder}/address")
+
+    def environment_for(given: Mapping[Any, Any] | None, arguments: Any = None) -> dict[str, str]:
+        end_turn()
+        position = here().child("p", site(), recorder.link.last_seen)
+        with at(MUTED):
+            items = (os.environ if given is None else given).items()
+            environment = ours | {os.fsdecode(name): os.fsdecode(value) for name, value in items}
+        paths = environment.get("PYTHONPATH", "").split(os.pathsep)
+        environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [SITE, *paths])))
+        digest = _digest([os.fsdecode(word) for word in arguments[1:]]) if isinstance(arguments, list) else None
+        environment[POSITION_VARIABLE] = msgspec.json.encode((position.spec(), digest)).decode()
+        if position.within is not None:
+            environment["SEALTRAIL_IN_ACTION"] = "1"
+        return environment
+
+    def has_folder_fd() -> bool:
+        try:
+            return os.path.samestat(os.fstat(FOLDER_FD), address)
+        except OSError:
+            with at(MUTED):
+                return open_folder_fd(folder)
+
+    def patch_popen(subprocess: Any) -> None:
+        execute = subprocess.Popen._execute_child
+        names = execute.__code__.co_varnames
+
+        @wraps(execute)
+        def execute_with_tap(*values: Any) -> Any:
+            given = dict(zip(names, values, strict=False))
+            if not isinstance(given["args"], str | bytes | os.PathLike):
+                given["args"] = list(given["args"])
+            given["env"] = environment_for(given["env"], given["args"])
+            if has_folder_fd() and given["close_fds"]:
+                given["pass_fds"] = (*given["pass_fds"], FOLDER_FD)
+            return execute(*given.values())
+
+        subprocess.Popen._execute_child = execute_with_tap
+
+    def system(original: Any, /, command: Any) -> int:
+        """The C function can't be given an environment of its own."""
+        if recorder.config.rules < 2:  # format 1 passed no position here
+            return original(command)  # type: ignore[no-any-return]
+        sys.audit("os.system", os.fsencode(command))
+        has_folder_fd()
+        environment = environment_for(None)
+        with at(MUTED):
+            child = os.posix_spawn("/bin/sh", ["sh", "-c", command], environment)
+        return os.waitpid(child, 0)[1]
+
+    when_imported("subprocess", patch_popen)
+    replace(os, "system", system)
