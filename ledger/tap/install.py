@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ledger.exceptions import Stopped
-from ledger.tap import causes, children, files, frames, lanes, programs, sockets
+from ledger.tap import causes, children, credentials, files, frames, lanes, programs, sockets
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
@@ -55,6 +55,7 @@ def install() -> None:
     console.install(recorder)
     sockets.install(recorder)
     files.install(recorder, first_process=first_process)
+    credentials.install(recorder)
     adapters.install(recorder)
     if config.replay:
         programs.install(recorder)

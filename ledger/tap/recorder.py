@@ -20,7 +20,7 @@ from ledger.wire.messages import AWAITS, BLOCKS, Message, Remark, Reply, Wait
 class Recorder:
     def __init__(self, config: Config, socket_path: str) -> None:
         self.config, self._socket_path = config, socket_path
-        self.secrets = Secrets(os.environ)
+        self.secrets = Secrets(os.environ, rules=config.rules)
         self.secrets.command(sys.orig_argv)
         self.link = Link(socket_path, self._pack)
         self.buffers: list[Callable[[], None]] = []

@@ -7,7 +7,7 @@ from binascii import crc32
 
 from msgspec import Struct
 
-from ledger.state.records import RULES
+from ledger.state.records import RULES, SignIn
 
 FOLDER_VARIABLE = "SEALTRAIL_TAP"
 """Names a private folder that holds the runner's `socket` and the tap's `config`."""
@@ -71,6 +71,8 @@ class Config(Struct, kw_only=True):
     """The fingerprint of each variable that the command was started with."""
     streams: list[int] = []
     """The inodes of the runner's own standard input and output."""
+    sign_ins: list[SignIn] = []
+    """In a replay, the outlines of the token exchanges that the run made."""
     silent_until_restart: int = 0
     on_cluster: bool = False
     worker: str | None = None

@@ -1,0 +1,53 @@
+"""Learning the credentials in a study's code and settings as it reads them, before it can print or send them."""
+
+import os
+from typing import Any
+
+from ledger.credentials import secret_file
+from ledger.credentials.secrets import MAX_SEARCHED_BYTES
+from ledger.tap.frames import installed
+from ledger.tap.hooks import when_audited
+from ledger.tap.position import MUTED, at, here
+from ledger.tap.recorder import Recorder
+
+_SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties", ".txt", ".ipynb")
+_NOT_OURS = ("/proc/", "/sys/", "/dev/", "/usr/", "/etc/ssl/")
+
+
+def install(recorder: Recorder) -> None:
+    secrets, root = recorder.secrets, recorder.config.root
+    seen: set[str] = set()
+
+    def read(path: str, *, holds_keys: bool) -> None:
+        seen.add(path)
+        try:
+            if not os.path.isfile(path) or os.path.getsize(path) > MAX_SEARCHED_BYTES:
+                return
+            with at(MUTED), open(path, "rb") as file:
+                data = file.read()
+        except OSError:
+            return
+        if holds_keys:
+            secrets.key_file(data)
+        else:
+            secrets.search(data, thorough=True)
+
+    def opened(path: Any, mode: Any, flags: int) -> None:
+        if isinstance(path, int) or flags & os.O_ACCMODE == os.O_WRONLY or flags & os.O_TRUNC:
+            return
+        path = os.fsdecode(path)
+        if path.endswith((".pyc", ".py")) or path in seen or installed(path) or path.startswith(_NOT_OURS):
+            return
+        holds_keys = secret_file(path)
+        if (holds_keys or path.endswith(_SETTINGS)) and not here().muted:
+            read(path, holds_keys=holds_keys)
+
+    def compiled(source: Any, name: Any) -> None:
+        if isinstance(name, str) and name.startswith(root) and not installed(name):
+            if isinstance(source, bytes):
+                secrets.search(source, thorough=True)
+            elif source is None:  # the main script, which the interpreter reads by itself
+                read(name, holds_keys=False)
+
+    when_audited("open", opened)
+    when_audited("compile", compiled)
