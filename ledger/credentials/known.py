@@ -15,6 +15,7 @@ from ledger.credentials.search import Search, Span
 
 PLACEHOLDER = "sealtrail-placeholder"
 PLACEHOLDER_BYTES = PLACEHOLDER.encode()
+ANY_PLACEHOLDER = PLACEHOLDER_BYTES + rb"(?:-[0-9a-f]{12,})?"
 _MIN_DIGITS = 12
 
 

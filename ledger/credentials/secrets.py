@@ -8,7 +8,7 @@ import msgspec
 
 from ledger.credentials import http
 from ledger.credentials.finding import find
-from ledger.credentials.known import PLACEHOLDER, Known, placeholder_for
+from ledger.credentials.known import ANY_PLACEHOLDER, PLACEHOLDER, PLACEHOLDER_BYTES, Known, placeholder_for
 from ledger.credentials.names import identifier_name, sdk_setting, secret_name
 from ledger.credentials.shapes import could_be_key, distinctive, is_uuid, known_key, random_token, unlike_prose
 
@@ -232,6 +232,26 @@ class Secrets:
         """A file's content as it may be stored. Every byte that is no part of a credential is kept."""
         self.search(data, thorough=True)
         return self.known.replace(data)
+
+    def scrub_like(self, data: bytes, stored: bytes) -> bytes:
+        """`scrub_file`, for comparing with a copy that a run stored, which knew other credentials than we do.
+
+        Where the two differ only in the placeholder that a credential was given, the stored one is taken.
+        """
+        if PLACEHOLDER_BYTES not in stored:
+            return data
+        theirs = re.findall(ANY_PLACEHOLDER, stored)
+        wanted = set(theirs)
+        for run in set(re.findall(rb"[\w+/.~-]{12,}=*", data)) if wanted != {PLACEHOLDER_BYTES} else ():
+            if (placeholder := placeholder_for(run.decode())).encode() in wanted:
+                self.learn(run.decode(), placeholder)
+        in_turn = iter(theirs)
+
+        def agreed(ours: re.Match[bytes]) -> bytes:
+            other: bytes = next(in_turn, ours[0])
+            return other if PLACEHOLDER_BYTES in (other, ours[0]) else ours[0]
+
+        return re.sub(ANY_PLACEHOLDER, agreed, self.scrub_file(data))
 
     def name_of(self, credential_headers: Mapping[str, str]) -> str | None:
         """The environment variable whose value these headers carry, whole or after a scheme like Bearer."""
