@@ -10,11 +10,12 @@ from pathlib import Path
 import msgspec
 
 from seals.digests import blake3_file, digest_bytes, in_parallel
-from seals.envelope import BadSeal, Seal, Statement, untrusted
+from seals.envelope import BadSeal, Statement, untrusted
 from seals.findings import Finding
 from seals.scopes import counted, in_scope, inside
+from seals.series import Series
 from seals.stamps import Stamp, check_stamps
-from seals.store import bad_seal, current, numbered, read_seal
+from seals.store import bad_seal, numbered, read_seal
 
 MAX_TEXT_BYTES = 64 << 20  # a larger file is called changed with no look at its line endings
 MAX_UNTRUSTED_WILDCARDS = 3
@@ -30,36 +31,51 @@ class Report(msgspec.Struct):
 
 
 def check(root: Path, trust: frozenset[str], seal_path: Path | None = None, tsa_certs: Sequence[Path] = ()) -> Report:
-    """Check `root` against one seal, or else against the current seal of each of its `*.seals/`."""
+    """Check `root` against one seal, or else against the current seals of each of its `*.seals/`."""
     report = Report()
-    chosen: list[tuple[Path, Seal]] = []
-    stamped = [seal_path] if seal_path else []
+    folders = [] if seal_path else sorted(filter(Path.is_dir, root.glob("*.seals")))
     if seal_path:
-        try:
-            chosen.append((seal_path, read_seal(seal_path)))
-        except BadSeal as error:
-            report.findings.append(bad_seal(seal_path, error))
-    else:
-        for folder in sorted(filter(Path.is_dir, root.glob("*.seals"))):
-            found, findings = current(folder, trust)
-            chosen += [found] if found else []
-            report.findings += findings
-            stamped += [path for _, path in numbered(folder)]
-    for path, seal in chosen:
-        statement = seal.statement
-        if seal.signer(trust) not in trust:
-            report.findings.append(untrusted(seal.signer(), str(path)))
-            statement = _tamed(statement)
-        report.seals.append(str(path))
-        report.files += len(statement.files)
-        report.findings += compare(root, statement)
+        _check_seal(root, seal_path, trust, report)
+    for folder in folders:
+        _check_series(root, Series(folder, trust), trust, report)
     if not report.files and not report.findings:
         message = "The seal lists no files." if seal_path else f"{root.absolute()} has no *.seals folder."
         advice = "Name a seal with files, or make one with `seals create`."
         report.findings.append(Finding("nothing_to_check", f"{message} {advice}", inconclusive=True))
+    stamped = [seal_path] if seal_path else [path for folder in folders for _, path in numbered(folder)]
     report.stamps, findings = check_stamps(stamped, tsa_certs)
     report.findings = list(dict.fromkeys(report.findings + findings))
     return report
+
+
+def _check_seal(root: Path, path: Path, trust: frozenset[str], report: Report) -> None:
+    try:
+        seal = read_seal(path)
+    except BadSeal as error:
+        report.findings.append(bad_seal(path, error))
+        return
+    trusted = seal.signer(trust) in trust
+    if not trusted:
+        report.findings.append(untrusted(seal.signer(), str(path)))
+    report.seals.append(str(path))
+    report.files += len(seal.statement.files)
+    report.findings += compare(root, seal.statement if trusted else _tamed(seal.statement))
+
+
+def _check_series(root: Path, series: Series, trust: frozenset[str], report: Report) -> None:
+    report.findings += series.findings
+    if not series.chosen:
+        return
+    statement, revisions = series.statement()
+    report.seals += [str(path) for path, _ in series.chosen]
+    report.files += len(statement.files)
+    trusted = series.chosen[-1][1].signer(trust) in trust
+    for finding in compare(root, statement if trusted else _tamed(statement)):
+        revision = revisions.get(Path(os.path.relpath(finding.path or ".", root)).as_posix())
+        if revision and len(series.chosen) > 1 and not finding.inconclusive:
+            advice = f"It is held to {revision}; `ledger retire {revision}` withdraws that revision."
+            finding = msgspec.structs.replace(finding, message=f"{finding.message} {advice}")
+        report.findings.append(finding)
 
 
 def compare(root: Path, statement: Statement) -> list[Finding]:

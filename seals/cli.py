@@ -200,8 +200,8 @@ def check(
 ) -> None:
     """Name each file that is changed, missing or added since a seal.
 
-    With no SEAL, takes the last seal with files in each *.seals/ folder. Needs no ledger and no
-    private key.
+    With no SEAL, takes each *.seals/ folder: the seals of a ledger's current revisions, or else the
+    last seal with files. Needs no ledger and no private key.
 
     \b
     Example:

@@ -32,6 +32,12 @@ MAX_NESTING = 64
 MAX_SIGNATURES = 16
 
 _HEX = re.compile("[0-9a-f]{64}")
+_CHECKED_KEYS: list[tuple[str, Any, str]] = [
+    ("scopes", list[str], "a list of globs"),
+    ("excludes", list[str], "a list of globs"),
+    ("current", list[str] | None, "a list of revisions"),
+    ("outputs", dict[str, list[str]], "a list of files for each revision"),
+]
 _T = TypeVar("_T")
 
 
@@ -181,10 +187,12 @@ def _statement(payload: bytes) -> Statement:
 
 
 def _check_predicate(predicate: dict[str, Any]) -> None:
-    for key in ("scopes", "excludes"):
-        globs = predicate.get(key, [])
-        if not isinstance(globs, list) or not all(isinstance(glob, str) for glob in globs):
-            raise BadSeal(f"its {key} are not a list of globs")
+    for key, shape, wording in _CHECKED_KEYS:
+        try:
+            if key in predicate:
+                msgspec.convert(predicate[key], shape)
+        except msgspec.ValidationError:
+            raise BadSeal(f"its `{key}` is not {wording}") from None
     level: list[Any] = [predicate]
     for _ in range(MAX_NESTING):
         groups = (each.values() if isinstance(each, dict) else each for each in level)

@@ -11,6 +11,7 @@ COMMANDS = {
     "run": "recording",
     "resolve": "amending",
     "freeze": "amending",
+    "retire": "amending",
     "note": "amending",
     "lookup": "amending",
     "verify": "checking",

@@ -1,10 +1,11 @@
-"""`ledger resolve`, `freeze`, `note` and `lookup`."""
+"""`ledger resolve`, `freeze`, `retire`, `note` and `lookup`."""
 
 import sys
 from pathlib import Path
 
 import click
 
+from ledger.cli.completion import complete_revision
 from ledger.cli.options import counted, ledger_option
 from ledger.runner import amendments
 from ledger.state import resumption
@@ -46,6 +47,20 @@ def freeze(reason: str, ledger: Path) -> None:
     """End the open revision for good. It then shows counts, and no means."""
     revision, seal = amendments.freeze(ledger, reason)
     click.echo(console.inert(f"{revision.name} is frozen and not estimable. Seal: {seal}"))
+
+
+@click.command()
+@click.argument("revision", metavar="REV", shell_complete=complete_revision)
+@click.option("--reason", help="Why it no longer counts. A public copy shows this.")
+@ledger_option
+def retire(revision: str, reason: str | None, ledger: Path) -> None:
+    """Withdraw a closed revision for good. It stays in the ledger.
+
+    `seals check` then no longer holds its files, and `replay --all` passes over it.
+    """
+    current, seal = amendments.retire(ledger, revision, reason)
+    done = f"{revision} is retired. Seal: {seal}" if seal else f"{revision} was retired already."
+    click.echo(console.inert(f"{done}\nCurrent: {', '.join(current) or 'no revision'}."))
 
 
 @click.command()

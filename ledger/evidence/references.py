@@ -1,5 +1,7 @@
 """What a revision's events say of other events and of files. The fold sees one revision, and no seal."""
 
+import re
+
 from ledger.chain.event import Event, payload_of
 from ledger.chain.store import Store
 from ledger.state import records as r
@@ -10,7 +12,12 @@ from seals.digests import Digest
 from seals.envelope import BadSeal, Seal
 from seals.paths import safe_name
 
-_FILE_KINDS = frozenset({"registration", "source", "input", "write", "output", "cache"})
+_FILE_KINDS = frozenset({"registration", "source", "input", "write", "output", "origin", "cache"})
+
+
+def among_first(name: str, count: int) -> bool:
+    """Is this the name of one of a ledger's first `count` revisions?"""
+    return bool(re.fullmatch("r[1-9][0-9]{0,17}", name)) and int(name[1:]) <= count
 
 
 class References:
@@ -41,6 +48,10 @@ class References:
         elif isinstance(record, r.Cache):
             if not safe_name(record.path):
                 raise Illegal(f"the name {record.path[:200]!r} is not a plain path inside the home folder")
+        elif isinstance(record, r.Origin):
+            self._name(record.path, None)
+            if not among_first(record.revision, int((event.revision or "r1")[1:]) - 1):
+                raise Illegal("it names no earlier revision")
         elif isinstance(record, r.Write):
             self._name(record.path, record.original)
             self._locate(record.original, event.seq)

@@ -9,6 +9,7 @@ import msgspec
 from ledger.chain.event import Event, now
 from ledger.chain.store import Store
 from ledger.chain.writer import Writer
+from ledger.state.pipeline import Pipeline
 from seals.digests import Digest
 from seals.envelope import Statement, open_seal, sign
 from seals.keys import Signer
@@ -20,7 +21,11 @@ MANIFEST = "manifest.json"
 
 
 class Predicate(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """`size` and `head` are the ledger's just before the seal's own event, whose header it repeats."""
+    """`size` and `head` are the ledger's just before the seal's own event, whose header it repeats.
+
+    `current` and `outputs` let `seals check` work with no ledger. They name the current revisions, and the files
+    that those wrote, under the revision that each is held to. `current` is None in a seal that changes neither.
+    """
 
     ledger: str
     size: int
@@ -32,6 +37,8 @@ class Predicate(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     purpose: str
     scopes: list[str] = []
     excludes: list[str] = []
+    current: list[str] | None = None
+    outputs: dict[str, list[str]] = {}
 
     @property
     def file_name(self) -> str:
@@ -82,6 +89,7 @@ class Sealer:
         files: dict[str, Digest] | None = None,
         scopes: Sequence[str] = (),
         excludes: Sequence[str] = (),
+        pipeline: Pipeline | None = None,
     ) -> tuple[Event, Path]:
         """Commits the pending events together with their seal, and then writes its file."""
         writer = self._writer
@@ -96,6 +104,8 @@ class Sealer:
             purpose=purpose,
             scopes=list(scopes),
             excludes=list(excludes),
+            current=pipeline.current if pipeline else None,
+            outputs=self._public_outputs(pipeline, files or {}) if pipeline else {},
         )
         text = sign(Statement(files or {}, LEDGER_TYPE, msgspec.to_builtins(predicate)), self._signer)
         event = Event(writer.size + 1, revision, "seal", None, None, predicate.time, b"{}\n" + text)
@@ -104,6 +114,14 @@ class Sealer:
         self.seals.append(Sealed(event.seq, predicate, open_seal(text).digest, self._signer.fingerprint))
         self.publish()
         return event, self.newest_file()
+
+    def _public_outputs(self, pipeline: Pipeline, files: dict[str, Digest]) -> dict[str, list[str]]:
+        """Leaves out the names that no seal lists, since those are private."""
+        held, public = pipeline.held_outputs(), set(files)
+        last_seals = {sealed.predicate.revision: sealed.seq for sealed in self.seals}
+        for name in last_seals.keys() & {*pipeline.current, *held} if held else ():
+            public.update(open_seal(self._writer.event(last_seals[name]).payload).statement.files)
+        return {name: listed for name, paths in held.items() if (listed := [each for each in paths if each in public])}
 
     def newest_file(self) -> Path:
         return self.file_of(self.seals[-1])

@@ -10,7 +10,7 @@ from msgspec import Struct
 from ledger.chain.event import Damaged, Event
 from ledger.chain.store import Store
 from ledger.evidence import seal_checks
-from ledger.evidence.references import References
+from ledger.evidence.references import References, among_first
 from ledger.evidence.sealing import Sealed
 from ledger.state import records as r
 from ledger.state.public import PublicRevision
@@ -43,6 +43,7 @@ class Verdict(Struct):
     revisions: dict[str, Revision] = {}
     """Those that were asked for, in full."""
     unblinded: set[str] = set()
+    retired: set[str] = set()
     cut_mid_commit: bool = False
     """The last revision lacks a seal that is always committed with the events before it."""
 
@@ -210,6 +211,9 @@ class _Walk:
             if self._references is not None and revision.phase in PURPOSES:
                 self._references.sealed(event, seal)
             revision.apply(event)
+        named = {*(sealed.predicate.current or ()), *sealed.predicate.outputs}
+        if not all(among_first(name, self._count) for name in named):
+            raise BadSeal("it names a revision that hasn't begun")
 
     def _outside(self, event: Event) -> None:
         if event.kind in ("registration", "close"):
@@ -219,9 +223,14 @@ class _Walk:
         if event.kind in r.OUTSIDE and event.data is not None:
             record = r.decode(event.kind, event.data)
             if isinstance(record, r.Unblind):
-                if record.revision not in (f"r{number + 1}" for number in range(self._count)):
+                if not among_first(record.revision, self._count):
                     raise Illegal("it unblinds no earlier revision")
                 self.verdict.unblinded.add(record.revision)
+            elif isinstance(record, r.Retirement):
+                closed = self._count - (self._revision is not None and self._revision.phase != "closed")
+                if not among_first(record.revision, closed):
+                    raise Illegal("it retires no closed revision")
+                self.verdict.retired.add(record.revision)
 
     def _is_intent(self, seq: int) -> bool:
         return any(self._store.select("seq = ? AND kind = 'intent' AND revision NOTNULL", seq, bodies=False))

@@ -19,6 +19,7 @@ from ledger.evidence.verify import (
     unknown_revision,
 )
 from ledger.state import records as r
+from ledger.state.pipeline import Pipeline
 from ledger.state.revision import Revision
 from seals.errors import Unusable
 from seals.keys import load_signer
@@ -85,10 +86,10 @@ class WritableLedger:
     def open_revision(self) -> Revision | None:
         return self.newest if self.newest is not None and self.newest.status == "open" else None
 
-    def append_outside(self, kind: str, data: bytes, ref: int | None = None) -> Path:
+    def append_outside(self, kind: str, data: bytes, ref: int | None = None, pipeline: Pipeline | None = None) -> Path:
         """Adds one sealed event that belongs to no revision. Returns its seal's file."""
         self.writer.append(Event(self.writer.size + 1, None, kind, None, ref, now(), data))
-        path = self.sealer.seal(kind)[1]
+        path = self.sealer.seal(kind, pipeline=pipeline)[1]
         if self._begins:
             registered = self.writer.event(self._begins[-1] + 1)  # the newest revision's `protocol`
             stamp_or_warn(path, r.read(r.PublicProtocol, registered.data or b"").protocol)

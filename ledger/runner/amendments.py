@@ -1,4 +1,4 @@
-"""What can be added to a ledger between runs: decisions, a freeze, notes and lookups."""
+"""What can be added to a ledger between runs: decisions, a freeze, a retirement, notes and lookups."""
 
 import os
 from collections.abc import Sequence
@@ -9,12 +9,15 @@ from msgspec import structs
 
 from ledger.credentials import Secrets
 from ledger.evidence.journal import Journal
+from ledger.evidence.pipeline import read_pipeline
+from ledger.evidence.verify import unknown_revision
 from ledger.evidence.writing import WritableLedger
 from ledger.runner import closing
 from ledger.runner.lookup import Function, load_function, look_up
 from ledger.state import records as r
 from ledger.state import resumption
 from ledger.state.entities import Call
+from ledger.state.pipeline import Pipeline
 from ledger.state.revision import Revision
 from ledger.text import storable
 from ledger.values import dumps
@@ -58,6 +61,21 @@ def freeze(ledger: Path, reason: str) -> tuple[Revision, Path]:
         journal = _journal(writable, "freeze")
         message = storable(Secrets(os.environ).scrub_text(reason))
         return journal.revision, closing.close(journal, writable.sealer, Path.cwd(), reason="user", message=message)
+
+
+def retire(ledger: Path, name: str, reason: str | None) -> tuple[list[str], Path | None]:
+    """Returns the revisions that are current afterwards, and the seal. There is none if it was retired already."""
+    with WritableLedger(ledger) as writable:
+        if name not in writable.names:
+            raise unknown_revision(name, writable.names, ledger)
+        if writable.open_revision is not None and writable.open_revision.name == name:
+            raise Unusable(f"{name} is open. End it first, with `ledger freeze --reason TEXT`.")
+        before = read_pipeline(writable.writer)
+        if name in before.retired:
+            return before.current, None
+        after = Pipeline(before.footprints.values(), {*before.retired, name})
+        record = r.Retirement(revision=name, reason=reason and storable(Secrets(os.environ).scrub_text(reason)))
+        return after.current, writable.append_outside(record.kind, r.encode(record), pipeline=after)
 
 
 def note(ledger: Path, text: str) -> Path:

@@ -26,7 +26,9 @@ def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
         if name not in ignored and not private(name)
     }
     try:
-        event, path = sealer.seal(purpose, revision.name, public, protocol.sources, protocol.private)
+        event, path = sealer.seal(
+            purpose, revision.name, public, protocol.sources, protocol.private, journal.pipeline()
+        )
     except OSError as error:  # the seal is committed, and only its file failed
         state, then = "is sealed", "run the same command again, which writes that file"
         if revision.close is not None and sealer.newest_file().exists():
@@ -50,6 +52,7 @@ def end_calls(journal: Journal) -> None:
 
 def stop(journal: Journal, sealer: Sealer, root: Path, reason: str, exit_code: int | None = None) -> Path:
     end_calls(journal)
+    journal.record_origins()
     journal.record(r.Stop(reason=reason, exit_code=exit_code, totals=journal.totals()))
     return seal(journal, sealer, "stop", root)
 
@@ -80,6 +83,7 @@ def close(
 ) -> Path:
     """Completes the revision if the script ran to its end and nothing says otherwise, and else freezes it."""
     revision = journal.revision
+    journal.record_origins()
     settle(journal)
     reason = reason or (revision.freezing.reason if revision.freezing else None)
     status: Literal["completed", "frozen"] = "frozen" if reason else "completed"

@@ -438,6 +438,15 @@ class Output(Record, kw_only=True):
     file: File | None = None
 
 
+class Origin(Record, kw_only=True):
+    """The study read `path`, which the earlier `revision` last wrote. `edited`: it had been changed in between."""
+
+    kind = "origin"
+    path: str
+    revision: str
+    edited: bool = False
+
+
 class Cache(Record, kw_only=True):
     """A cache or a setting in a hidden folder of the home folder, at its first read or before its first change.
 
@@ -510,22 +519,30 @@ class Unblind(Record, kw_only=True):
     revision: str
 
 
+class Retirement(Record, kw_only=True):
+    """The user withdrew a closed revision, which is then no longer current."""
+
+    kind = "retirement"
+    revision: str
+    reason: str | None = None
+
+
 _IN_REVISION: list[type[Record]] = [
     *(Registration, PublicProtocol, Content, Start, Stop, Close, Decision, Worker),
     *(Schedule, Begin, Intent, Refusal, Rejection, Resubmission, Recall, Fact, Score, Abstention, Restart),
     *(Return, Failure, Metadata, Unseen, Result, Terminal),
-    *(Ambient, Tick, Variable, Printed, Loaded, Input, Write, Output, Cache, Snapshot, Uncaptured),
+    *(Ambient, Tick, Variable, Printed, Loaded, Input, Write, Output, Origin, Cache, Snapshot, Uncaptured),
     *(SignIn, Exposure),
 ]
 RECORDS = {record.kind: record for record in _IN_REVISION}
-OUTSIDE: dict[str, type[Record]] = {"lookup": Lookup, "unblind": Unblind}
+OUTSIDE: dict[str, type[Record]] = {"lookup": Lookup, "unblind": Unblind, "retirement": Retirement}
 
 PUBLIC_KINDS = frozenset(
     {"protocol", "start", "stop", "close", "decision", "restart", "terminal", "score", "abstention"}
-    | {"unblind", "seal"}
+    | {"unblind", "retirement", "seal"}
 )
 """Kinds that no copy may withhold. They hold no text of the user's but the protocol, the names of scores
-and a reason given to `ledger freeze`."""
+and a reason given to `ledger freeze` or `ledger retire`."""
 
 _R = TypeVar("_R", bound=Record)
 _encode = msgspec.json.Encoder().encode

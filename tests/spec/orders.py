@@ -279,6 +279,9 @@ class Revision(Tasks):
     def on_source(self, event, task, record):
         self.check_file(event, record.path)
 
+    def on_origin(self, event, task, record):
+        need(self.file_path(record.path) and record.revision in self.earlier)
+
     def on_write(self, event, task, record):
         self.check_file(event, record.path, record.original)
 

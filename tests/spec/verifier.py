@@ -144,9 +144,10 @@ class Check:
         if event.kind == "lookup":
             need(0 < event.ref < event.seq)
             need(self.events[event.ref - 1].kind == "intent" and self.events[event.ref - 1].revision is not None)
-        if event.kind in ("lookup", "unblind") and event.body is not None:
+        if event.kind in ("lookup", "unblind", "retirement") and event.body is not None:
             record = parse(event)
             need(event.kind == "lookup" or record.revision in self.revisions)
+            need(event.kind != "retirement" or self.revisions[record.revision].phase == "closed")
 
     def seal(self, event):
         need(event.body.startswith(b"{}\n") and event.seq > 1)
@@ -154,6 +155,7 @@ class Check:
         need((stated.ledger, stated.size, stated.head) == (self.hashes[0].hex(), event.seq - 1, self.hashes[-2].hex()))
         need((stated.number, stated.previous) == (len(self.seals) + 1, next(reversed(self.seals), None)))
         need((stated.revision, stated.time, None, None) == (event.revision, event.time, event.task, event.ref))
+        need({*(stated.current or ()), *stated.outputs} <= self.revisions.keys())
         need(re.fullmatch("[a-z]{1,32}", stated.purpose))
         if event.revision is None:
             need(not files and not any(stated.purpose in each for each in PURPOSES.values()))

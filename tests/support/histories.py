@@ -254,6 +254,8 @@ SURROUNDINGS = [
     ("input", {"path": "data/in.csv", "file": file("data/in.csv", b"1")}),
     ("write", {"path": "out.csv"}),
     ("output", {"path": "out.csv", "file": file("out.csv", b"2")}),
+    ("cache", {"path": ".cache/tool"}),
+    ("snapshot", {}),
     ("uncaptured", {"address": "db.test:5432"}),
     ("signin", {"method": "POST", "url": "https://login.test/token", "status": 200, "reply": "{}"}),
     ("exposure", {"places": [{"seq": 3, "spans": [[2, 14]]}]}),
@@ -354,7 +356,8 @@ class RandomHistory(History):
 
     def _step(self):
         if self._chance(0.4):
-            self.add(*self.random.choice(SURROUNDINGS))
+            origins = [("origin", {"path": "data/in.csv", "revision": "r1"})] * 3 * (self.state.name != "r1")
+            self.add(*self.random.choice(SURROUNDINGS + origins))
         else:
             kind, record = self.random.choice(STEPS)
             self.add(kind, record | self._place(), self._open_task())
@@ -387,6 +390,7 @@ class RandomHistory(History):
             self.add("resubmission", {"action": "act", "key": keyed[0].intent.key}, self._open_task(), keyed[0].seq)
         else:
             notes = [("note", {"text": "seen"}, None, None), ("unblind", {"revision": "r1"}, None, None)]
+            notes += [("retirement", {"revision": "r1"}, None, None)] * 3 * (state.name != "r1")
             self.add(
                 *self.random.choice(notes + [("lookup", FOUND, None, call.seq) for call in ended[:1]]), outside=True
             )

@@ -109,7 +109,8 @@ def test_every_field_of_a_seal_is_covered_even_if_it_is_signed_again(recorded):
         payload = base64.b64decode(envelope["payload"])
         payloads = [json.dumps(each, separators=(",", ":")).encode() for each in variants(json.loads(payload))]
         edited = [*variants(envelope), *({**envelope, "payload": base64.b64encode(each).decode()} for each in payloads)]
-        texts = [json.dumps(each).encode() for each in edited]
+        twice = envelope["signatures"] * 2  # which DSSE allows
+        texts = [json.dumps(each).encode() for each in edited if each.get("signatures") != twice]
         texts += [*map(AUTHOR.envelope, payloads), STRANGER.envelope(payload), text[:-9], b""]
         assert len(texts) > 80
         for changed in texts:
