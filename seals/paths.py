@@ -30,8 +30,8 @@ def safe_name(name: str) -> bool:
 
 
 def secret(name: str) -> bool:
-    """`.env*` is never sealed: the digest of a short secret lets others test guesses."""
-    return name.startswith(".env") or "/.env" in name
+    """`.env` and its kin, such as `.env.local`, are never sealed: a short secret's digest lets others test guesses."""
+    return ".env" in name and re.search(r"(?:^|/)\.env(?:rc)?(?:$|[/._-])", name) is not None
 
 
 def matcher(globs: Sequence[str]) -> Callable[[str], bool]:

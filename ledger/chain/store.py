@@ -3,7 +3,7 @@
 import math
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
@@ -105,6 +105,15 @@ class Store:
             self._cleanup = cleanup.pop_all()
         self._unpacker = Unpacker(self._stored)
         self._unchecked_before = 0
+        self.masks: Mapping[int, Callable[[bytes], bytes]] = {}
+
+    def masking(self, masks: Mapping[int, Callable[[bytes], bytes]]) -> Self:
+        """A twin for showing events, which passes the body of each of these through its function."""
+        from copy import copy
+
+        twin = copy(self)
+        twin.masks = masks
+        return twin
 
     def _check_tables(self, *, pages: bool) -> None:
         if self.connection.execute("SELECT sql FROM sqlite_master LIMIT 2").fetchall() != [(SCHEMA,)]:
@@ -138,7 +147,8 @@ class Store:
     def data(self, seq: int) -> bytes:
         """The logical bytes of one event's body."""
         cached = self._unpacker.cached(seq) if seq >= self._unchecked_before else None
-        return cached or self._unpack(seq, self._stored(seq))
+        data = cached or self._unpack(seq, self._stored(seq))
+        return self.masks[seq](data) if seq in self.masks else data
 
     def _unpack(self, seq: int, stored: bytes) -> bytes:
         data = self._unpacker.unpack(seq, stored)
@@ -165,6 +175,8 @@ class Store:
             if not isinstance(event.data, bytes):
                 raise Damaged("its body was changed", event.seq)
             event.data = self._unpack(event.seq, event.data)
+            if event.seq in self.masks:
+                event.data = self.masks[event.seq](event.data)
         return event
 
     def select(self, where: str = "1", *values: object, bodies: bool = True) -> Iterator[Event]:
