@@ -9,6 +9,7 @@ from ledger.state import resumption
 from ledger.state.accounting import PICO, accounting, dollars
 from ledger.state.admission import WITHDRAWN, out_of_retries
 from ledger.state.entities import Call
+from ledger.state.pipeline import made_by_hand, recorded_origins
 from ledger.state.records import Refusal, Step
 from ledger.state.revision import Revision
 from ledger.state.substance import has_substance
@@ -31,6 +32,12 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
         say(
             f"Uncaptured: a connection to {each.address}{f' from {each.where}' if each.where else ''} wasn't"
             " recorded, so a replay will fail there. Put that code in a @ledger.action."
+        )
+    for origin in [each for each in recorded_origins(revision).values() if each.edited][:MAX_LISTED]:
+        advice = " A replay lists it as unchecked, unless `sources` in ledger.toml names it as made by hand."
+        say(
+            f"{name} read {origin.path}, which was edited since {origin.revision} wrote it."
+            f"{'' if made_by_hand(revision, origin.path) else advice}"
         )
     if revision.status == "completed":
         return _completed(revision, outcome.seal, reuse)

@@ -10,7 +10,8 @@ from msgspec import Struct
 
 from ledger.state import records as r
 from ledger.state.revision import Revision
-from ledger.state.workspace import Workspace
+from ledger.state.workspace import Workspace, outside
+from seals.paths import matcher
 
 
 class Footprint(Struct, kw_only=True):
@@ -33,6 +34,9 @@ class Footprint(Struct, kw_only=True):
         space, command = Workspace(revision), revision.registration.command
         read = {path: space.sources[path] for path in space.loaded if path in space.sources}
         read |= {path: each.file for path, each in space.inputs.items() if each.file}
+        for path, write in space.writes.items():
+            if write.log and path.endswith(".log"):  # adding to a log is no use of what it held
+                read.pop(path, None)
         left = {**(space.unseen if revision.rules >= 2 else {}), **space.outputs}
         # A database is opened for writing even to read it. If it is left as it was found, it was only read.
         written = {path: file for path, file in left.items() if not _same(file, read.get(path))}
@@ -64,6 +68,12 @@ class Footprint(Struct, kw_only=True):
 def recorded_origins(revision: Revision) -> dict[str, r.Origin]:
     """By path. A revision records them when it stops or closes."""
     return {each.record.path: each.record for each in revision.entries if isinstance(each.record, r.Origin)}
+
+
+def made_by_hand(revision: Revision, path: str) -> bool:
+    """Does `sources` name the file? That is how an author owns up to an edit, such as corrected labels."""
+    registered = any(file.path == path for file in revision.registration.sources)
+    return registered and (outside(path) or matcher(revision.protocol.sources)(path))
 
 
 def _same(one: r.File | None, other: r.File | None) -> bool:

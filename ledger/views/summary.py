@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec import structs
 
+from ledger.evidence.pipeline import origins
 from ledger.evidence.reading import Reader
 from ledger.state import accounting
 from ledger.state import records as r
@@ -39,6 +40,8 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
         "budget": tally.ceilings(revision),
         "quarantined": [call.seq for call in revision.calls.values() if call.state == "quarantined"],
         "unblinded": revision.name in reader.verdict().unblinded,
+        "inputs": [structs.asdict(origin) for origin in origins(reader, revision.name)],
+        "retired": revision.name in reader.verdict().retired,
         **_afterwards(reader, revision),
     }
     if by:

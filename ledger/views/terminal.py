@@ -124,6 +124,8 @@ def summary(found: Figures) -> Iterator[RenderableType]:
         yield _text(found["question"])
     if found["public"]:
         yield _text("A public copy: its statuses and totals are as its author sealed them.")
+    if found["retired"]:
+        yield _text("Retired: its author withdrew it.")
     yield _pairs(_overview(found))
     yield from _scores([], [([], found)], found["estimable"])
     yield _accounting(found)
@@ -152,6 +154,7 @@ def _overview(found: Figures) -> Iterator[tuple[str, str]]:
     )
     yield "abstentions", f"{found['abstentions'] or ''}"
     yield "restarts", f"{found['restarts'] or ''}"
+    yield "inputs", "\n".join(_inputs(found["inputs"]))
     if found["unknown_usage"]:
         yield "usage", f"unknown for {found['unknown_usage']:,} of the replies, which keep their reservations"
     if found["unanswered"]:
@@ -159,6 +162,15 @@ def _overview(found: Figures) -> Iterator[tuple[str, str]]:
     if seqs := found["quarantined"]:
         listed = ", ".join(map(str, seqs[:MAX_LISTED])) + ", …" * (len(seqs) > MAX_LISTED)
         yield "quarantined", f"{listed} ({'unblinded' if found['unblinded'] else 'hidden'}): `ledger log --call SEQ`"
+
+
+def _inputs(origins: list[Figures]) -> Iterator[str]:
+    """Those that another revision wrote. Edited ones come first, so that the limit never hides them."""
+    for origin in sorted(origins, key=lambda each: not each["edited"])[:MAX_LISTED]:
+        how = "edited since {} wrote it" if origin["edited"] else "from {}"
+        yield f"{origin['path']}, {how.format(origin['revision'])}".replace("\n", r"\n")
+    if len(origins) > MAX_LISTED:
+        yield f"and {len(origins) - MAX_LISTED:,} more"
 
 
 _Named = Sequence[tuple[list[str], Figures]]
