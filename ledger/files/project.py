@@ -8,11 +8,11 @@ from pathlib import Path
 from msgspec import Struct
 
 from ledger.credentials import secret_file
+from ledger.files.misplaced import PROTOCOL_FILE, refuse_misplaced_protocol
 from ledger.state.protocol import Protocol
 from seals.errors import Unusable
 from seals.paths import git_ignored, matcher, secret, skipped
 
-PROTOCOL_FILE = "ledger.toml"
 MAX_LISTED = 200_000
 MAX_STORED_BYTES = 16 << 20
 """A file up to this size is stored in the ledger. Of a larger one, only the digests are."""
@@ -110,6 +110,7 @@ def as_registered(command: Sequence[str]) -> list[str]:
 def survey(command: list[str], ledger: Path) -> Project:
     """Of the current folder, for a command `as_registered`."""
     root, script = Path.cwd(), None if command[0] == "-m" else command[0].removeprefix("./")
+    refuse_misplaced_protocol(root, command, ledger)
     protocol = read_protocol(root)
     listing = list_project(root, ledger)
     return Project(root, command, script, protocol, listing, find_sources(root, listing, protocol, script))
