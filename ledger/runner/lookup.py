@@ -1,9 +1,11 @@
 """One read-only lookup of what served a call."""
 
+import os
 import sys
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -13,10 +15,15 @@ from ledger.providers.frames import header
 from ledger.providers.identity import Identity, lookup_url, read_identity
 from ledger.state import records as r
 from ledger.text import storable
+from ledger.wire.trust import TRUST_KEY, Trust
 from seals.errors import Unusable
+
+if TYPE_CHECKING:
+    import ssl
 
 TIMEOUT_S = 20
 MAX_RECORD_BYTES = 4 << 20
+BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 
 Function = Callable[[dict[str, Any]], Any]
 
@@ -91,6 +98,26 @@ def _get(url: str | None, credentials: Mapping[str, str]) -> bytes:
             return None
 
     headers = {name: value for name, value in credentials.items() if PLACEHOLDER not in value}
-    opener = urllib.request.build_opener(StayAtTheOrigin)
+    trust = headers.pop(TRUST_KEY, "{}")
+    headers["User-Agent"] = "sealtrail"  # some firewalls turn urllib's own away
+    handlers = [urllib.request.HTTPSHandler(context=_context(trust))] if url.startswith("https://") else []
+    opener = urllib.request.build_opener(StayAtTheOrigin, *handlers)
     with opener.open(urllib.request.Request(url, headers=headers), timeout=TIMEOUT_S) as response:
         return bytes(response.read(MAX_RECORD_BYTES))
+
+
+@lru_cache(16)
+def _context(encoded_trust: str) -> "ssl.SSLContext":
+    """Trusts what the call trusted. `ledger lookup` comes after the study has ended, and has only the variables."""
+    import ssl
+
+    trust, context = msgspec.json.decode(encoded_trust, type=Trust), ssl.create_default_context()
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # not every client is strict, and the call has already passed
+    if not trust.verifies:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    for path in trust.paths or filter(None, map(os.environ.get, BUNDLE_VARIABLES)):
+        if os.path.exists(path):
+            context.load_verify_locations(*((None, path) if os.path.isdir(path) else (path,)))
+    for certificate in trust.certificates:
+        context.load_verify_locations(cadata=certificate)
+    return context

@@ -20,6 +20,8 @@ ADAPTERS = {
 def install(recorder: Recorder) -> None:
     for name, adapter in ADAPTERS.items():
         when_imported(name, partial(_adapt, recorder, adapter))
+    if recorder.config.attested:
+        when_imported("ssl", import_module("ledger.tap.http.trust").patch)
 
 
 def _adapt(recorder: Recorder, adapter: str, module: Any) -> None:

@@ -9,8 +9,10 @@ from weakref import ref
 from ledger.tap import sockets
 from ledger.tap.hooks import wraps
 from ledger.tap.http.exchange import Exchange, Head
+from ledger.tap.http.trust import trust_of
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
+from ledger.wire.trust import Trust
 
 _CODINGS = ("gzip", "deflate", "br", "zstd")
 
@@ -65,6 +67,12 @@ class _Transport:
     async def close(self) -> None:
         if (response := self._find_response()) is not None:
             response.close()
+
+    def trust(self) -> Trust:
+        chosen = self._request.ssl  # a context, True for the connector's choice, or False
+        if chosen is True:
+            chosen = getattr(self._request._session.connector, "_ssl", True)
+        return trust_of(chosen, verifies=chosen is not False)
 
     def unsent(self, error: BaseException) -> bool:
         aiohttp = self._aiohttp

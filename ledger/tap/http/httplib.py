@@ -11,8 +11,10 @@ from typing import Any
 
 from ledger.tap.hooks import when_audited
 from ledger.tap.http.exchange import Exchange, Head
+from ledger.tap.http.trust import trust_of
 from ledger.tap.position import MUTED, at
 from ledger.tap.round_trip import drive
+from ledger.wire.trust import Trust
 
 _BLOCK_BYTES = 2**16
 
@@ -102,6 +104,16 @@ class Transport:
 
     async def close(self) -> None:
         self._source.close()
+        if self._response is not None:  # it was never handed over, and would flush the closed file as it closes
+            self._response.fp = None
+
+    def trust(self) -> Trust:
+        connection = self._connection
+        context = getattr(connection, "_context", None) or getattr(connection, "ssl_context", None)
+        paths = getattr(connection, "ca_certs", None), getattr(connection, "ca_cert_dir", None)
+        return trust_of(
+            context, *paths, verifies=getattr(connection, "cert_reqs", None) not in (0, "NONE", "CERT_NONE")
+        )
 
     def unsent(self, error: BaseException) -> bool:
         return not self._connection._sealtrail_sent

@@ -5,9 +5,11 @@ from typing import Any
 
 from ledger.tap.hooks import wraps
 from ledger.tap.http.exchange import Exchange, Head
+from ledger.tap.http.trust import trust_of
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import drive
+from ledger.wire.trust import Trust
 
 _UNSENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")
 
@@ -40,6 +42,9 @@ class _Transport:
 
     async def close(self) -> None:
         self._stream.close()
+
+    def trust(self) -> Trust:
+        return trust_of(getattr(getattr(self._transport, "_pool", None), "_ssl_context", None))
 
     def unsent(self, error: BaseException) -> bool:
         if isinstance(error, self._httpx.LocalProtocolError):
