@@ -6,6 +6,8 @@ from msgspec import structs
 
 from ledger import versions
 from ledger.state.revision import Revision
+from replay.launch import Launch
+from replay.outside import needed_from_outside
 from seals.findings import Finding
 
 MAX_CAUSES = 3
@@ -22,6 +24,23 @@ def explain(findings: list[Finding], remarks: list[str], modules: list[str], rev
     causes += _versions(revision, modules, re.findall(r"No module named '(\w+)", first.message))
     hints = "".join(f"\nLikely cause: {cause}" for cause in causes)
     return [structs.replace(each, message=each.message + hints) if each is first else each for each in findings]
+
+
+def in_world(launch: Launch, findings: list[Finding]) -> list[str]:
+    """What this machine couldn't give the study."""
+    causes = [
+        f"The run began with an earlier {path}, of which no copy is left. The replay began with it empty."
+        for path in launch.layout.unrestored
+    ]
+    codes = {finding.code for finding in findings}
+    if "request_extra" in codes and (caches := [each for each in needed_from_outside(launch.layout) if each[0] == "~"]):
+        causes.append(f"The run found data in {', '.join(caches[:3])}. Cached replies aren't in the ledger.")
+    if launch.world.prefix and any(re.search("Permission denied|Errno 13", each.message) for each in findings):
+        causes.append(
+            "This system allows no mounts, so C code and other programs can't write to an absolute path. Use a relative"
+            " one, or replay on Linux with user namespaces."
+        )
+    return causes
 
 
 def _versions(revision: Revision, imported: list[str], missing: list[str]) -> list[str]:

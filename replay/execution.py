@@ -1,60 +1,93 @@
-"""Running a revision's command in a scratch folder, under the guard."""
+"""Running a revision's command against its record. This is the one place that reads what the session saw."""
 
 import os
+from collections.abc import Mapping
 
 from msgspec import Struct
 
 from ledger.chain.store import Store
 from ledger.runner.session import Session
+from ledger.state import records as r
 from ledger.state.revision import Revision
-from ledger.state.workspace import Workspace
 from ledger.wire import messages as wire
 from ledger.wire.config import Config
 from replay.accounting import recount
-from replay.guard.overlay import Overlay
 from replay.launch import Launch
 from seals.findings import Finding
-from seals.paths import safe_name
 
 _LAST_WORDS_BYTES = 2000
+_LAST_LINES = 6
 
 
-class Execution(Struct):
-    """`code` is None if the study had to be ended. `last_words` are the end of its standard error."""
-
-    session: Session
-    code: int | None
-    last_words: str
+class Execution(Struct, kw_only=True):
+    findings: list[Finding]
+    """Where the study left its record, and how it ended if the run didn't end so."""
+    derailed: bool
+    """The study failed or was stopped at a divergence, so its files and printed text can't be expected to match."""
+    counts: Mapping[str, int]
+    notes: list[str]
+    seen: list[tuple[int | None, r.Record]]
+    """What the study printed and tried, and what the taps remarked, each with its task."""
     miscounted: list[Finding]
 
     def remarks(self, topic: str) -> list[str]:
-        return [each.text for _, each in self.session.seen if isinstance(each, wire.Remark) and each.topic == topic]
+        return [each.text for _, each in self.seen if isinstance(each, wire.Remark) and each.topic == topic]
 
 
-def execute(store: Store, revision: Revision, launch: Launch) -> Execution:
-    registered, space, home, scratch = revision.registration, Workspace(revision), launch.home, launch.scratch
-    overlay = Overlay(registered.project, str(scratch), str(home))
-    for write in space.writes.values():
-        if not write.existed and safe_name(write.path):
-            overlay.hide(f"{registered.project}/{write.path}")
+def recorded_exit(revision: Revision) -> int | None:
+    """The code with which the study last exited. None if it didn't end by itself."""
+    last = (entry.record for entry in reversed(revision.entries) if entry.seq > revision.last_start)
+    codes = (each.exit_code for each in last if isinstance(each, r.Stop | r.Close))
+    return next((code for code in codes if code is not None and code >= 0), None)
+
+
+def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: bool) -> Execution:
     config = Config(
-        root=str(scratch),
-        project=registered.project,
-        seed=registered.seed,
+        root=launch.root,
+        project=revision.registration.project,
+        seed=revision.registration.seed,
         rules=revision.rules,
         history=True,
         replay=True,
         guard="replay.guard.start:start",
-        home=str(home),
+        home=launch.world.prefix,
+        sign_ins=launch.layout.sign_ins,
+        mirror=launch.world.prefix or None,
         environment=launch.variables,
+        own_variables=own_variables,
     )
-    study = launch.study.begin(config)
-    session = Session(revision, store, lambda text: None)
-    miscounted = recount(store, revision)  # while the study's imports run
-    code = study.serve(session)
-    with open(launch.errors, "rb") as errors:
-        errors.seek(max(0, errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
-        last_words = errors.read().decode(errors="replace").replace(f"{scratch}/", "")
-    if session.desk.stopping is not None and session.desk.stopping.reason == "interrupted":
+    with launch.study() as study:
+        study.begin(config)
+        session = Session(revision, store, lambda text: None)
+        miscounted = recount(store, revision)  # while the study's imports run
+        code: int | None = study.serve(session)
+        code = None if study.killed else code
+    history, stopping, expected = session.history, session.desk.stopping, recorded_exit(revision)
+    reason = stopping.reason if stopping else None
+    failures = []
+    if reason == "interrupted":
         raise KeyboardInterrupt
-    return Execution(session, None if study.killed else code, last_words, miscounted)
+    if stopping is not None and reason == "error":
+        failures.append(Finding("study_failed", stopping.message))
+    elif reason != "diverged":
+        if code != 0 and (expected == 0 or (history.playback.steps_left > 0 and stopping is None)):
+            failures.append(_failure(code, launch))
+        else:
+            history.finish()
+    return Execution(
+        findings=[*history.findings, *failures],
+        derailed=bool(failures) or reason == "diverged" or history.has_diverged(revision.root),
+        counts=history.counts,
+        notes=history.notes,
+        seen=[*session.seen, *((None, each) for each in launch.relay.printed())],
+        miscounted=miscounted,
+    )
+
+
+def _failure(code: int | None, launch: Launch) -> Finding:
+    errors = launch.errors
+    errors.seek(max(0, errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
+    last_words = errors.read().decode(errors="replace").replace(f"{launch.root}/", "")
+    tail = "\n".join(last_words.strip().splitlines()[-_LAST_LINES:])
+    how = "hung where the record ends" if code is None else f"exited with code {code}"
+    return Finding("study_failed", f"The study {how}, unlike the recorded run.\n{tail}")

@@ -3,61 +3,51 @@
 from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.revision import Revision
-from ledger.state.workspace import Workspace
-from ledger.wire import messages as wire
 from replay import causes
-from replay.execution import Execution
-from replay.outputs import Comparison
-from replay.receipt import Receipt
-from replay.scratch import Scratch
+from replay.execution import Execution, recorded_exit
+from replay.guard.start import SOCKET
+from replay.launch import Launch
+from replay.outputs import Outputs
+from replay.outside import needed_from_outside
+from replay.printed import compare_printed
+from replay.receipt import STDOUT, Receipt, unchecked
+from replay.world import paths
 from seals.findings import Finding
 from seals.paths import matcher
 
 
-def judge(store: Store, revision: Revision, execution: Execution, scratch: Scratch, receipt: Receipt) -> None:
-    history = execution.session.history
-    failures = _failures(revision, execution)
-    findings = [*history.findings, *failures, *_trespasses(revision, execution, receipt)]
-    if _ran_through(revision) and execution.code == 0 and not history.has_diverged(revision.root):
-        findings += _compare(store, revision, execution, scratch, receipt)
-    elif not findings:
-        receipt.notes.append("The recorded script didn't run to its end, so no output or printed text was compared.")
+def judge(store: Store, revision: Revision, execution: Execution, launch: Launch, receipt: Receipt) -> None:
+    changes = launch.world.changes()
+    findings = [*_read_unsealed(launch), *execution.findings, *_trespasses(revision, execution, launch, receipt)]
+    receipt.guard["redirected"] = [
+        name for name in changes if not paths.under(name, launch.layout.project) and "/__pycache__/" not in name
+    ]
+    if not execution.derailed and (revision.close is not None or recorded_exit(revision) is not None):
+        findings += _compare(store, revision, execution, launch, changes, receipt)
     _count(revision, execution, receipt)
-    receipt.notes += [*history.notes, *execution.remarks("warning")]
+    receipt.outside = needed_from_outside(launch.layout)
+    receipt.notes += [*execution.notes, *execution.remarks("warning")]
     imported = " ".join(execution.remarks("imported")).split()
-    receipt.findings += causes.explain(findings, execution.remarks("cause"), imported, revision)
+    suspects = [*execution.remarks("cause"), *causes.in_world(launch, findings)]
+    receipt.findings += causes.explain(findings, suspects, imported, revision)
     receipt.findings += execution.miscounted
     receipt.accounting = not execution.miscounted
 
 
-def _ran_through(revision: Revision) -> bool:
-    return revision.close is not None and revision.close.exit_code == 0
+def _read_unsealed(launch: Launch) -> list[Finding]:
+    message = (
+        "The study reads this file, which has changed since it was recorded. No watch saw it read then, so there is no"
+        " sealed copy. Put it back, or pass --allow-changed-sources to test today's."
+    )
+    return [Finding("input_changed", message, path=path) for path in launch.layout.emptied_and_read()]
 
 
-def _failures(revision: Revision, execution: Execution) -> list[Finding]:
-    """How the study ended. If that explains nothing, the history says what was never asked for."""
-    history, stopping, code = execution.session.history, execution.session.desk.stopping, execution.code
-    if not execution.remarks("guard"):
-        return [Finding("study_failed", f"The tap never started in the study.\n{execution.last_words}")]
-    if stopping is not None and stopping.reason == "error":
-        return [Finding("study_failed", stopping.message)]
-    if stopping is not None and stopping.reason == "diverged":
-        return []
-    if code != 0 and (_ran_through(revision) or (history.playback.steps_left > 0 and stopping is None)):
-        tail = "\n".join(execution.last_words.strip().splitlines()[-6:])
-        how = "hung where the record ends" if code is None else f"exited with code {code}"
-        return [Finding("study_failed", f"The study {how}, unlike the recorded run.\n{tail}")]
-    history.finish()
-    return []
-
-
-def _trespasses(revision: Revision, execution: Execution, receipt: Receipt) -> list[Finding]:
-    connections = [(task, each) for task, each in execution.session.seen if isinstance(each, r.Uncaptured)]
-    writes = execution.remarks("denied")
+def _trespasses(revision: Revision, execution: Execution, launch: Launch, receipt: Receipt) -> list[Finding]:
+    connections = [(task, each) for task, each in execution.seen if isinstance(each, r.Uncaptured)]
+    denied = execution.remarks("denied")
     receipt.guard = {
-        "mechanisms": " ".join(execution.remarks("guard")).split(),
-        "denied": [*(each.address for _, each in connections), *writes],
-        "redirected": execution.remarks("redirected"),
+        "mechanisms": launch.mechanisms,
+        "denied": [*(each.address for _, each in connections), *(each.removeprefix(SOCKET) for each in denied)],
     }
     findings = [
         Finding(
@@ -68,9 +58,14 @@ def _trespasses(revision: Revision, execution: Execution, receipt: Receipt) -> l
         )
         for task, each in connections
     ]
-    message = "The study tried to write outside the project, which was denied. Write inside it, and record again."
-    findings += [Finding("write_denied", message, path=path) for path in writes]
-    if not connections and (uncaptured := Workspace(revision).uncaptured):
+    for path in denied:
+        if path.startswith(SOCKET):
+            why = "The study was denied this Unix socket. Put that code in a @ledger.action, and record again."
+            findings.append(unchecked(path.removeprefix(SOCKET), why))
+        else:
+            why = "The study was denied a write to this real file. Write inside the project, and record again."
+            findings.append(Finding("write_denied", why, path=path))
+    if not connections and (uncaptured := launch.layout.space.uncaptured):
         message = (
             f"The run made a connection to {uncaptured[0].address} that wasn't recorded, and that a replay can't"
             " check. Put that code in a @ledger.action, and record again."
@@ -80,22 +75,24 @@ def _trespasses(revision: Revision, execution: Execution, receipt: Receipt) -> l
 
 
 def _compare(
-    store: Store, revision: Revision, execution: Execution, scratch: Scratch, receipt: Receipt
+    store: Store, revision: Revision, execution: Execution, launch: Launch, changes: list[str], receipt: Receipt
 ) -> list[Finding]:
-    seen = execution.session.seen
-    comparison = Comparison(store, revision, scratch)
-    written = {record.path for _, record in seen if isinstance(record, wire.Touch)}
     volatile = matcher([*revision.protocol.volatile, *receipt.volatile])
-    comparison.files(written, volatile)
-    comparison.unseen(scratch.changed_besides(written), volatile)
-    comparison.printed([(task, record) for task, record in seen if isinstance(record, r.Printed)])
-    receipt.outputs_compared = comparison.compared
-    receipt.notes += comparison.notes
-    return comparison.findings
+    outputs = Outputs(store, revision, launch, changes)
+    findings = outputs.compare(volatile)
+    receipt.outputs_compared = outputs.compared
+    excused = outputs.excused
+    if volatile(STDOUT):
+        excused.append(STDOUT)
+    else:
+        printed = [(task, record) for task, record in execution.seen if isinstance(record, r.Printed)]
+        findings += compare_printed(revision, printed, outputs.writers)
+    receipt.notes += [f"{name} is volatile, and wasn't compared." for name in excused]
+    return findings
 
 
 def _count(revision: Revision, execution: Execution, receipt: Receipt) -> None:
-    counts = execution.session.history.counts
+    counts = execution.counts
     receipt.reconstructed_llm_requests = counts["requests"]
     receipt.reconstructed_other_requests = counts["safe_requests"]
     receipt.accepted_replays_inert = counts["actions"]

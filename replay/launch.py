@@ -1,74 +1,160 @@
-"""Starting a replay's interpreter, so that it boots while the ledger is verified.
-
-This reads events that aren't checked yet. The process runs no code but ours until `begin`, which comes after.
-"""
+"""Making a replay's world, and starting the revision's command inside it, under the guard."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import BinaryIO
 
-from msgspec import Struct
+import msgspec
 
 from ledger.chain.store import Store
 from ledger.runner.command import is_program
 from ledger.runner.environment import study_environment
+from ledger.runner.processes import temporary_folder
+from ledger.runner.relay import Relay
 from ledger.runner.server import Study
 from ledger.state import records as r
-from replay.guard.overlay import TREE
+from ledger.state.revision import Revision
+from ledger.wire.stdout import TERMINAL, VARIABLES, Terminal
+from replay.guard.kernel import Kernel
+from replay.world import paths
+from replay.world.base import World
+from replay.world.layout import Layout
+from replay.world.mirrored import MirroredWorld
+from replay.world.mounted import MountedWorld
 from seals.errors import Unusable
 from seals.paths import safe_name
 
-_PRIVATE_FOLDERS = ("TMPDIR", "MPLCONFIGDIR", "IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "NUMBA_CACHE_DIR")
+_FOLDER_VARIABLES = (
+    "HOME",
+    "TMPDIR",
+    "HF_HOME",
+    *(f"XDG_{kind}_HOME" for kind in ("CACHE", "CONFIG", "DATA", "STATE")),
+)
+_PRIVATE_FOLDERS = ("MPLCONFIGDIR", "IPYTHONDIR", "JUPYTER_RUNTIME_DIR", "NUMBA_CACHE_DIR", "UV_CACHE_DIR")
+_MAX_TMPDIR_BYTES = 65
+"""Libraries put Unix sockets in the temporary folder, and the path of one holds about 100 bytes."""
 
 
-class Launch(Struct):
-    """`scratch` lies under `home` where the project lies on the disk, so that the guard can tell where `..` leads."""
+class Launch:
+    """`shared` is a real folder that the study can write to. `root` is the project's folder as the study sees it."""
 
-    study: Study
-    home: Path
-    scratch: Path
-    variables: dict[str, str | None]
+    def __init__(self, revision: Revision, kernel: Kernel, layout: Layout, shared: str, errors: BinaryIO) -> None:
+        self._revision, self._kernel = revision, kernel
+        self.world, self.layout, self.shared = layout.world, layout, shared
+        self.root = self.world.prefix + layout.project
+        self.errors = errors
+        self.program = is_program(revision.registration.command, list(layout.space.sources))
+        self.variables = {name: value and self._inside(value) for name, value in layout.space.variables.items()}
 
     @property
-    def errors(self) -> Path:
-        return self.home / "stderr"
+    def mechanisms(self) -> list[str]:
+        return ["audit-hook", *([] if self.world.prefix else ["mounts"]), *self._kernel.mechanisms]
+
+    def listen(self, port: int = 0) -> socket.socket:
+        """A loopback listener of this process that the study can reach. Call it before `study`."""
+        return self._kernel.listen(port)
+
+    def as_recorded(self, data: bytes) -> bytes:
+        """With the paths that the study saw spelled as they were in the run."""
+        data = data.replace(os.fsencode(self.root), os.fsencode(self._revision.registration.project))
+        return data.replace(os.fsencode(self.world.prefix), b"") if self.world.prefix else data
+
+    def study(self) -> Study:
+        registered = self._revision.registration
+        first = "".join(registered.command[:1])
+        if not self.program and first != "-m" and (first.startswith("-") or not safe_name(first.removeprefix("./"))):
+            name = self._revision.name  # an option such as -S would start Python without the tap
+            raise Unusable(f"{name}'s command names no script of the project, so sealtrail didn't record it.")
+        command = [self._inside(word) for word in registered.command]
+        terminal = _last_terminal(self._revision)
+        self.relay = Relay(terminal or Terminal())
+        environment = self._environment()
+        if terminal is not None:
+            environment = {name: value for name, value in environment.items() if name not in VARIABLES}
+            environment |= {name: value for name, value in terminal.variables.items() if name in VARIABLES}
+        return Study(
+            command,
+            self.root,
+            environment,
+            self.errors.fileno(),
+            program=self.program,
+            enter=self._enter,
+            base=self.shared,
+            relay=self.relay,
+        )
+
+    def _enter(self) -> None:
+        self._kernel.enter([self.world.folder, self.shared] if self.world.prefix else ["/"])
+        os.chdir(self.root)
+
+    def _inside(self, word: str) -> str:
+        """An argument or a variable that names the project or a recorded file has to lead into a mirror."""
+        option, slash, rest = word.partition("/")
+        path = (slash + rest).rstrip("/")
+        if not self.world.prefix or not path or option[-1:] not in ("", "="):
+            return word
+        space, project = self.layout.space, self._revision.registration.project
+        if paths.under(path, project):
+            return option + self.root + (slash + rest)[len(project) :]
+        recorded = (os.path.normpath(os.path.join(project, name)) for name in (*space.inputs, *space.writes))
+        if not paths.under(project, path) and any(paths.under(name, path) for name in recorded):
+            return option + self.world.prefix + slash + rest
+        return word
+
+    def _environment(self) -> dict[str, str]:
+        registered = self._revision.registration
+        environment = study_environment(registered.hash_seed, self.variables, replay=True)
+        if self.world.prefix:
+            environment |= self._mirrored_folders()
+        own_paths = [os.path.join(self.root, name) for name in registered.python_path if name == "." or safe_name(name)]
+        search = [*map(os.path.normpath, own_paths), environment.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, search))
+        return environment | {"PWD": self.root, **({"TZ": registered.timezone} if registered.timezone else {})}
+
+    def _mirrored_folders(self) -> dict[str, str]:
+        """C code writes where it is told to, so it is told of the mirror's folders to begin with."""
+        world, given = self.world, {**os.environ, "HOME": self.layout.home, "TMPDIR": tempfile.gettempdir()}
+        if len(os.fsencode(world.prefix + given["TMPDIR"])) > _MAX_TMPDIR_BYTES:
+            given["TMPDIR"] = "/tmp"
+        names = {key: world.resolve(given[key]) for key in _FOLDER_VARIABLES if given.get(key, "").startswith("/")}
+        for name in names.values():
+            world.make_folder(name)
+        places = {key: world.prefix + name for key, name in names.items()}
+        return places | {key: tempfile.mkdtemp(dir=self.shared) for key in _PRIVATE_FOLDERS}
+
+
+def _last_terminal(revision: Revision) -> Terminal | None:
+    records = (entry.record for entry in reversed(revision.entries))
+    found = next((each for each in records if isinstance(each, r.Ambient) and each.name == TERMINAL), None)
+    with suppress(msgspec.ValidationError):
+        return None if found is None else msgspec.convert(found.values, tuple[Terminal])[0]
+    return None
 
 
 @contextmanager
-def launch(store: Store, seq: int, project: Path) -> Iterator[Launch]:
-    """For the revision registered at `seq`. Raises ValueError if its events are malformed."""
-    event = store.event(seq)
-    registered = r.read(r.Registration, event.data or b"")
-    first = "".join(registered.command[:1])
-    program = is_program(registered.command, [file.path for file in registered.sources])
-    if (
-        not program and first != "-m" and (first.startswith("-") or not safe_name(first.removeprefix("./")))
-    ):  # -S would skip the guard
-        raise Unusable(f"{event.revision}'s command names no script of the project, so sealtrail didn't record it.")
-    variables: dict[str, str | None] = {}
-    for each in store.select("seq > ? AND kind = 'environment' AND revision = ?", seq, event.revision):
-        variable = r.read(r.Variable, each.data or b"")
-        variables.setdefault(variable.name, variable.value)
-    with TemporaryDirectory(prefix="sealtrail-replay-", ignore_cleanup_errors=True) as made:
-        home, name = Path(made).resolve(), os.path.basename(registered.project)
-        scratch = home.joinpath(TREE, *project.parent.parts[1:], name if safe_name(name) else "project")
-        scratch.mkdir(parents=True)
-        environment = _environment(registered, variables, home, scratch)
-        with open(home / "stderr", "wb") as errors:
-            study = Study(registered.command, str(scratch), environment, errors.fileno(), program=program)
-        with study:
-            yield Launch(study, home, scratch, variables)
+def launch(store: Store, revision: Revision, project: Path, lay_out: Callable[[Layout], None]) -> Iterator[Launch]:
+    """Opens a world by mounts where the kernel allows them, and else a mirror."""
+    with ExitStack() as stack:
+        made = tempfile.TemporaryDirectory("", "replay-", temporary_folder(str(project)), ignore_cleanup_errors=True)
+        folder = os.path.realpath(stack.enter_context(made))
+        os.mkdir(shared := f"{folder}/s")
+        errors = stack.enter_context(open(f"{shared}/stderr", "a+b"))
+        kernel = Kernel()
+        stack.callback(kernel.close)
 
+        def opened(world: World) -> Launch:
+            stack.callback(world.close)
+            layout = Layout(world, store, revision, project)
+            lay_out(layout)
+            world.open(layout.project, shared)
+            return Launch(revision, kernel, layout, shared, errors)
 
-def _environment(
-    registered: r.Registration, variables: dict[str, str | None], home: Path, scratch: Path
-) -> dict[str, str]:
-    environment = study_environment(registered.hash_seed, variables, replay=True)
-    for name in _PRIVATE_FOLDERS:
-        environment[name] = str(home / name.lower())
-        os.mkdir(environment[name])
-    own_paths = [str(scratch / name) for name in registered.python_path if name == "." or safe_name(name)]
-    environment["PYTHONPATH"] = os.pathsep.join(filter(None, [*own_paths, environment.get("PYTHONPATH")]))
-    return environment | {"PWD": str(scratch), **({"TZ": registered.timezone} if registered.timezone else {})}
+        launched = None
+        if kernel.namespaces is not None:
+            with suppress(OSError):
+                launched = opened(MountedWorld(f"{folder}/mounts", kernel.namespaces))
+        yield launched or opened(MirroredWorld(f"{folder}/m"))

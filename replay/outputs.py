@@ -1,9 +1,10 @@
-"""Comparing what a replay wrote and printed with what was recorded."""
+"""Comparing the files that a replay wrote with those that the run wrote."""
 
 import os
 import re
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 from ledger.chain.store import Store
 from ledger.credentials import Secrets
@@ -11,138 +12,168 @@ from ledger.files.project import is_secret
 from ledger.files.tracking import measure
 from ledger.state import records as r
 from ledger.state.revision import Revision
-from ledger.state.workspace import Workspace
-from ledger.views.changes import changed_words
-from ledger.views.diff.likeness import concurrent, packaging_excuse, text_excuse
-from replay.scratch import Scratch
+from ledger.state.workspace import outside
+from ledger.views import formats
+from replay.execution import recorded_exit
+from replay.launch import Launch
+from replay.order import Writers, reordered
+from replay.receipt import excuse, unchecked
 from replay.timestamps import same_but_for_stamps
+from replay.world import paths
+from seals.digests import digest_bytes
 from seals.findings import Finding
-from seals.paths import safe_name
+from seals.paths import skipped
 
-_CELL_TIMINGS = rb"(?:CPU times: user|Wall time:) [^\\\"]*"  # what `%%time` prints
-_DATED = (b"PK\3\4", b"\x1f\x8b", b"%PDF", b"\x89HDF", b"SQLite format")  # formats that embed when they were made
-_VOLATILE = "If it can't be the same twice, list it under `volatile` in ledger.toml."
+_DATABASE_SIDE = re.compile("-(wal|shm|journal)$")
+_START_BYTES = 1 << 16
 
 
-class Comparison:
-    def __init__(self, store: Store, revision: Revision, scratch: Scratch) -> None:
-        self._store, self._revision, self._scratch, self._tree = store, revision, scratch.folder, scratch.tree
-        self._workspace = Workspace(revision)
+class Outputs:
+    """`changes` are the world's names for the files that the replay changed."""
+
+    def __init__(self, store: Store, revision: Revision, launch: Launch, changes: list[str]) -> None:
+        self._store, self._revision, self._launch = store, revision, launch
+        self._world, self._layout, self._space = launch.world, launch.layout, launch.layout.space
+        self._changes = set(changes)
         self._secrets = Secrets(os.environ)
-        self._concurrent = concurrent(revision)
-        began, ended = store.event(revision.first_seq).time / 1e6 - 1, revision.entries[-1].time / 1e6 + 1
-        # Skipped waits move a library's clock on, by at most the length of the run.
-        self._spans = [(began, ended), (scratch.ready_ns / 1e9 - 1, time.time() + ended - began)]
-        self.findings: list[Finding] = []
-        self.notes: list[str] = []
+        self._cut_short = recorded_exit(revision) is None
+        self.writers = Writers(launch.shared, self._name_of, launch.as_recorded)
         self.compared = 0
+        self.excused: list[str] = []
 
-    def _excuse(self, was: bytes, now: bytes) -> str | None:
-        """Why two texts that differ still count as the same."""
-        now = now.replace(os.fsencode(self._scratch), self._revision.registration.project.encode())
-        now = now.replace(os.fsencode(self._tree), b"")
-        return text_excuse(was, now, any_order=self._concurrent and b"\0" not in was)
+    def _name_of(self, path: str) -> str:
+        return self._world.resolve(path.removeprefix(self._world.prefix))
 
-    def files(self, written: set[str], volatile: Callable[[str], bool]) -> None:
-        space = self._workspace
-        for name in sorted(filter(safe_name, {*space.writes, *written})):
-            if is_secret(name):
-                self.notes.append(f"{name} is named like a key file, so it was neither stored nor compared.")
-            elif volatile(name):
-                self.notes.append(f"{name} is volatile, and wasn't compared.")
-            else:
-                self._file(name, space.outputs.get(name))
-
-    def unseen(self, names: list[str], volatile: Callable[[str], bool]) -> None:
-        """The files that C code or another program wrote in the replay, of which the ledger has only digests."""
-        for name in names:
-            was, (now, data) = self._workspace.unseen.get(name), measure(self._scratch, name)
-            if was is not None and was.blake3 == now.blake3:
-                self.compared += 1
-            elif was is None or volatile(name) or self._is_log(name, None, data) or (data or b"").startswith(_DATED):
-                self.notes.append(f"{name} was written by C code or another program, and wasn't compared.")
-            else:
-                self.compared += 1
-                message = f"It differs. C code or another program wrote it. {_VOLATILE}"
-                seq = self._workspace.seqs["output", name]
-                self.findings.append(Finding("output_differs", message, seq, path=name))
-
-    def _is_log(self, name: str, was: r.File | None, data: bytes | None) -> bool:
-        """A `*.log` file with no time of day in it may well hold results."""
-        if name in self._workspace.writes and self._workspace.writes[name].log:
-            return True
-        if not name.endswith(".log"):
-            return False
-        text = self._store.event(was.stored).payload if was is not None and was.stored else data
-        return not text or re.search(rb"\d:\d\d", text) is not None
-
-    def _file(self, name: str, was: r.File | None) -> None:
-        seq = self._workspace.seqs.get(("output", name))
-        now, data = measure(self._scratch, name) if (self._scratch / name).is_file() else (None, None)
-        if was is None and now is None:
-            return
-        if was is not None and now is not None and was.blake3 == now.blake3:
-            self.compared += 1
-        elif self._is_log(name, was, data):
-            self.notes.append(f"{name} differs, and is a log.")
-        elif was is None or now is None:
-            what = "The replay wrote it, and the run didn't" if now else "The run wrote it, and the replay didn't"
-            self.findings.append(Finding("output_extra" if now else "output_missing", f"{what}.", seq, path=name))
-        else:
-            self.compared += 1
-            change = self._change(name, was, data)
-            if change is not None:
-                self.findings.append(Finding("output_differs", f"It differs{change}. {_VOLATILE}", seq, path=name))
-
-    def _change(self, name: str, file: r.File, data: bytes | None) -> str | None:
-        """None if the difference is only a note."""
-        if file.stored is None or data is None:
-            return ""
-        was, now = self._store.event(file.stored).payload, self._secrets.scrub_file(data)
-        excuse = "a credential" if was == now else self._excuse(was, now) or packaging_excuse(name, was, now)
-        if excuse is None and name.endswith(".ipynb"):
-            excuse = packaging_excuse(name, re.sub(_CELL_TIMINGS, b"", was), re.sub(_CELL_TIMINGS, b"", now))
-        if excuse is None and same_but_for_stamps(was, now, self._spans):
-            excuse = "the times at which its rows were written"
-        if excuse is not None:
-            self.notes.append(f"{name} differs only in {excuse}.")
-            return None
-        return "" if b"\0" in was[:4096] else f" at {_first_change(was, now)}"
-
-    def printed(self, replayed: list[tuple[int | None, r.Printed]]) -> None:
-        revision = self._revision
-        entries = [e for e in revision.entries if isinstance(e.record, r.Printed) and e.seq > revision.last_start]
-        was = _by_lane([(entry.task, entry.record) for entry in entries])  # type: ignore[misc]
-        now = _by_lane(replayed)
-        differing = [lane for lane in {**was, **now} if was.get(lane) != now.get(lane)]
-        excuses = {lane: self._excuse(was.get(lane, b""), now.get(lane, b"")) for lane in differing}
-        tasks = dict.fromkeys(task for (task, _), excuse in excuses.items() if excuse is None)
-        reasons = set(filter(None, excuses.values()))
-        for task in tasks:  # threads that share a queue may print each other's lines
-            old, new = (b"".join(text for (of, _), text in each.items() if of == task) for each in (was, now))
-            if excuse := self._excuse(old, new):
-                reasons.add(excuse)
+    def compare(self, volatile: Callable[[str], bool]) -> list[Finding]:
+        space, findings = self._space, []
+        recorded = {path: self._layout.name(path) for path in (*space.writes, *space.unseen)}
+        others = (name for name in self._changes.difference(recorded.values()))
+        extra = {path: name for name in others if (path := self._evidence(name)) is not None}
+        for path, name in sorted({**extra, **recorded}.items()):
+            if is_secret(path) or _DATABASE_SIDE.sub("", path) in recorded.keys() - {path}:
                 continue
-            seq = next((entry.seq for entry in entries if entry.task == task), None)
-            message = f"The printed text differs at {_first_change(old, new)}"
-            self.findings.append(Finding("print_differs", message, seq, revision.tasks[task].name))
-            if len(self.findings) > 50:
-                break
-        self.notes += [f"The printed text differs only in {reason}." for reason in sorted(reasons)]
+            if volatile(path):
+                self.excused.append(path)
+            elif finding := self._file(path, name):
+                findings.append(finding)
+        return findings
 
+    def _evidence(self, name: str) -> str | None:
+        """The ledger's path for a file that only the replay changed. None for a cache, software and the like."""
+        project = self._layout.project
+        if not paths.under(name, project):
+            return None
+        folders = [*paths.ancestors(name), name][project.count("/") :]
+        if any(skipped(self._world.place(paths.parent(each)), os.path.basename(each)) for each in folders):
+            return None
+        return name[len(project) + 1 :]
 
-def _by_lane(prints: list[tuple[int | None, r.Printed]]) -> dict[tuple[int | None, str], bytes]:
-    parts: dict[tuple[int | None, str], list[str]] = {}
-    for task, printed in prints:
-        parts.setdefault((task, printed.lane), []).append(printed.text)
-    return {lane: "".join(texts).encode() for lane, texts in parts.items()}
+    def _file(self, path: str, name: str) -> Finding | None:
+        space, place = self._space, Path(self._world.place(name))
+        was, seq = space.outputs.get(path) or space.unseen.get(path), space.seqs.get(("output", path))
+        now, data = measure(place.parent, place.name) if place.is_file() else (None, None)
+        written = name in self._changes
+        if was is None and (now is None or (not written and path not in space.unseen)):
+            return self._deleted(path, name) if written else None
+        if path in space.writes and space.writes[path].log:
+            return None
+        if path.endswith(".log") and self._is_diagnostic(was, place):
+            return None
+        if path in space.unseen and not written:
+            why = (
+                "It changed during the run, which had no watch to tell who changed it, and the replay didn't write it."
+            )
+            return unchecked(path, f"{why} {excuse(path)}", seq)
+        if was is None:
+            return self._extra(path, name, now)
+        if now is None or (not written and self._was_rewritten(was)):
+            return self._finding("output_missing", path, "The run wrote it, and the replay didn't.")
+        self.compared += 1
+        if was.blake3 == now.blake3:
+            return None
+        difference = self._difference(was, name, place, data)
+        if difference is None:
+            return None
+        if difference.certain:
+            return self._finding("output_differs", path, f"It differs{difference.where}. {excuse(path)}")
+        self.compared -= 1
+        return unchecked(
+            path, f"It differs{difference.where or ', and its content cannot be read'}. {excuse(path)}", seq
+        )
 
+    def _finding(self, code: str, path: str, message: str) -> Finding:
+        seq = self._space.seqs.get(("output", path))
+        if self._cut_short:
+            why = "The run was stopped before its end, perhaps while it wrote this."
+            return unchecked(path, f"{why} {message if code == 'output_differs' else excuse(path)}", seq)
+        return Finding(code, message, seq, path=path)
 
-def _first_change(was: bytes, now: bytes) -> str:
-    old, new = was.splitlines(keepends=True), now.splitlines(keepends=True)
-    at = next((at for at, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]), None)
-    at = min(len(old), len(new)) if at is None else at
-    before, after = (b"".join(lines[at : at + 1]).decode(errors="backslashreplace") for lines in (old, new))
-    if before.rstrip("\n") != after.rstrip("\n"):
-        before, after = before.rstrip("\n"), after.rstrip("\n")
-    return f"line {at + 1}: {changed_words(before, after)}"
+    def _was_rewritten(self, was: r.File) -> bool:
+        """To open a database counts as a write, even if the study only reads it. Then its time stays the same."""
+        write = self._space.writes.get(was.path)
+        return write is not None and write.original is not None and write.original.modified != was.modified
+
+    def _deleted(self, path: str, name: str) -> Finding | None:
+        if path in self._space.writes or path in self._space.unseen or not self._layout.listed(path):
+            return None
+        return self._finding("output_extra", path, "The replay deleted it, and the run didn't.")
+
+    def _extra(self, path: str, name: str, now: r.File | None) -> Finding | None:
+        space, today = self._space, Path(self._world.today(name))
+        if path not in space.writes and self._layout.listed(path) and today.is_file():  # noqa: SIM102
+            if now is not None and now.blake3 == measure(today.parent, today.name)[0].blake3:
+                return None  # only its mode or its time was set
+        if outside(path) and path not in space.writes and not space.watched:
+            return unchecked(path, f"The replay wrote it, and no watch saw whether the run did. {excuse(path)}")
+        if self._revision.rules < 2 and recorded_exit(self._revision) != 0:
+            return unchecked(path, f"The run's version of it wasn't recorded. {excuse(path)}")
+        return self._finding("output_extra", path, "The replay wrote it, and the run didn't.")
+
+    def _is_diagnostic(self, was: r.File | None, place: Path) -> bool:
+        """A `*.log` file with no time of day in it may well hold results."""
+        text = self._store.event(was.stored).payload if was is not None and was.stored else b""
+        if not text and place.is_file():
+            with place.open("rb") as file:
+                text = file.read(_START_BYTES)
+        return not (text or (was and was.size)) or re.search(rb"\d:\d\d", text) is not None
+
+    def _difference(self, file: r.File, name: str, place: Path, data: bytes | None) -> formats.Difference | None:
+        was = self._recorded_content(file)
+        if was is None or data is None:
+            return self._by_digest(file, name, place, data)
+        now = self._secrets.scrub_like(data if b"\0" in data else self._launch.as_recorded(data), was)
+        began, ended = self._revision.first_time / 1e6 - 1, self._revision.entries[-1].time / 1e6 + 1
+        if same_but_for_stamps(was, now, [(began, time.time() + ended - began)]):
+            return None
+        if was != now and (journal := Path(f"{place}-wal")).is_file() and journal.stat().st_size:
+            return formats.Difference(", and some of its rows are still in SQLite's log", certain=False)
+        difference = formats.difference(file.path, was, now, self.writers.unordered_tables(name))
+        if difference is None or not difference.certain:
+            return difference
+        if self._world.prefix and os.fsencode(self._world.prefix) in now:
+            return formats.Difference(f"{difference.where}, and holds a path that only mounts reproduce", certain=False)
+        lanes = self.writers.lanes(name)
+        same = len(was) == len(now) and reordered(was, now, lanes)
+        if same is None and self._side_by_side():
+            return formats.Difference(" in the order of its lines, and nothing shows who wrote which", certain=False)
+        return None if same else difference
+
+    def _recorded_content(self, file: r.File) -> bytes | None:
+        """Of a file outside the project the ledger has only the digests, but the run's own copy may still be there."""
+        if file.stored is not None:
+            return self._store.event(file.stored).payload
+        today = Path(self._world.today(self._layout.name(file.path)))
+        found, data = measure(today.parent, today.name) if today.is_file() else (None, None)
+        return data if found is not None and found.blake3 == file.blake3 else None
+
+    def _by_digest(self, file: r.File, name: str, place: Path, data: bytes | None) -> formats.Difference | None:
+        if data is not None and digest_bytes(self._launch.as_recorded(data)).blake3 == file.blake3:
+            return None
+        with place.open("rb") as stream:
+            doubt = formats.embeds_time(file.path, stream.read(_START_BYTES))
+        doubt |= place.stat().st_size == file.size and len(self.writers.lanes(name)) > 1
+        return formats.Difference(", and the ledger has only its digest", certain=not doubt)
+
+    def _side_by_side(self) -> bool:
+        """Might several threads or programs have been writing at once?"""
+        return self._launch.program or any(getattr(entry.record, "lane", "") for entry in self._revision.entries)

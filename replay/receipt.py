@@ -1,8 +1,9 @@
 """What a replay showed."""
 
+import shlex
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 from seals.findings import Finding
 
@@ -16,6 +17,12 @@ def unchecked(what: str, why: str, seq: int | None = None) -> Finding:
     `what` is a file's name, `STDOUT` or a command line. `why` ends with what would settle or excuse it.
     """
     return Finding(UNCHECKED, why, seq, path=what, inconclusive=True)
+
+
+def excuse(name: str) -> str:
+    """The sentence that gives the line which would excuse a file, or `STDOUT`."""
+    line = f"volatile = [{json.encode(name).decode()}]"
+    return f"If it can't be the same twice, put `{line}` in ledger.toml, or pass `--volatile {shlex.quote(name)}`."
 
 
 class Receipt(Struct, kw_only=True):

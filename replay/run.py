@@ -1,7 +1,6 @@
 """Running a revision's command again, against its record and nothing else."""
 
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 from ledger.evidence.reading import Reader
@@ -9,9 +8,13 @@ from ledger.evidence.verify import Broken
 from ledger.state.revision import Revision
 from ledger.state.substance import has_substance
 from replay.audit import Audit
-from replay.launch import Launch, launch
+from replay.execution import execute
+from replay.judge import judge
+from replay.launch import launch
 from replay.options import Options
 from replay.receipt import Receipt
+from replay.selection import Selection
+from replay.world.layout import Layout
 from seals.errors import Unusable
 from seals.findings import Finding
 
@@ -29,13 +32,7 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
     except Broken as error:
         receipt.findings.append(Finding("broken_chain", str(error)))
         return receipt
-    with reader, ExitStack() as stack:
-        launched: Launch | Exception = Unusable("There is no such revision.")
-        if seq := reader.begins.get(name or "".join(reader.names[-1:])):
-            try:
-                launched = stack.enter_context(launch(reader.store, seq, Path.cwd()))
-            except (Unusable, ValueError, RecursionError) as error:  # the check says more, if the ledger is to blame
-                launched = error
+    with reader:
         verdict = reader.check([name] if name else reader.names[-1:])
         receipt.findings += verdict.findings
         if verdict.broken:
@@ -52,9 +49,7 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
         audit = Audit(options.audit) if options.audit else None
         receipt.source_and_evidence_seals = not verdict.findings
         if revision.last_start:
-            if isinstance(launched, Exception):
-                raise Unusable(str(launched))
-            _run(reader, revision, launched, options, receipt)
+            _run(reader, revision, options, receipt)
         receipt.findings += _doubts(revision)
         if audit is not None:
             from ledger.views.revision import RevisionView
@@ -71,24 +66,21 @@ def _untrusted(doubts: list[Finding], revision: Revision) -> bool:
     return any(doubt.seq is None or doubt.seq <= revision.first_seq for doubt in doubts)
 
 
-def _run(reader: Reader, revision: Revision, launched: Launch, options: Options, receipt: Receipt) -> None:
-    from replay.execution import execute  # these load while the interpreter boots
-    from replay.judge import judge
-    from replay.scratch import Scratch
-    from replay.selection import Selection
-
-    project = Path.cwd()
+def _run(reader: Reader, revision: Revision, options: Options, receipt: Receipt) -> None:
+    project, store = Path.cwd(), reader.store
     selection = Selection(revision, project, reader.path, options, newest=revision.name == reader.names[-1])
     receipt.findings += selection.findings
     receipt.notes += selection.notes
     receipt.source_and_evidence_seals &= selection.as_sealed
-    scratch = Scratch(reader.store, revision, project, launched.home, launched.scratch)
-    scratch.lay_out(selection.stored, selection.today)
-    receipt.notes += [
-        f"{file.path} was overwritten by the run, and too large to store: the replay began without it."
-        for file in scratch.unrestored
-    ]
-    judge(reader.store, revision, execute(reader.store, revision, launched), scratch, receipt)
+
+    def lay_out(layout: Layout) -> None:
+        layout.lay_out(selection.stored, selection.today, any_change=options.allow_changed_sources)
+
+    with launch(store, revision, project, lay_out) as launched:
+        # Today's code has to set its children's variables itself, unless they came from a key file that isn't here.
+        keys = any(each.secret for each in launched.layout.space.inputs.values())
+        execution = execute(store, revision, launched, own_variables=keys or not options.allow_changed_sources)
+        judge(store, revision, execution, launched, receipt)
 
 
 def _doubts(revision: Revision) -> list[Finding]:

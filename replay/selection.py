@@ -7,8 +7,8 @@ from ledger.files.tracking import changed
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
+from ledger.views.formats.databases import HEADER as SQLITE_HEADER
 from replay.options import Options
-from replay.timestamps import SQLITE_HEADER
 from seals.check import only_line_endings
 from seals.findings import Finding
 from seals.paths import matcher, safe_name

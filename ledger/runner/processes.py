@@ -16,6 +16,7 @@ from typing import Protocol, Self
 import msgspec
 
 from ledger.runner.command import search_path
+from ledger.runner.relay import Relay
 from ledger.text import storable
 from ledger.wire import messages as wire
 from ledger.wire.config import FOLDER_FD, FOLDER_VARIABLE, POSITION_VARIABLE, SITE, Config, fingerprint, open_folder_fd
@@ -25,7 +26,7 @@ _MAX_BASE_BYTES = 70
 """The path of a Unix socket holds about 100 bytes."""
 
 
-def _temporary_folder(root: str) -> str:
+def temporary_folder(root: str) -> str:
     """Where the runner's socket can be: at a short path, and outside the project, whose files are evidence."""
     base = os.path.realpath(tempfile.gettempdir())
     inside = f"{base}/".startswith(f"{root.rstrip('/')}/")
@@ -74,9 +75,9 @@ class Processes:
     `command` holds arguments for Python. That interpreter starts at once, and runs none of the study's code until
     `begin`. If `command` is a `program` instead, nothing could hold it back, so it starts only at `start`.
 
-    With `output`, standard error goes to that file descriptor, and there is no standard input or output.
-    `stdout` takes standard output in either case. `enter` runs in the child just before the command, and must
-    change to `root` itself. The runner's socket is in a new folder under `base`.
+    With `output`, standard error goes to that file descriptor, there is no standard input, and standard output goes to
+    `relay` or nowhere. Without it, a relay passes standard output on to this process's own. `enter` runs in the child
+    just before the command, and must change to `root` itself. The runner's socket is in a new folder under `base`.
     """
 
     process: "subprocess.Popen[bytes]"
@@ -91,9 +92,9 @@ class Processes:
         program: bool = False,
         enter: Callable[[], None] | None = None,
         base: str | None = None,
-        stdout: int | None = None,
+        relay: Relay | None = None,
     ) -> None:
-        self._folder = tempfile.mkdtemp(prefix="sealtrail-", dir=base or _temporary_folder(root))
+        self._folder = tempfile.mkdtemp(prefix="sealtrail-", dir=base or temporary_folder(root))
         with open(f"{self._folder}/address", "wb") as address:
             address.write(os.fsencode(f"{FOLDER_VARIABLE}={self._folder}"))
         self._config = open(f"{self._folder}/config", "wb")  # noqa: SIM115
@@ -116,7 +117,7 @@ class Processes:
         self._variables.pop(POSITION_VARIABLE, None)
         self._arguments = list(command) if program else [sys.executable, *command]
         self._root, self._enter, self._errors, self._program = root, enter, output, program
-        self._stdout = subprocess.DEVNULL if stdout is None and output is not None else stdout
+        self.relay = Relay.to_own_output() if output is None else relay
         if program:
             self._variables["PATH"] = search_path(environment.get("PATH"))
             return
@@ -138,7 +139,7 @@ class Processes:
                 cwd=None if self._enter else self._root,
                 env=self._variables,
                 stdin=None if self._errors is None else subprocess.DEVNULL,
-                stdout=self._stdout,
+                stdout=self.relay.inlet if self.relay else subprocess.DEVNULL,
                 stderr=self._errors,
                 start_new_session=True,
                 pass_fds=inherited,
@@ -149,6 +150,8 @@ class Processes:
             raise Unusable(f"The study can't be started: {error}.") from None
         else:
             self._lifeline = held
+            if self.relay is not None:
+                self.relay.start()
             with suppress(OSError):  # should the runner die, Linux ends the study with SIGIO
                 fcntl.fcntl(lifeline, fcntl.F_SETOWN, -self.process.pid)
                 fcntl.fcntl(lifeline, fcntl.F_SETFL, os.O_ASYNC)
@@ -164,6 +167,7 @@ class Processes:
                 streams.append(os.fstat(fd).st_ino)
         with self._config:
             config = msgspec.structs.replace(config, inherited=inherited, streams=streams, program=self._program)
+            config.stdout = self.relay.settings if self.relay else None
             self._config.write(msgspec.json.encode(config))
         return self
 
@@ -174,6 +178,8 @@ class Processes:
         if self._lifeline is not None:
             self.kill()
             os.close(self._lifeline)
+        if self.relay is not None:
+            self.relay.finish()
         self._config.close()
         for stream in (self._listener, self._alarm, self._bell, *(each.stream for each in self._connections.values())):
             stream.close()

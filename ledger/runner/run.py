@@ -285,6 +285,8 @@ class _Run:
             session.desk.echo = self._listener.echo
             code = study.serve(session, lambda: self._listener.progress(revision))
 
+        if study.relay is not None:
+            study.relay.record(journal, self._secrets)
         exit_code = None if study.killed else code
         closing.end_calls(journal)
         if exit_code == 0 and not session.desk.stopping and not revision.freezing:

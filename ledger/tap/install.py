@@ -17,7 +17,7 @@ from ledger.tap.hooks import when_imported
 from ledger.tap.http import adapters, exchange
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
-from ledger.wire.config import FOLDER_VARIABLE, POSITION_VARIABLE, Config
+from ledger.wire.config import FOLDER_VARIABLE, Config
 from seals.errors import Unusable
 
 
@@ -26,16 +26,13 @@ def install() -> None:
     with open(f"{folder}/config", "rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)  # the runner holds it until the study may begin
         config = msgspec.json.decode(file.read(), type=Config)
-    for path in [path for path in sys.path_importer_cache if path.startswith(config.root)]:
-        del sys.path_importer_cache[path]  # a replay fills its folder after the interpreter has started
     first_process = not config.program and _is_first(folder)
     recorder = Recorder(config, f"{folder}/socket")
     frames.set_root(config.root)
-    under_program = config.program and POSITION_VARIABLE not in os.environ and not children.spawned()
     position = None if first_process else children.own_position(recorder, folder)
     if config.guard is not None:
         module, _, function = config.guard.partition(":")
-        getattr(import_module(module), function)(recorder, first_process or under_program)
+        getattr(import_module(module), function)(recorder)
     recorders.active = recorder
     virtual.enabled = config.replay
 

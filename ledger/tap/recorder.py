@@ -37,11 +37,14 @@ class Recorder:
         self.link = Link(self._socket_path, self._pack)
 
     def clean(self, data: bytes) -> bytes:
-        """Without credentials, and with the project's path as it was recorded."""
+        """Without credentials, and with paths as they were recorded."""
         data = self.secrets.scrub(data)
         if self.on_stored is not None:
             self.on_stored(data)
-        return data.replace(self._root, self._project) if self._moved else data
+        if not self._moved:
+            return data
+        data = data.replace(self._root, self._project)
+        return data.replace(self.config.mirror.encode(), b"") if self.config.mirror else data
 
     def message(
         self,

@@ -8,6 +8,7 @@ from binascii import crc32
 from msgspec import Struct
 
 from ledger.state.records import RULES, SignIn
+from ledger.wire.stdout import Stdout
 
 FOLDER_VARIABLE = "SEALTRAIL_TAP"
 """Names a private folder that holds the runner's `socket` and the tap's `config`."""
@@ -60,9 +61,11 @@ class Config(Struct, kw_only=True):
     attested: bool = False
     """Only then does the runner need the credentials of a request, for its lookups."""
     guard: str | None = None
-    """A "module:function" that each process calls first, with its recorder and whether it is the first."""
+    """A "module:function" that each process calls first, with its recorder."""
     home: str | None = None
-    """A replay's temporary folder."""
+    mirror: str | None = None
+    """In a replay with no mounts, the folder that stands in for the root of the disk."""
+    stdout: Stdout | None = None
     environment: dict[str, str | None] = {}
     """The recorded variables that came from outside the study."""
     own_variables: bool = True

@@ -1,7 +1,5 @@
 """What `sqlite3.connect` will open. SQLite opens its files in C, out of sight of `open`."""
 
-import os
-
 
 def database_file(database: str) -> tuple[str, bool] | None:
     """The path in a database name or `file:` URI and whether it may be written, or None for no file."""
@@ -14,12 +12,3 @@ def database_file(database: str) -> tuple[str, bool] | None:
     if database in ("", ":memory:") or "mode=memory" in options:
         return None
     return database, not {"mode=ro", "immutable=1"}.intersection(options)
-
-
-def with_file(database: str, path: str) -> str:
-    """The same name or URI, aimed at `path`."""
-    if not database.startswith("file:"):
-        return path
-    from urllib.parse import quote
-
-    return f"file:{quote(os.fsencode(path))}?{database.partition('?')[2]}"

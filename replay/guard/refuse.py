@@ -1,20 +1,19 @@
-"""The audit hook that refuses a write which the replaced file functions didn't see."""
+"""Where there are no mounts: an audit hook that keeps Python from changing a real file, and names what it refuses."""
 
 import errno
 import os
-import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from replay.guard import places
+from ledger.tap.hooks import when_audited
 from replay.guard.databases import database_file
-from replay.guard.overlay import Overlay
-from replay.guard.redirect import WRITE_FLAGS
+from replay.guard.redirect import WRITE_FLAGS, anchored
+from replay.world import paths
+from replay.world.mirror import Mirror
 
 # For each path that an event changes: its argument, its dir_fd's, and whether a final link is followed.
 _TARGETS: dict[str, tuple[tuple[int, int | None, bool], ...]] = {
-    "open": ((0, None, True),),
-    "sqlite3.connect": ((0, None, True),),
     "os.mkdir": ((0, 2, False),),
     "os.remove": ((0, 1, False),),
     "os.rmdir": ((0, 1, False),),
@@ -24,47 +23,41 @@ _TARGETS: dict[str, tuple[tuple[int, int | None, bool], ...]] = {
     "os.chmod": ((0, 2, True),),
     "os.chown": ((0, 3, True),),
     "os.utime": ((0, 3, True),),
-    "os.truncate": ((0, None, True),),
-    "os.chflags": ((0, None, True),),
-    "os.setxattr": ((0, None, True),),
-    "os.removexattr": ((0, None, True),),
+    **dict.fromkeys(("os.truncate", "os.chflags", "os.setxattr", "os.removexattr"), ((0, None, True),)),
 }
+_HARMLESS = (*paths.DEVICES, "/dev/shm/pym-")
 
 
-def refuse(overlay: Overlay, refused: Callable[[str], None]) -> None:
-    home = overlay.home
+def refuse_writes(mirror: Mirror, shared: str, refused: Callable[[str], None]) -> None:
+    """Stops a write to a real file that went past the replaced file functions, as `io.FileIO` does."""
 
-    def check(event: str, path: Any, dir_fd: int | None, follow: bool) -> None:
-        if isinstance(path, int):
-            if event in ("open", "os.truncate"):  # judged when it was opened for writing
-                return
-            path = places.path_of(path)
-            if not path.startswith("/"):  # a pipe or a socket
-                return
-        asked = places.anchored(os.fsdecode(path), dir_fd)
-        plain = os.path.normpath(asked)
-        real = places.resolved(asked, follow, known=home)
-        if places.under(real, home) or places.keeps_nothing(plain) or places.keeps_nothing(real):
+    def check(path: Any, dir_fd: int | None = None, follow: bool = True) -> None:
+        asked = anchored(path if isinstance(path, int) else os.fsdecode(path), dir_fd)
+        if not asked.startswith("/") or asked.startswith((*_HARMLESS, f"{mirror.tree}.draft-", f"{shared}/")):
             return
-        if places.under(plain, home):
-            overlay.detach(plain, follow)
-            real = places.resolved(asked, follow, known=home)
-            if places.under(real, home):
-                return
-        if event in ("open", "os.mkdir") and places.is_folder(real):  # it can change nothing
-            return
-        refused(real)
-        raise PermissionError(errno.EACCES, "A replay may not write outside its scratch folder", real)
+        real = paths.resolved(asked, follow)
+        if paths.under(asked, mirror.tree) and not paths.under(real, mirror.tree):
+            name = mirror.name(asked, follow)
+            mirror.own(name if follow else paths.parent(name))
+            real = paths.resolved(asked, follow)
+        if not paths.under(real, mirror.tree) and not real.startswith(_HARMLESS):
+            refused(real)
+            raise PermissionError(errno.EACCES, "A replay may not write to a real file", real)
 
-    def hook(event: str, args: tuple[Any, ...]) -> None:
-        if event not in _TARGETS or (event == "open" and not args[2] & WRITE_FLAGS):
-            return
-        if event == "sqlite3.connect":
-            found = database_file(os.fsdecode(args[0]))
-            if found is None or not found[1]:
-                return
-            args = found
+    def changed(event: str, *arguments: Any) -> None:
         for path, dir_fd, follow in _TARGETS[event]:
-            check(event, args[path], None if dir_fd is None else args[dir_fd], follow)
+            if event != "os.mkdir" or not paths.is_folder(arguments[path], follow=True):
+                check(arguments[path], None if dir_fd is None else arguments[dir_fd], follow)
 
-    sys.addaudithook(hook)
+    def opened(path: Any, mode: Any, flags: int) -> None:
+        if flags & WRITE_FLAGS and not isinstance(path, int):
+            check(path)
+
+    def connected(database: Any) -> None:
+        if (found := database_file(os.fsdecode(database))) and found[1]:
+            check(found[0])
+
+    for event in _TARGETS:
+        when_audited(event, partial(changed, event))
+    when_audited("open", opened)
+    when_audited("sqlite3.connect", connected)

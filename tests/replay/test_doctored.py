@@ -71,7 +71,7 @@ def test_what_another_program_writes_is_compared_and_a_bystanders_file_is_not(pr
     project.study('import subprocess; ask("a"); subprocess.run("echo 1 > by-shell", shell=True)')
     project.run()
     project.write("notes.txt", "and after it")
-    assert project.replay()["outputs_compared"] == 1
+    assert project.replay("--volatile", "notes.txt")["outputs_compared"] == 1
     project.command("seals", "check")
     project.edit("echo 1", "echo 2")
     [finding] = project.replay("--allow-changed-sources", code=1)["findings"]

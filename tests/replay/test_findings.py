@@ -1,4 +1,4 @@
-"""Each way in which a study can leave its record is a finding, and each harmless difference a note."""
+"""Each way in which a study can leave its record is a finding."""
 
 import shutil
 
@@ -147,37 +147,6 @@ def test_an_output_edited_after_the_run_is_pointed_out(copy):
     assert "out.json isn't the sealed output" in copy.replay()["notes"][0]
 
 
-def test_harmless_differences_are_notes_and_so_is_what_was_not_checked(project, provider):
-    provider.handler = lambda request, reply: reply.chat("ok")
-    project.study("""
-        import gzip, logging, subprocess, threading
-        logging.basicConfig(filename="run.txt", format="%(created)f", level="INFO")
-        (thread := threading.Thread(target=ask, args=["a"])).start(), thread.join()
-        client.get(URL)
-        open("where", "w").write(os.getcwd())
-        open("address", "w").write(f"<thing at {0x7F0000001000:#x}>")
-        open("lines", "w").write("a\\nb\\n")
-        gzip.GzipFile("packed.gz", "w", mtime=1).close()
-        subprocess.run("echo 1 > by-shell", shell=True)
-        ledger.action(lambda: ledger.score("inside", 1))()
-    """)
-    project.run()
-    for old, new in [("client.get(URL)", ""), ("1000:", "2000:"), ("a\\nb", "b\\na"), ("mtime=1", "mtime=2")]:
-        project.edit(old, new)
-    notes = "\n".join(project.replay("--allow-changed-sources")["notes"])
-    for words in (
-        "GET requests weren't repeated",
-        "run.txt differs, and is a log",
-        "where differs only in the project's path",
-        "address differs only in memory addresses",
-        "lines differs only in the order of its lines",
-        "packed.gz differs only in its packaging",
-        "runs echo",
-        "inside an action's body weren't recomputed: 1",
-    ):
-        assert words in notes
-
-
 def test_lines_in_another_order_are_a_finding_without_concurrency_even_in_a_file_named_log(project):
     project.study('ask("a"); open("scores.log", "w").write("a\\nb\\n")')
     project.run()
@@ -193,7 +162,7 @@ def test_a_database_may_differ_in_its_timestamps_and_in_nothing_else(project):
             database.execute("INSERT INTO rows (answer, size) VALUES (?, 1500000000)", [ask("a")])
     """)
     project.run()
-    assert project.replay()["notes"] == ["results.db differs only in the times at which its rows were written."]
+    assert project.replay()["outputs_compared"] == 1
     project.edit("1500000000", "1500000001")
     assert codes(project.replay("--allow-changed-sources", code=1)) == ["output_differs"]
 

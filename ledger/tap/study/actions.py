@@ -12,6 +12,7 @@ from ledger.exceptions import Rejected
 from ledger.state import records as r
 from ledger.tap import errors
 from ledger.tap import recorder as recorders
+from ledger.tap.ambient import console
 from ledger.tap.position import Position, at, here
 from ledger.tap.recorder import Recorder, stamp
 from ledger.tap.round_trip import RoundTrip, drive
@@ -107,7 +108,7 @@ class _Action:
         try:
             call.timing(1)
             try:
-                with at(body):
+                with at(body), console.unrecorded():
                     value = await self._call(self._function, args, kwargs)
             finally:
                 call.timing(-1)

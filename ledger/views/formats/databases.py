@@ -1,0 +1,76 @@
+"""Comparing two SQLite files by their tables and rows."""
+
+import re
+import sqlite3
+from collections.abc import Collection, Mapping
+from contextlib import closing
+from itertools import zip_longest
+from typing import Any
+
+from ledger.views.changes import changed_words, short
+
+HEADER = b"SQLite format 3\0"
+_OWN_CLOCK = re.compile(r"current_(time|date)|'now'|(unixepoch|datetime|julianday)\(\)", re.IGNORECASE)
+_TIME = re.compile(r"[\d:. TZ-]{8,}")
+_Row = dict[str, Any]
+Unordered = Mapping[str, Collection[str]]
+"""The tables into which several lanes put rows, each with the columns that their statements named, in lower case."""
+
+
+def first_change(was: bytes, now: bytes, unordered: Unordered) -> str | None:
+    """Where the two first differ, or None if nowhere. Raises sqlite3.Error for a file that is malformed."""
+    with closing(_opened(was)) as old, closing(_opened(now)) as new:
+        before, after = _schema(old), _schema(new)
+        for name in sorted({*before, *after}):
+            if before.get(name) != after.get(name):
+                return f"in the definition of {name}: {changed_words(before.get(name, ''), after.get(name, ''))}"
+        for table, sql in before.items():
+            if sql.upper().startswith("CREATE TABLE"):
+                rows = (_rows(each, table, unordered.get(table.lower())) for each in (old, new))
+                for number, (left, right) in enumerate(zip_longest(*rows), start=1):
+                    if repr(left) != repr(right):
+                        return f"in the table {table}, row {number}{_in_row(left, right)}"
+    return None
+
+
+def _opened(data: bytes) -> sqlite3.Connection:
+    database = sqlite3.connect(":memory:")
+    database.text_factory = lambda text: text.decode(errors="backslashreplace")
+    database.deserialize(data[:18] + b"\1\1" + data[20:])  # out of WAL mode, which a database in memory lacks
+    return database
+
+
+def _schema(database: sqlite3.Connection) -> dict[str, str]:
+    return dict(database.execute("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name"))
+
+
+def _rows(database: sqlite3.Connection, table: str, given: Collection[str] | None) -> list[_Row]:
+    """A time that SQLite itself gives a new row, as its column's default, is part of the file's time of making.
+
+    Where the order of the rows means nothing, nor do the numbers that SQLite gives them in that order.
+    """
+    columns = database.execute("SELECT name, type, dflt_value, pk FROM pragma_table_info(?)", [table]).fetchall()
+    stamped = {name for name, _, default, _ in columns if _OWN_CLOCK.search(default or "")}
+    keys = [(name, kind.upper()) for name, kind, _, key in columns if key]
+    quoted = table.replace('"', '""')
+    cursor = database.execute(f'SELECT * FROM "{quoted}" NOT INDEXED')
+    rows = [dict(zip((each[0] for each in cursor.description), row, strict=True)) for row in cursor]
+    for row in rows:
+        row.update({name: "<time>" for name in stamped if _TIME.fullmatch(str(row[name]))})
+    if given is None:
+        return rows
+    if len(keys) == 1 and keys[0][1] == "INTEGER" and given and keys[0][0].lower() not in given:
+        for row in rows:
+            del row[keys[0][0]]
+    return sorted(rows, key=repr)
+
+
+def _in_row(was: _Row | None, now: _Row | None) -> str:
+    if was is None or now is None:
+        return f", which only one has: {short(repr(was or now))}"
+    column = next(name for name in was if repr(was[name]) != repr(now[name]))
+    return f", column {column}: {changed_words(_text(was[column]), _text(now[column]))}"
+
+
+def _text(value: Any) -> str:
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)

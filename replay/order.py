@@ -1,0 +1,114 @@
+"""The rule that order counts within what each lane wrote, and not between lanes."""
+
+import marshal
+import re
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from ledger.views.formats.databases import Unordered
+from replay.guard.writers import FILE_PREFIX, PIPED, ROWS
+
+Lines = list[bytes]
+
+
+class Writers:
+    """What each lane of the replay wrote to each file. `name_of` turns a path that the study saw into a name."""
+
+    def __init__(self, shared: str, name_of: Callable[[str], str], clean: Callable[[bytes], bytes]) -> None:
+        self._shared, self._name_of, self._clean = shared, name_of, clean
+
+    @cached_property
+    def _pieces(self) -> dict[str, dict[str, list[bytes]]]:
+        pieces: dict[str, dict[str, list[bytes]]] = defaultdict(lambda: defaultdict(list))
+        for file in sorted(Path(self._shared).glob(f"{FILE_PREFIX}*"), key=lambda file: file.stat().st_mtime_ns):
+            with file.open("rb") as stream, suppress(EOFError, ValueError):
+                while True:
+                    for path, lane, data in marshal.load(stream):
+                        kind = ROWS if path.startswith(ROWS) else ""
+                        key = path if path == PIPED else kind + self._name_of(path.removeprefix(kind))
+                        pieces[key][lane].append(data)
+        return pieces
+
+    def lanes(self, name: str | None) -> list[bytes]:
+        """What each lane wrote to the file. Where Python didn't open it, that may be what lanes printed to a pipe."""
+        lanes = self._pieces.get(name or PIPED) or self._pieces.get(PIPED, {})
+        return [self._clean(b"".join(parts)) for parts in lanes.values()]
+
+    def unordered_tables(self, name: str) -> Unordered:
+        lanes: Counter[str] = Counter()
+        columns: dict[str, set[str]] = defaultdict(set)
+        for parts in self._pieces.get(ROWS + name, {}).values():
+            statements = [re.findall(r"\w+", line) for line in set(b"".join(parts).decode().lower().splitlines())]
+            lanes.update({words[0] for words in statements if words})
+            for table, *named in filter(None, statements):
+                columns[table].update(named)
+        return {table: columns[table] for table, count in lanes.items() if count > 1}
+
+
+def reordered(was: bytes, now: bytes, lanes: list[bytes]) -> bool | None:
+    """Is `was` what these lanes wrote to `now`, in another order between the lanes, and the same order within each?
+
+    None if that can't be told, because the order of some lines changed and no lane is known to have written them.
+    """
+    recorded, written = was.splitlines(keepends=True), [lane.splitlines(keepends=True) for lane in lanes]
+    by_lanes = Counter(line for lines in written for line in lines)
+    rest: Lines = []
+    if sum(map(len, lanes)) != len(now) or Counter(b"".join(lanes)) != Counter(now):  # else threads cut into lines
+        replayed = now.splitlines(keepends=True)
+        if Counter(recorded) != Counter(replayed):
+            return False
+        present = set(replayed)
+        written = [lines for lines in written if present.issuperset(lines)]
+        rest = _without(replayed, Counter(line for lines in written for line in lines))
+    elif Counter(recorded) != by_lanes:
+        return False
+    if not _all_within(written, recorded):
+        return False
+    return True if _all_within([rest], recorded) else None
+
+
+def same_by_lane(was: dict[str, bytes], now: dict[str, bytes]) -> bool:
+    """Have both the same lines, in the same order within each lane? Timing can move a callback's line between lanes."""
+    old, new = ({lane: text.splitlines(keepends=True) for lane, text in each.items()} for each in (was, now))
+    if Counter(line for lines in old.values() for line in lines) != Counter(
+        line for lines in new.values() for line in lines
+    ):
+        return False
+    for lane in old.keys() & new.keys():
+        before, after = Counter(old[lane]), Counter(new[lane])
+        if _without(old[lane], before - after) != _without(new[lane], after - before):
+            return False
+    return True
+
+
+def within(part: bytes, whole: bytes) -> bool:
+    """Has `whole` every line of `part`, in the same order?"""
+    return _all_within([part.splitlines()], whole.splitlines())
+
+
+def _without(lines: Lines, unwanted: Counter[bytes]) -> Lines:
+    kept = []
+    for line in lines:
+        if unwanted[line] > 0:
+            unwanted[line] -= 1
+        else:
+            kept.append(line)
+    return kept
+
+
+def _all_within(parts: Iterable[Lines], whole: Lines) -> bool:
+    """Is each part a subsequence of the whole?"""
+    places = defaultdict(list)
+    for at, line in enumerate(whole):
+        places[line].append(at)
+    for part in parts:
+        at = -1
+        for line in part:
+            if (index := bisect_right(places[line], at)) == len(places[line]):
+                return False
+            at = places[line][index]
+    return True

@@ -1,0 +1,25 @@
+"""The data that a replay needed and the ledger doesn't hold. Nobody else can replay without it."""
+
+import re
+
+from replay.world.layout import Layout
+
+_NOT_DATA = re.compile(
+    r"\.[^/]*$|\.(config|ssh|aws|azure|ipython|jupyter|matplotlib|fonts|ollama|keras|u2net)/"
+    r"|\.cache/(huggingface/(hub|xet|modules|token|stored_tokens)|torch|whisper|tiktoken|chroma|fastembed"
+    r"|matplotlib|fontconfig|pip|uv|jedi|numba|sealtrail)"
+)
+"""Under the home folder: settings, downloaded models, and what tools keep to start faster."""
+
+
+def needed_from_outside(layout: Layout) -> list[str]:
+    space = layout.space
+    files = [each.file for each in space.inputs.values() if each.file is not None]
+    names = [file.path for file in [*space.binding_sources().values(), *files] if file.stored is None]
+    caches = [*space.home_reads.values(), *space.home_changes.values()]
+    folders = [
+        "/".join(["~", *cache.path.split("/")[: 3 if cache.path.startswith(".local/") else 2]])
+        for cache in caches
+        if cache.existed and cache.size and not cache.folder and not _NOT_DATA.match(cache.path)
+    ]
+    return sorted({*names, *folders})

@@ -1,0 +1,98 @@
+"""Comparing what a replay printed to standard output with what the run printed."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+
+from ledger.state import records as r
+from ledger.state.revision import Revision
+from ledger.views.formats import first_changed_line
+from ledger.wire.stdout import OTHER_PROGRAMS
+from replay.execution import recorded_exit
+from replay.order import Writers, reordered, same_by_lane, within
+from replay.receipt import STDOUT, excuse, unchecked
+from seals.findings import Finding
+
+MAX_FINDINGS = 50
+_Prints = Iterable[tuple[int | None, r.Printed]]
+_Lanes = dict[str, bytes]
+
+_CONTROL = re.compile(r"(\r*\n|\r|\x08+|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\))")
+_PROGRESS = re.compile(
+    r"\d%\|.*\| |\d\w* \[\d\d:\d\d[^\]]*/[^\]]*\]"  # tqdm, with a total and without
+    r"|(?:[━█]{3}|\[=+[=>.]*\]).*(?:\d:\d\d|/s\b|s/it|s/step)"  # a bar, and then a time or a rate
+)
+
+
+def compare_printed(revision: Revision, replayed: _Prints, writers: Writers) -> list[Finding]:
+    """A resumed study prints everything again, so only its last attempt counts."""
+    entries = [entry for entry in revision.entries if entry.seq > revision.last_start]
+    prints = [(entry, entry.record) for entry in entries if isinstance(entry.record, r.Printed)]
+    was, now = _by_task_and_lane((entry.task, record) for entry, record in prints), _by_task_and_lane(replayed)
+    seqs = {entry.task: entry.seq for entry, _ in reversed(prints)}
+    findings: list[Finding] = []
+    for task in dict.fromkeys([*was, *now]):
+        if was[task] != now[task] and len(findings) < MAX_FINDINGS:
+            certain, message = _compare_task(revision, was[task], now[task], writers)
+            if certain:
+                message = f"{message} {excuse(STDOUT)}"
+                findings.append(Finding("print_differs", message, seqs.get(task), revision.tasks[task].name))
+            elif message and not any(each.inconclusive for each in findings):
+                findings.append(unchecked(STDOUT, f"{message} {excuse(STDOUT)}", seqs.get(task)))
+    return findings
+
+
+def _compare_task(revision: Revision, was: _Lanes, now: _Lanes, writers: Writers) -> tuple[bool, str]:
+    """Whether they differ for certain, and how. The message is empty if they are the same."""
+    lanes = [lane for lane in {**was, **now} if was.get(lane) != now.get(lane)]
+    if recorded_exit(revision) is None:  # the record ends where the run was stopped
+        lanes = [lane for lane in lanes if not now.get(lane, b"").startswith(was.get(lane, b""))]
+    if not lanes or same_by_lane(was, now):
+        return False, ""
+    old, new = was.get(lanes[0], b""), now.get(lanes[0], b"")
+    change = f"The printed text differs at {first_changed_line(old, new)}."
+    if revision.rules < 2:  # only what the study's own code printed was recorded, also where it went to a pipe
+        piped = writers.lanes(None)
+        if all(within(was.get(lane, b""), now.get(lane, b"")) or was[lane] in piped for lane in lanes):
+            added = any(now.get(lane) for lane in lanes)
+            return False, f"{change} What libraries and other programs print wasn't recorded then." * added
+    if lanes == [OTHER_PROGRAMS] and (same := reordered(old, new, writers.lanes(None))) is not False:
+        return False, "" if same else "Other programs printed the same lines in another order, perhaps side by side."
+    if recorded_exit(revision) is None and all(was.get(lane, b"").startswith(now.get(lane, b"")) for lane in lanes):
+        return False, "The run was stopped before its end, and had printed more than the replay did by then."
+    return True, change
+
+
+def _by_task_and_lane(prints: _Prints) -> defaultdict[int | None, _Lanes]:
+    parts: dict[tuple[int | None, str], list[str]] = {}
+    for task, printed in prints:
+        parts.setdefault((task, printed.lane), []).append(printed.text)
+    texts: defaultdict[int | None, _Lanes] = defaultdict(dict)
+    for (task, lane), pieces in parts.items():
+        if text := as_shown(re.sub(r"\d\d:\d\d:\d\d,\d{3}", "", "".join(pieces))):
+            texts[task][lane] = text.encode()
+    return texts
+
+
+def as_shown(text: str) -> str:
+    """What stays on a terminal, without its colours and progress bars."""
+    if not _CONTROL.search(text.replace("\n", "")) and not any(bar in text for bar in "━█["):
+        return text
+    lines, overwrite = [""], False
+    for number, piece in enumerate(_CONTROL.split(text)):
+        if number % 2 == 0:
+            if piece:
+                lines[-1], overwrite = piece if overwrite else lines[-1] + piece, False
+        elif piece.endswith("\n"):
+            lines[-1], overwrite = lines[-1] + "\n", False
+            lines.append("")
+        elif piece[0] == "\x08":
+            lines[-1] = lines[-1][: -len(piece)]
+        elif piece == "\x1b[2K":
+            lines[-1] = ""
+        elif up := re.fullmatch(r"\x1b\[(\d{0,4})[AF]", piece):
+            del lines[max(1, len(lines) - int(up[1] or 1)) :]
+            lines[-1], overwrite = lines[-1].removesuffix("\n"), True
+        elif piece == "\r":
+            overwrite = True
+    return "".join(line for line in lines if not _PROGRESS.search(line[:500]))

@@ -1,0 +1,243 @@
+"""Making a world look as the disk did when a revision began."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from pathlib import Path
+
+from ledger.chain.store import Store
+from ledger.credentials import stand_ins
+from ledger.files import originals, snapshot
+from ledger.files.project import MAX_LISTED, MAX_STORED_BYTES, is_secret
+from ledger.files.tracking import changed, measure
+from ledger.state import records as r
+from ledger.state.revision import Revision
+from ledger.state.workspace import Workspace, outside
+from replay.world import paths
+from replay.world.base import World
+from seals.paths import safe_name, skipped
+
+_SYSTEM = ("/dev", "/proc", "/sys", "/usr", "/etc", "/bin", "/lib")
+_SOFTWARE = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]))
+_USUAL_FOLDERS = (".cache", ".config", ".local/share", ".local/state")
+_DATABASE_SIDES = ("-wal", "-shm", "-journal")
+_MAKEFILES = ("Makefile", "makefile", "GNUmakefile", "Snakefile")
+
+
+class Layout:
+    """`today` is the project's folder on today's disk. `project` is its name in the world: the recorded one."""
+
+    def __init__(self, world: World, store: Store, revision: Revision, today: Path) -> None:
+        self.world, self._store, self._revision, self._today = world, store, revision, today
+        self.space = Workspace(revision)
+        self.home = os.path.realpath(os.path.expanduser("~"))
+        self.project = self._place_project()
+        self.sign_ins = [entry.record for entry in revision.entries if isinstance(entry.record, r.SignIn)]
+        self._done: set[str] = set()
+        self.unrestored: list[str] = []
+        """Overwritten files whose earlier content is nowhere to be had. The replay begins with them empty."""
+        self._emptied: dict[str, Path] = {}
+
+    def name(self, path: str) -> str:
+        """The world's name for a path of the ledger. Links are followed, as the study followed them."""
+        return self.world.resolve(os.path.join(self.project, path))
+
+    def listed(self, path: str) -> bool:
+        """Was this file in the project when the revision began?"""
+        return path in self._listing
+
+    @cached_property
+    def _listing(self) -> set[str]:
+        return set(self._store.event(self._revision.first_seq).payload.decode(errors="replace").split("\0"))
+
+    def lay_out(self, stored: Iterable[r.File], today: Collection[str], *, any_change: bool) -> None:
+        """`stored` files are taken from the ledger, and `today` from the disk, whatever the revision had.
+
+        `any_change`: a file that the study may have read unseen is today's too.
+        """
+        space = self.space
+        self._done.update(today)
+        self._as_listed({*today, *space.sources, *space.inputs})
+        for path in today:
+            self._from_today(path)
+        for path, write in sorted(space.writes.items()):
+            self._before_write(path, write)
+        for file in stored:
+            self._original(file)
+        read = [*space.sources.values(), *(each.file for each in space.inputs.values() if each.file)]
+        timed = any(os.path.basename(file.path) in _MAKEFILES for file in read)
+        for file in read:
+            self._as_read(file, timed)
+        self._as_in_snapshot(any_change)
+        self._home()
+        needed = [*today, *space.unseen, *(file.path for file in read)]
+        self.world.spread(self.project, [self.name(path) for path in needed if not outside(path)])
+
+    def _place_project(self) -> str:
+        """Shows the project at its recorded path, with the neighbours that it has today."""
+        world, today = self.world, str(self._today)
+        recorded = paths.resolved(self._revision.registration.project)
+        if recorded == today or any(paths.under(each, recorded) for each in (*_SYSTEM, world.folder)):
+            return today
+        grafts = {recorded: today}
+        for name, real in zip(paths.ancestors(recorded)[::-1], paths.ancestors(today)[::-1], strict=False):
+            if os.path.isdir(name):
+                break
+            grafts[name] = real
+        for path in (*self.space.sources, *self.space.inputs, *self.space.writes):
+            if path.startswith("../"):
+                neighbour = "/".join(path.split("/")[: path.count("../") + 1])
+                name, real = (os.path.normpath(f"{folder}/{neighbour}") for folder in (recorded, today))
+                if name != real and os.path.isdir(real) and not paths.under(recorded, name):
+                    grafts[name] = os.path.realpath(real)
+        for folder in map(os.path.realpath, _SOFTWARE):  # what runs the study stays in sight
+            if any(paths.under(folder, name) for name in grafts):
+                grafts.setdefault(folder, folder)
+        for name in sorted(grafts):
+            world.graft(name, grafts[name])
+        return recorded
+
+    def _as_listed(self, known: set[str]) -> None:
+        """Hides what was added to the project since, and puts an empty file or folder where one is gone."""
+        event, world = self._store.event(self._revision.first_seq), self.world
+        names = event.payload.decode(errors="replace").split("\0")[:-1]
+        listed: defaultdict[str, list[str]] = defaultdict(list, {"": []})
+        for name in names:
+            if name[-1:] == "/":
+                listed[name[:-1].rpartition("/")[0]].append(name)
+                listed.setdefault(name[:-1], [])
+            else:
+                listed[name.rpartition("/")[0]].append(name)
+        known |= {folder for path in known for folder in paths.ancestors(path)}
+        in_place = str(self._today) == self._revision.registration.project
+        for folder, entries in listed.items():
+            real, prefix = self._today / folder, f"{folder}/" if folder else ""
+            if in_place and paths.is_folder(str(real)) and real.stat().st_ctime_ns < event.time * 1000:
+                continue
+            present = {prefix + child for child in paths.children(str(real))}
+            for name in entries:
+                if name.removesuffix("/") not in present and safe_name(name.removesuffix("/")):
+                    self._stand_for(name)
+            if len(names) < MAX_LISTED and (not folder or safe_name(folder)):  # else the listing was cut short
+                for path in present.difference(known, (name.removesuffix("/") for name in entries)):
+                    if not skipped(str(real), path.removeprefix(prefix)):
+                        world.remove(f"{self.name(folder)}/{path.removeprefix(prefix)}")
+
+    def _stand_for(self, path: str) -> None:
+        """For an entry that is gone. The study may have seen its name, even if it never read it."""
+        if path.endswith("/"):
+            self.world.make_folder(self.name(path))
+        elif is_secret(path):
+            self.world.put(self.name(path), stand_ins.key_file(path, self.sign_ins))
+        elif path not in self.space.sources and path not in self.space.inputs:
+            self.world.put(self.name(path), b"")
+
+    def _from_today(self, path: str) -> None:
+        """A file right beside a moved project is in no grafted folder."""
+        name, real = self.name(path), os.path.normpath(self._today / path)
+        if outside(path) and self.world.today(name) != os.path.realpath(real) and os.path.isfile(real):
+            self.world.link(name, real)
+
+    def _before_write(self, path: str, write: r.Write) -> None:
+        world, parent = self.world, path.rpartition("/")[0]
+        if write.folder:
+            world.make_folder(self.name(path))
+        elif write.original is not None:
+            self._original(write.original)
+        elif not any(self._was_made(folder) for folder in paths.ancestors(path)) and path not in self._done:
+            world.make_folder(self.name(parent if parent or not outside(path) else "/"))
+            world.remove(world.resolve(os.path.join(self.project, path), follow=False))
+        self._remove_sides(path, self.name(path), self.space.writes)
+        self._done.add(path)
+
+    def _was_made(self, path: str) -> bool:
+        return path in self.space.writes and not self.space.writes[path].existed
+
+    def _remove_sides(self, path: str, name: str, recorded: Collection[str]) -> None:
+        """SQLite's log of a database holds later rows than the content that was put back."""
+        for suffix in _DATABASE_SIDES:
+            if path + suffix not in recorded and path + suffix not in self.space.inputs:
+                self.world.remove(name + suffix)
+
+    def _original(self, file: r.File) -> None:
+        if file.path in self._done:
+            return
+        self._done.add(file.path)
+        real, seq = self._today / file.path, self.space.seqs.get(("write", file.path))
+        content: bytes | Path | None = originals.exact_content(self._store, file)
+        if content is None:
+            kept = [] if seq is None else [originals.kept(self._store, seq)]
+            content = next((each for each in (real, *kept) if originals.begins_with(each, file)), None)
+            if content is None and file.stored is None and file.size:
+                self.unrestored.append(file.path)
+        if content is None:  # a stored copy lacks only its credentials
+            content = stand_ins.usable(self._store.event(file.stored).payload) if file.stored else b""
+        mode = file.mode if file.mode is not None or not real.is_file() else real.stat().st_mode
+        place = self.world.put(self.name(file.path), content, None if mode is None else mode | 0o200)
+        if isinstance(content, Path):  # it may have been appended to
+            os.truncate(place, file.size)
+        if file.modified is not None:
+            os.utime(place, ns=(file.modified, file.modified))
+
+    def _as_read(self, file: r.File, timed: bool) -> None:
+        """A checkout has the right content with another time or mode. `timed`: a build tool looks at times."""
+        real = self._today / file.path
+        if file.path in self._done or not real.is_file():
+            return
+        self._done.add(file.path)
+        status = real.stat()
+        same = file.modified in (None, status.st_mtime_ns) and file.mode in (None, status.st_mode & 0o777)
+        if same or (file.size > MAX_STORED_BYTES and not timed) or changed(self._today, [file]):
+            self._from_today(file.path)
+        else:
+            self.world.put(self.name(file.path), real, file.mode, file.modified)
+
+    def _as_in_snapshot(self, any_change: bool) -> None:
+        """With no watch, any file may have been read. So one that has changed since is shown empty."""
+        for path, found in snapshot.read(self._store, self.space).items():
+            if path in self._done or not safe_name(path):
+                continue
+            try:
+                status = os.stat(real := f"{self._today}/{path}")
+                if status.st_size == found.size and status.st_mtime_ns == found.modified:
+                    continue
+                same = status.st_size == found.size and found.blake3 in ("", measure(self._today, path)[0].blake3)
+            except OSError:
+                same = False
+            if not same and (not any_change or path in self.space.unseen):
+                place = self.world.put(self.name(path), b"", found.mode | 0o200, found.modified)
+                os.utime(place, ns=(0, found.modified))
+                self._emptied[path] = place
+            elif same and found.size <= MAX_STORED_BYTES:
+                self.world.put(self.name(path), Path(real), found.mode, found.modified)
+
+    def emptied_and_read(self) -> list[str]:
+        """After the replay: the emptied files that it read, which shows in their time of last access."""
+        return [
+            path
+            for path, place in self._emptied.items()
+            if path not in self.space.unseen and place.is_file() and place.stat().st_atime_ns
+        ]
+
+    def _home(self) -> None:
+        """Puts the caches and databases that the run changed back as it found them, or else hides them."""
+        world, changes = self.world, self.space.home_changes
+        if not self.home.strip("/"):
+            return
+        for folder in _USUAL_FOLDERS:
+            if os.path.isdir(f"{self.home}/{folder}"):
+                world.make_folder(world.resolve(f"{self.home}/{folder}"))
+        world.make_folder(self.home)
+        for path, cache in sorted(changes.items()):
+            if any(folder in changes and not changes[folder].existed for folder in paths.ancestors(path)):
+                continue
+            name = world.resolve(f"{self.home}/{path}", follow=cache.existed)
+            kept = originals.kept(self._store, self.space.seqs["cache", path])
+            world.make_folder(name if cache.existed and cache.folder else paths.parent(name))
+            if cache.existed and kept.is_file():
+                world.put(name, kept, 0o700)
+            elif not (cache.existed and cache.folder):
+                world.remove(name)
+            self._remove_sides(path, name, changes)
