@@ -3,26 +3,24 @@
 None of this is installed in a live run.
 """
 
-import os
 import random
 import sys
 from _thread import get_ident
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
-from ledger.tap.frames import STUDY, called_by_study, in_project, line_of, owner, study_line
-from ledger.tap.hooks import replace, wraps
+from ledger.tap.frames import STUDY, in_project, line_of, owner, study_line
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 
 MAX_LOOKS = 64
 """How many steps in threads are searched for a shared generator."""
 
-UNSEEDED = "makes a generator with no seed. Give it one, as in `random.Random(0)`."
-UNSEEDED_NUMPY = "makes a NumPy generator with no seed. Give it one, as in `numpy.random.default_rng(0)`."
-RESEEDED = "seeds a generator from the system. Give `seed` a number."
-ENTROPY = "takes random bytes from the system. Use `uuid.uuid4()` or a seeded generator, or put it in a @ledger.action."
+ENTROPY = (
+    "takes random bytes from the system, which aren't recorded unless they show whole, as hex or base64."
+    " Use `uuid.uuid4()` or `random.Random()`, or put it in a @ledger.action."
+)
 SHARED = (
     "draws from a generator that threads share, so their timing decides who gets which number."
     " Draw before the threads start, or give each item its own seeded generator."
@@ -40,7 +38,6 @@ def suspect(recorder: Recorder, cause: str, where: str = "") -> None:
 
 
 def install(recorder: Recorder) -> None:
-    _watch_entropy(recorder)
     recorder.on_step = _Sharing(recorder).look
     known = set(sys.modules)
 
@@ -51,28 +48,6 @@ def install(recorder: Recorder) -> None:
             recorder.remark("imported", " ".join(names))
 
     recorder.buffers.append(send_imports)
-
-
-def _watch_entropy(recorder: Recorder) -> None:
-    seed = random.Random.seed
-
-    @wraps(seed)
-    def watched_seed(self: Any, a: Any = None, *args: Any, **kwargs: Any) -> None:
-        if a is None and called_by_study("random"):
-            suspect(recorder, UNSEEDED if sys._getframe(1).f_code.co_name == "__init__" else RESEEDED)
-        seed(self, a, *args, **kwargs)
-
-    def watched_urandom(original: Callable[[int], bytes], size: int, /) -> bytes:
-        if called_by_study("random", "secrets"):
-            # NumPy's compiled code asks `secrets` for 128 bits, and has no frame of its own.
-            asker = sys._getframe(1)
-            bits = asker.f_code.co_name == "getrandbits" and size == 16 and owner(asker.f_back or asker) == STUDY
-            suspect(recorder, UNSEEDED_NUMPY if bits and "numpy.random" in sys.modules else ENTROPY)
-        return original(size)
-
-    random.Random.seed = watched_seed  # type: ignore[method-assign]
-    random.seed = random._inst.seed
-    random._urandom = replace(os, "urandom", watched_urandom)  # type: ignore[attr-defined]
 
 
 class _Sharing:

@@ -12,14 +12,32 @@ _PACKAGES = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 _OURS = tuple(f"{_PACKAGES}/{name}/" for name in ("ledger", "replay", "seals"))
 _LOGGING = tuple(_STDLIB + name for name in ("logging/", "traceback.py", "warnings.py"))
 
-_root = "\0"
+_root = _project = "\0"
+_resolving = False
 _owners: dict[str, int] = {}
+_elsewhere: set[str] = set()
 
 
-def set_root(root: str) -> None:
-    global _root
-    _root = root.rstrip("/") + "/"
+def set_root(root: str, project: str = "\0", *, resolving: bool = False) -> None:
+    """The study runs in `root`. An editable install points at `project`, which in a replay can be another folder.
+
+    Without `resolving`, as under rules 1, a file that was loaded by a relative path or a link isn't the study's.
+    """
+    global _root, _project, _resolving
+    _root, _project, _resolving = root.rstrip("/") + "/", project.rstrip("/") + "/", resolving
     _owners.clear()
+    _elsewhere.clear()
+
+
+def _lies_in_project(file: str) -> bool:
+    if file.startswith((_root, _project)):
+        return True
+    if not _resolving or not file.endswith(".py"):
+        return False
+    try:
+        return os.path.realpath(file).startswith((_root, _project))
+    except (OSError, ValueError):
+        return False
 
 
 def installed(path: str) -> bool:
@@ -38,9 +56,10 @@ def owner(frame: FrameType) -> int:
         found = LIBRARY
     elif file.startswith((_STDLIB, "<frozen")):
         found = LOGGING if file.startswith(_LOGGING) else STDLIB
-    elif file.startswith(_root):
+    elif file not in _elsewhere and _lies_in_project(file):
         found = STUDY
     else:  # a notebook's cell or `python -c`, unless it is a library's generated code
+        _elsewhere.add(file)
         return STUDY if frame.f_globals.get("__name__") in ("__main__", "__mp_main__") else LIBRARY
     _owners[file] = found
     return found
@@ -65,11 +84,11 @@ def called_by_study(*through: str) -> bool:
 
 
 def in_project(code: CodeType) -> bool:
-    return code.co_filename.startswith(_root) and not installed(code.co_filename)
+    return not installed(code.co_filename) and _lies_in_project(code.co_filename)
 
 
 def line_of(code: CodeType, line: int | None) -> str:
-    return f"{code.co_filename.removeprefix(_root)}:{line}"
+    return f"{code.co_filename.removeprefix(_root).removeprefix(_project)}:{line}"
 
 
 def site() -> str:

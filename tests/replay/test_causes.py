@@ -11,19 +11,15 @@ def causes(receipt):
     return receipt["findings"][0]["message"].split("\nLikely cause: ")[1:]
 
 
-def test_each_draw_from_the_system_is_named(project):
+def test_a_draw_from_the_system_that_isnt_recorded_is_named(project):
     project.study("""\
-        import multiprocessing, random, secrets, tempfile, uuid, numpy as np
-        fine = random.Random(1), np.random.default_rng(1), uuid.uuid4(), tempfile.mkdtemp(dir=".") and 0
-        a = np.random.default_rng().random()
-        b = random.Random().random()
-        ask(str([a, b, secrets.token_hex(), os.urandom(4)]))
+        import random, secrets, uuid
+        fine = random.Random().random(), uuid.uuid4(), secrets.token_hex()
+        ask(str([fine, secrets.randbelow(10**20)]))
     """)
     project.run()
-    numpy, stdlib, system = causes(project.replay(code=1))
-    assert numpy.startswith(f"study.py:{FIRST + 2} ") and "default_rng(0)" in numpy
-    assert stdlib.startswith(f"study.py:{FIRST + 3} ") and "random.Random(0)" in stdlib
-    assert system.startswith(f"study.py:{FIRST + 4} ") and "uuid.uuid4()" in system
+    [system] = causes(project.replay(code=1))
+    assert system.startswith(f"study.py:{FIRST + 2} ") and "uuid.uuid4()" in system
 
 
 @pytest.mark.parametrize(

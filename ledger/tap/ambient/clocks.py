@@ -1,64 +1,68 @@
-"""Clocks and fresh ids, as the study's own code reads them.
+"""Clocks. Each reading is recorded and fed back. Past the record's end, a clock goes on from its last reading.
 
-The choice is made when the name is looked up: the study gets a recording function, and a library the real one.
-That also covers `from time import time` and `default_factory=uuid4`.
+In a resume, code that signs or checks an expiry always reads the real time, and code that paces requests does so
+once a request has gone out. Each still uses up its recorded reading, so that no later one shifts.
 """
 
+import _socket
 import datetime
 import gc
 import sys
 import time
 from collections.abc import Callable
 from functools import partial
+from types import FrameType
 from typing import Any
 
-from ledger.tap.ambient import tape, virtual
+from ledger.tap import frames
+from ledger.tap import recorder as recorders
+from ledger.tap.ambient import identity, ids, readers, sources, sqlite_clock, tape, tokens, virtual
 from ledger.tap.frames import STUDY, owner
-from ledger.tap.hooks import when_imported
+from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import here
+from ledger.tap.recorder import Recorder
 
 _STEADY = ("monotonic", "perf_counter")
 _CPU = ("process_time", "thread_time")
-_real_time, _real_monotonic = time.time, time.monotonic
-_taped: dict[str, "_Taped"] = {}
+_real_monotonic = time.monotonic
+_gone_live = False
 
 
-class _Taped:
-    """Like a builtin, it doesn't bind as a method, and it is pickled by name."""
+class Clock:
+    """`real` gives today's reading. A `wall` clock tells the date, so a resume goes on with the real one."""
 
-    def __init__(self, name: str, function: Callable[..., Any]) -> None:
-        self.__name__ = self.__qualname__ = name
-        self._function = function
-        _taped[name] = self
+    def __init__(self, recorder: Recorder, name: str, real: Callable[[], Any], *, wall: bool = False) -> None:
+        self._recorder, self._name, self._real, self._wall = recorder, name, real, wall
+        self._history, self._resuming = recorder.config.history, recorder.config.history and not recorder.config.replay
+        self._latest = self._offset = 0
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._function(*args, **kwargs)
+    def read(self, frame: FrameType, own: bool) -> Any:
+        """`own`: the study looked the clock up, so the reading goes on the study's own tape."""
+        reader = readers.of(frame) if own else readers.find(frame)
+        if reader is None:
+            return self._real() + self._offset
+        site = "" if own else reader.site
+        if not self._history:
+            return tape.read(self._name, self._real, site)
+        fresh: list[Any] = []
+        value = tape.read(self._name, partial(self._carry_on, fresh), site)
+        if fresh:
+            return value
+        if value > self._latest and not (self._wall and self._resuming):
+            self._latest, self._offset = value, value - self._real()
+        if self._resuming and ((reader.signs and self._wall) or (reader.paces and _gone_live)):
+            return self._carry_on(fresh)
+        return value
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _by_name, (self.__name__,)
-
-
-def _by_name(name: str) -> _Taped:
-    if name.startswith("uuid"):
-        __import__("uuid")
-    return _taped[name]
-
-
-def _serve(module: Any, for_study: dict[str, Any], for_others: dict[str, Any]) -> None:
-    """Takes the names out of the module, so that each lookup reaches its `__getattr__`."""
-    public = getattr(module, "__all__", [name for name in vars(module) if not name.startswith("_")])
-    others = {name: vars(module).pop(name) for name in for_study} | for_others
-    missing = vars(module).get("__getattr__")
-
-    def __getattr__(name: str) -> Any:
-        if name in others:
-            return (for_study if owner(sys._getframe(1)) == STUDY else others)[name]
-        if missing is not None:
-            return missing(name)
-        raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
-
-    module.__getattr__, module.__all__ = __getattr__, public
-    module.__dir__ = lambda: [*vars(module), *others]
+    def _carry_on(self, fresh: list[Any]) -> Any:
+        if not self._latest and not self._wall and not (position := here()).quiet:
+            # Start a second before the recorded clock did, so that a recorded reading that follows is no step back.
+            tapes = tape.by_site(self._recorder, position).items()
+            if firsts := [values[0] for name, values in tapes if values and name.startswith(f"{self._name} ")]:
+                self._offset = min(firsts) - (10**9 if self._name.endswith("_ns") else 1) - self._real()
+        fresh.append(value := self._real() + self._offset)
+        self._latest = max(self._latest, value)
+        return value
 
 
 def _skewed(clock: Callable[[], Any], scale: int) -> Callable[[], Any]:
@@ -67,115 +71,115 @@ def _skewed(clock: Callable[[], Any], scale: int) -> Callable[[], Any]:
     return lambda: clock() + int(virtual.skew_s * scale)
 
 
-def steady(name: str, clock: Callable[[], Any]) -> Callable[[], Any]:
-    """Where the record ends, the clock goes on from its last reading: it never jumps, nor runs backwards."""
-    latest = offset = 0
-    fresh = True
-
-    def carried_on() -> Any:
-        nonlocal fresh
-        fresh = True
-        return clock() + offset
-
-    def read() -> Any:
-        nonlocal latest, offset, fresh
-        fresh = False
-        value = tape.read(name, carried_on)
-        if not fresh and value > latest:
-            latest, offset = value, value - clock()
-        return value
-
-    return read
-
-
-def _patch_time() -> None:
-    for_study: dict[str, Any] = {}
-    for_others: dict[str, Any] = {}
+def _patch_time(recorder: Recorder) -> None:
+    reads: dict[str, sources.Read] = {}
+    for_plumbing: dict[str, Any] = {}
     for base in ("time", *_STEADY, *_CPU):
         for name, scale in ((base, 1), (f"{base}_ns", 10**9)):
-            clock = getattr(time, name)
+            real = getattr(time, name)
             if virtual.enabled and base not in _CPU:
-                clock = for_others[name] = _Taped(f"library {name}", _skewed(clock, scale))
-            for_study[name] = _Taped(name, partial(tape.read, name, clock) if base == "time" else steady(name, clock))
-    now, localtime = for_study["time"], time.localtime
-    for name in ("localtime", "gmtime", "ctime"):
-        convert = getattr(time, name)
-        for_study[name] = _Taped(name, lambda at=None, convert=convert: convert(now() if at is None else at))
-    strftime, asctime = time.strftime, time.asctime
-    for_study["strftime"] = _Taped("strftime", lambda format, *at: strftime(format, *(at or [localtime(now())])))
-    for_study["asctime"] = _Taped("asctime", lambda *at: asctime(*(at or [localtime(now())])))
-    _serve(time, for_study, for_others)
-    when_imported("timeit", lambda module: _serve(module, {"default_timer": for_study["perf_counter"]}, {}))
+                real = _skewed(real, scale)
+                for_plumbing[name] = sources.untaped(time, name, real)
+            reads[name] = Clock(recorder, name, real, wall=base == "time").read
+    now, localtime, strftime, asctime = reads["time"], time.localtime, time.strftime, time.asctime
+
+    def converted(convert: Any, frame: FrameType, own: bool, seconds: float | None = None, /) -> Any:
+        return convert(now(frame, own) if seconds is None else seconds)
+
+    reads |= {name: partial(converted, getattr(time, name)) for name in ("localtime", "gmtime", "ctime")}
+    reads["strftime"] = lambda frame, own, form, /, *at: strftime(form, *(at or [localtime(now(frame, own))]))
+    reads["asctime"] = lambda frame, own, /, *at: asctime(*(at or [localtime(now(frame, own))]))
+    sources.serve(time, reads, for_plumbing)
+    when_imported("timeit", lambda module: sources.serve(module, {"default_timer": reads["perf_counter"]}))
 
 
 class _Now:
     """Sits in the dict of a date type, in place of one of its class methods."""
 
-    def __init__(self, original: Any, build: Callable[..., Any]) -> None:
-        self._original, self._build = original, build
+    def __init__(self, original: Any, method: sources.Read) -> None:
+        self._original, self._method = original, method
 
     def __get__(self, instance: object, kind: type) -> Any:
-        if owner(sys._getframe(1)) == STUDY and not here().quiet:
-            return partial(self._build, kind)
-        return self._original.__get__(instance, kind)
+        if (reader := readers.of(sys._getframe(1))).plumbing:
+            return self._original.__get__(instance, kind)
+        return self.bind(kind, own=reader.owner == STUDY)
+
+    def bind(self, kind: type, *, own: bool) -> sources.Method:
+        return sources.Method(self._original.__get__(None, kind), partial(self._method, kind), own=own)
 
 
-def _timestamp() -> float:
-    return tape.read("datetime", _real_time)
-
-
-def _now(kind: Any, tz: Any = None) -> Any:
-    return kind.fromtimestamp(_timestamp(), tz)
-
-
-def _utcnow(kind: Any) -> Any:
-    return _now(kind, datetime.UTC).replace(tzinfo=None)
-
-
-def _today(kind: Any) -> Any:
-    return kind.fromtimestamp(_timestamp())
-
-
-def _patch_datetime() -> None:
+def _patch_datetime(clock: Clock) -> None:
     import ctypes
 
-    methods: list[tuple[Any, str, Any]] = [
-        (datetime.datetime, "now", _now),
-        (datetime.datetime, "utcnow", _utcnow),
-        (datetime.date, "today", _today),
+    def now(kind: Any, frame: FrameType, own: bool, /, tz: Any = None) -> Any:
+        return kind.fromtimestamp(clock.read(frame, own), tz)
+
+    def utcnow(kind: Any, frame: FrameType, own: bool, /) -> Any:
+        return now(kind, frame, own, datetime.UTC).replace(tzinfo=None)
+
+    def today(kind: Any, frame: FrameType, own: bool, /) -> Any:
+        return kind.fromtimestamp(clock.read(frame, own))
+
+    methods: list[tuple[type, sources.Read]] = [
+        (datetime.datetime, now),
+        (datetime.datetime, utcnow),
+        (datetime.date, today),
     ]
-    for kind, name, build in methods:
+    for kind, method in methods:
         namespace = gc.get_referents(vars(kind))[0]
-        namespace[name] = _Now(namespace[name], build)
+        namespace[method.__name__] = _Now(namespace[method.__name__], method)
         ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
 
 
-def _patch_uuid(uuid: Any) -> None:
-    def taped(name: str, make: Callable[..., Any]) -> _Taped:
-        return _Taped(name, lambda *args: uuid.UUID(tape.read(name, lambda: make(*args).hex)))
-
-    names = [name for name in ("uuid1", "uuid4", "uuid6", "uuid7") if hasattr(uuid, name)]
-    _serve(uuid, {name: taped(name, getattr(uuid, name)) for name in names}, {})
-
-
-def _patch_loop(base_events: Any) -> None:
-    read = steady("loop.time", virtual.now)
-
-    def loop_time(loop: Any) -> Any:
-        return read() if owner(sys._getframe(1)) == STUDY else virtual.now()
+def _patch_loop(clock: Clock, base_events: Any) -> None:
+    def loop_time(self: Any) -> Any:
+        frame = sys._getframe(1)
+        return clock.read(frame, True) if owner(frame) == STUDY else virtual.now()
 
     base_events.BaseEventLoop.time = loop_time
+
+
+def _patch_elapsed(module: Any) -> None:
+    """An HTTP stack's own clock isn't taped. What it measured is, when somebody asks a response for it."""
+    before = vars(module.Response).get("elapsed")
+
+    def get(response: Any) -> Any:
+        elapsed = before.fget(response) if before else vars(response).get("elapsed", datetime.timedelta())
+        if (reader := readers.find(sys._getframe(1))) is None:
+            return elapsed
+        microseconds = tape.read("elapsed", lambda: elapsed // datetime.timedelta.resolution, reader.site)
+        return datetime.timedelta(microseconds=microseconds)
+
+    def put(response: Any, elapsed: Any) -> None:
+        vars(response)["elapsed"] = elapsed
+
+    module.Response.elapsed = property(get, before.fset if before else put)
 
 
 def _condition_clock() -> float:
     return _real_monotonic() if here().muted else virtual.now()
 
 
+def _note_connection(sock: Any, address: Any) -> None:
+    global _gone_live
+    _gone_live = _gone_live or sock.family != _socket.AF_UNIX
+
+
 def install() -> None:
-    _patch_time()
-    _patch_datetime()
-    when_imported("uuid", _patch_uuid)
-    when_imported("asyncio.base_events", _patch_loop)
+    recorder = recorders.active
+    assert recorder is not None
+    frames.set_root(recorder.config.root, recorder.config.project, resolving=recorder.config.rules >= 2)
+    for part in (ids, identity, tokens):
+        part.install(recorder)
+    _patch_datetime(Clock(recorder, "datetime", _skewed(time.time, 1), wall=True))
+    in_sqlite = Clock(recorder, "sqlite", _skewed(time.time, 1), wall=True)
+    when_imported("sqlite3.dbapi2", partial(sqlite_clock.patch, in_sqlite.read))
+    _patch_time(recorder)
+    when_imported("asyncio.base_events", partial(_patch_loop, Clock(recorder, "loop.time", virtual.now)))
+    for stack in ("httpx", "httpx2", "requests"):
+        when_imported(stack, _patch_elapsed)
     if virtual.enabled:  # a skipped wait ends a wait for a condition, and no other
         when_imported("threading", lambda module: setattr(module, "_time", _condition_clock))
         when_imported("queue", lambda module: setattr(module, "time", _real_monotonic))
+    elif recorder.config.history:
+        when_audited("socket.connect", _note_connection)

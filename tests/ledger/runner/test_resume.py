@@ -118,7 +118,7 @@ ask("c")
 
 
 def test_a_resume_that_asks_for_something_else_sends_nothing(project, provider):
-    crash(project, 'ask("number " + str(os.getpid())); die_once(); ask("b")')
+    crash(project, 'import secrets; ask(f"number {secrets.randbits(64)}"); die_once(); ask("b")')
     said = project.run(code=1).stderr
     assert "messages[0].content" in said and "--reuse r1" in said
     assert len(provider.requests) == 1
