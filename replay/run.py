@@ -28,7 +28,7 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
         volatile=options.volatile,
     )
     try:
-        reader = Reader(ledger, trust=trust)
+        reader = Reader(ledger, trust=trust, masked=False)
     except Broken as error:
         receipt.findings.append(Finding("broken_chain", str(error)))
         return receipt

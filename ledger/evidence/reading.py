@@ -1,30 +1,40 @@
 """Opening a ledger to look at it. Nothing is shown of one that is broken."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Self
 
 from ledger.chain.event import Event
 from ledger.chain.store import Store
+from ledger.evidence.exposure import mask_revision, masks_of
 from ledger.evidence.seal_checks import seal_files
 from ledger.evidence.verify import Verdict, check, fold, refusing_damage, require_intact, unknown_revision
 from ledger.state import records as r
+from ledger.state.exposure import name_events
 from ledger.state.revision import Revision
+from seals.errors import Unusable
 
 
 class Reader:
     """The check runs at the first use, and folds the revisions that are wanted then in the same pass."""
 
-    def __init__(self, path: Path, store: Store | None = None, trust: frozenset[str] = frozenset()) -> None:
+    def __init__(
+        self, path: Path, store: Store | None = None, trust: frozenset[str] = frozenset(), *, masked: bool = True
+    ) -> None:
+        """A credential that was learnt too late is `masked` in all that is read. Only a replay needs it as it is."""
         self.path, self._trust = path, trust
         self._files = seal_files(path)
         self._owns_store = store is None
         with refusing_damage(path):
-            self.store = store or Store(path)
-            events = self.store.select("kind = 'registration'", bodies=False)
-            self.begins = {event.revision: event.seq for event in events if isinstance(event.revision, str)}
+            self.store = self._exact = store or Store(path)
+            events = list(self.store.select("kind IN ('registration', 'exposure')", bodies=False))
+            begun = (event for event in events if event.kind == "registration")
+            self.begins = {event.revision: event.seq for event in begun if isinstance(event.revision, str)}
+            if masks := masks_of(self.store, (event for event in events if event.kind == "exposure" and masked)):
+                self.store = self._exact.masking(masks)
         self.names = list(self.begins)
         self._verdict: Verdict | None = None
+        self._masked: set[str] = set()
         self._hidden: dict[str, set[int]] = {}
 
     def __enter__(self) -> Self:
@@ -49,7 +59,7 @@ class Reader:
     def check(self, wanted: Collection[str] = ()) -> Verdict:
         """With whatever it found. `verdict` is for those that need a sound ledger."""
         if self._verdict is None:
-            self._verdict = check(self.store, self._files, self._trust, set(wanted).__contains__)
+            self._verdict = check(self._exact, self._files, self._trust, set(wanted).__contains__)
         return self._verdict
 
     def verdict(self, wanted: Collection[str] = ()) -> Verdict:
@@ -60,8 +70,20 @@ class Reader:
         name = self.resolve(name)
         revisions = self.verdict([name]).revisions
         if name not in revisions:
-            revisions[name] = fold(self.store, name)
+            revisions[name] = fold(self._exact, name)
+        if self.store.masks and name not in self._masked:
+            self._masked.add(name)
+            mask_revision(revisions[name], self.store)
         return revisions[name]
+
+    def refuse_exposed(self, kept: Callable[[Event], bool]) -> None:
+        """Raises Unusable if a copy that keeps these events would hold a credential. `kept` is given no bodies."""
+        headers = (event for seq in self.store.masks for event in self.store.select("seq = ?", seq, bodies=False))
+        if kinds := {event.seq: event.kind for event in headers if kept(event)}:
+            raise Unusable(
+                f"A credential is stored in {name_events(kinds)}, which this export would hold. Rotate it, keep the"
+                " new one in .env, and export a new revision."
+            )
 
     def hidden(self, name: str) -> set[int]:
         """The events whose bodies hold a reply that isn't attested, unless `--unblind` was recorded."""
