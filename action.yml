@@ -2,7 +2,7 @@ name: seals check
 description: Fail when files no longer match their sealtrail seal, or the seal's key is not the pinned one.
 inputs:
   trust:
-    description: Fingerprints of the trusted keys, from `seals fingerprint`. Keep them in a repository variable.
+    description: Fingerprints of the trusted keys, from `seals fingerprint`. Take them from outside the change, as docs/ci.md shows.
     required: true
   seal:
     description: The seal to check. By default, the last seal with files in each *.seals/ folder.

@@ -177,6 +177,9 @@ def write_new(path: Path, data: bytes, mode: int = 0o644) -> None:
         fd = os.open(folder, os.O_RDONLY)
         try:
             _sync(fd)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network and FUSE mounts can't sync a folder
+                raise
         finally:
             os.close(fd)
 

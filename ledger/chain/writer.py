@@ -2,15 +2,17 @@
 
 import os
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from ledger.chain import rescue
 from ledger.chain.event import FORMAT, MAX_BODY_BYTES, SALT_BYTES, Event, body_digest, link, now
+from ledger.chain.lock import Lock
 from ledger.chain.packing import MIN_PACKED_BYTES, Packer
 from ledger.chain.store import APPLICATION_ID, SCHEMA, Store
-from seals.errors import Unusable, require_unix
+from seals.errors import Unusable
 from seals.paths import write_new
 
 INSERT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
@@ -29,54 +31,40 @@ class NotStored(Unusable):
 
 def create(path: Path) -> None:
     """Makes an empty ledger that only its owner can read."""
+    script = f"PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT}; {SCHEMA}"
     with closing(sqlite3.connect(":memory:")) as memory:
-        memory.executescript(f"PRAGMA application_id={APPLICATION_ID}; PRAGMA user_version={FORMAT}; {SCHEMA}")
-        write_new(path, memory.serialize(), 0o600)
+        memory.executescript(script)
+        data = memory.serialize() if hasattr(memory, "serialize") else None
+    if data is None:  # SQLite before 3.36 is often built without it
+        from tempfile import TemporaryDirectory
 
-
-class _Lock:
-    """Held on a side file, because closing any handle on the ledger itself drops SQLite's own locks."""
-
-    def __init__(self, ledger: Path) -> None:
-        require_unix("Adding to a ledger")
-        import fcntl
-
-        self._path = f"{ledger.resolve()}-lock"
-        while True:
-            self._fd = os.open(self._path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-            try:
-                fcntl.flock(self._fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                os.close(self._fd)
-                raise Unusable(
-                    f"Another process is writing to {ledger}. Wait for it to end, or pass --ledger PATH."
-                ) from None
-            if os.fstat(self._fd).st_nlink:  # otherwise its last holder removed it meanwhile
-                return
-            os.close(self._fd)
-
-    def release(self) -> None:
-        with suppress(OSError):
-            os.unlink(self._path)
-        os.close(self._fd)
+        with TemporaryDirectory() as folder:
+            with closing(sqlite3.connect(f"{folder}/empty")) as draft:
+                draft.executescript(script)
+            data = Path(folder, "empty").read_bytes()
+    write_new(path, data, 0o600)
 
 
 class Writer(Store):
-    """The file is left untouched until the first commit."""
+    """The one process that may append to a ledger. The file is left untouched until the first commit.
+
+    If the file is moved or deleted meanwhile, the next commit notices, and writing goes on in a rescued copy.
+    """
 
     def __init__(self, path: Path, *, create_missing: bool = False) -> None:
-        if not create_missing and not path.exists():
+        if not create_missing and not path.exists() and not rescue.beside(path).exists():
             Store(path)  # says what is wrong
         try:
-            self._lock = _Lock(path)
+            self._lock = Lock(path)
         except OSError as error:
             raise Unusable(f"{path} can't be written: {error.strerror}. Pick another --ledger PATH.") from None
         try:
+            rescue.recover(path)
             if create_missing and not path.exists():
                 create(path)
             super().__init__(path, writable=True)
         except BaseException:
-            self._lock.release()
+            self._lock.close()
             raise
         self._packer = Packer()
         self._rows: list[tuple[Any, ...]] = []
@@ -87,6 +75,10 @@ class Writer(Store):
         self._started = False
         self.failed: NotStored | None = None
         self.committed = self.size
+        self.warn: Callable[[str], None] = lambda text: None
+        self._file = path
+        """Where the events are going: the ledger's path, or a rescued copy's."""
+        self._identities = rescue.identities(path)
 
     @staticmethod
     def admit(data: bytes) -> None:
@@ -149,7 +141,8 @@ class Writer(Store):
                 self._started = True
                 if connection.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
                     connection.execute(f"PRAGMA user_version={FORMAT}")  # an earlier release then asks for an upgrade
-                connection.executescript(_DURABLE)
+                connection.executescript(f"{_DURABLE}; SELECT 1 FROM events LIMIT 1")  # which opens the log
+                self._identities |= rescue.identities(f"{self._file}-wal")
             if commit and len(rows) == 1 and not connection.in_transaction:
                 connection.execute(INSERT, rows[0])
             elif rows or loose:
@@ -175,8 +168,26 @@ class Writer(Store):
         self._row_bytes = 0
 
     def commit(self) -> None:
+        if not self._started and rescue.displaced(self._identities):  # SQLite won't begin to write to such a file
+            self._move()
         self._spill(commit=True)
         self.committed = self.size
+        if rescue.displaced(self._identities):
+            self._move()
+
+    def _move(self) -> None:
+        try:
+            file, lock = rescue.save(self.connection, self.path)
+            connection = sqlite3.connect(file, isolation_level=None, timeout=30, check_same_thread=False)
+        except (OSError, sqlite3.Error) as error:
+            self.failed = NotStored(f"{self.path} was moved or deleted during the run, and no copy fits: {error}.")
+            raise self.failed from None
+        self._lock.close()
+        self.connection.close()
+        self._cleanup.callback(connection.close)
+        self.connection, self._file, self._lock, self._started = connection, file, lock, False
+        self._identities = rescue.identities(file)
+        self.warn(f"{self.path} was moved or deleted. Nothing is lost: the ledger goes on in {file}.")
 
     def _row(self, columns: str, seq: int) -> tuple[Any, ...]:
         if seq > self.committed:
@@ -193,5 +204,14 @@ class Writer(Store):
                         "PRAGMA busy_timeout=500; PRAGMA wal_checkpoint(TRUNCATE); PRAGMA journal_mode=DELETE"
                     )
             super().close()
+            if self._file != self.path:
+                back = False
+                with suppress(OSError, Unusable), closing(Lock(self.path)):
+                    back = rescue.put_back(self._file, self.path)
+                self.warn(
+                    f"The whole ledger is at {self.path} again."
+                    if back
+                    else f"The whole ledger is in {self._file}, since it couldn't go back to {self.path}."
+                )
         finally:
-            self._lock.release()
+            self._lock.close()

@@ -8,6 +8,7 @@ from ledger.cli.completion import complete_revision
 from ledger.cli.options import counted, ledger_option
 from ledger.evidence.reading import Reader
 from ledger.views import restore as restoring
+from ledger.views.privacy import refuse_inside_export
 from seals import console
 from seals.keys import trusted
 
@@ -23,6 +24,7 @@ def restore(revision: str, folder: Path, ledger: Path, keys: tuple[Path, ...], a
 
     Exits 3, and writes nothing, unless a trusted seal vouches for them.
     """
+    refuse_inside_export(folder)
     with Reader(ledger, trust=trusted(keys)) as reader:
         restored = restoring.restore(reader, revision, folder)
     if as_json:

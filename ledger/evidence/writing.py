@@ -4,6 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
+from ledger.chain import rescue
 from ledger.chain.event import Event, now
 from ledger.chain.writer import Writer
 from ledger.evidence.seal_checks import seal_files
@@ -33,7 +34,7 @@ class WritableLedger:
     """`wanted` names revisions to fold in full, besides the newest."""
 
     def __init__(self, path: Path, *, create: bool = False, wanted: Collection[str] = ()) -> None:
-        if create and not path.exists() and seal_files(path):
+        if create and not path.exists() and not rescue.beside(path).exists() and seal_files(path):
             raise Broken(
                 f"{seals_folder(path)} holds the seals of a ledger, and {path} is missing. Restore that"
                 " ledger, or pass --ledger with a new name."

@@ -19,6 +19,7 @@ from ledger.runner import closing, registration
 from ledger.runner.command import is_program, scripts
 from ledger.runner.desk import Stopping
 from ledger.runner.environment import record_shell_variables, study_environment
+from ledger.runner.ignoring import keep_out_of_git
 from ledger.runner.lookup import load_function
 from ledger.runner.reuse import Reusable
 from ledger.runner.server import Study
@@ -69,6 +70,9 @@ def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) ->
         writable = stack.enter_context(
             WritableLedger(ledger, create=True, wanted=[options.reuse] if options.reuse else [])
         )
+        writable.writer.warn = listener.warn
+        if not writable.writer.size and keep_out_of_git(ledger):
+            project = _survey(start.command, ledger)
         try:
             return _Run(writable, project, options, cluster, listener).go(start)
         except NotStored as error:

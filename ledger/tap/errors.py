@@ -1,6 +1,5 @@
-"""Recording an exception, and raising its like again."""
+"""Recording an exception, and rebuilding it in a resume or a replay."""
 
-import sys
 from contextlib import suppress
 from typing import Any
 
@@ -9,19 +8,18 @@ import msgspec
 from ledger.state.records import Raised
 from ledger.tap import recorder as recorders
 from ledger.text import storable
-from ledger.values import Unstorable, from_tree, to_tree
+from ledger.values import Unstorable, classes, from_tree, to_tree
 
 MAX_NESTING = 4
 _OS_FIELDS = ("errno", "strerror", "filename")
 
 
 def type_name(error: BaseException) -> str:
-    module = type(error).__module__
-    return f"{'__main__' if module == '__mp_main__' else module}:{type(error).__qualname__}"
+    return classes.name_of(type(error))
 
 
 def _shortened(text: str, limit: int) -> str:
-    """Scrubbed first: a credential that is cut in two would no longer be recognised."""
+    """Credentials are removed before the text is cut, since half of one wouldn't be recognised."""
     if len(text) > limit and recorders.active is not None:
         text = recorders.active.secrets.scrub_text(text)
     return storable(text)[:limit]
@@ -35,7 +33,7 @@ def text_of(error: BaseException) -> str:
 
 
 def capture(error: BaseException, depth: int = 0) -> Raised:
-    """With its arguments and attributes. One that can't be stored is kept as its `repr`."""
+    """The record of an exception, with its arguments and attributes. A value that can't be stored keeps its `repr`."""
     attributes = dict(vars(error))
     if isinstance(error, OSError):
         attributes |= {name: value for name in _OS_FIELDS if (value := getattr(error, name)) is not None}
@@ -67,7 +65,7 @@ class _Shown(str):
 
 
 def rebuild(raised: Raised) -> BaseException:
-    """The same class, attributes and text, without running the class's `__init__`."""
+    """An exception with the recorded class, attributes and text, made without running the class's `__init__`."""
     kind = _find_class(raised.type)
     state = raised.state or {}
     arguments = tuple(map(rebuild_value, state.get("args", ())))
@@ -102,18 +100,9 @@ def rebuild_value(stored: dict[str, Any]) -> Any:
 
 
 def _find_class(name: str) -> type[BaseException]:
-    module, _, qualname = name.partition(":")
-    if module not in sys.modules:
-        with suppress(Exception):
-            __import__(module)
-    found: Any = sys.modules.get(module)
-    for part in qualname.split("."):
-        found = getattr(found, part, None)
-    if isinstance(found, type) and issubclass(found, BaseException):
+    """The recorded class, or a stand-in of the same name if this code has none."""
+    found = classes.look_up(name)
+    if found is not None and issubclass(found, BaseException):
         return found
-    kinds: list[type[BaseException]] = [BaseException]
-    for kind in kinds:  # one defined inside a function
-        if (kind.__module__, kind.__qualname__) == (module, qualname):
-            return kind
-        kinds += kind.__subclasses__()
+    module, _, qualname = name.partition(":")
     return type(qualname.rpartition(".")[2], (Exception,), {"__module__": module, "__qualname__": qualname})

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ledger.exceptions import Stopped
-from ledger.tap import causes, children, credentials, files, frames, lanes, programs, sockets
+from ledger.tap import causes, children, credentials, files, frames, lanes, programs, shadows, sockets
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
@@ -54,6 +54,7 @@ def install() -> None:
     files.install(recorder, first_process=first_process)
     credentials.install(recorder)
     adapters.install(recorder)
+    shadows.install(recorder)
     if config.replay:
         programs.install(recorder)
         causes.install(recorder)

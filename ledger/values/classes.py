@@ -33,14 +33,26 @@ def remember(cls: type) -> str:
     """The class's stored name. `find` will know it by that name, also if it can't be imported."""
     # `Reply[Answer]` exists only once some code has subscripted it, which a replay may skip.
     cls = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
-    name = _name(cls)
+    name = name_of(cls)
     if _stored.get(name) is not cls:
         _stored[name] = cls
     return name
 
 
+def name_of(cls: type) -> str:
+    """As "module:qualname". A script's class has the same name in a child that multiprocessing spawned."""
+    module = "__main__" if cls.__module__ == "__mp_main__" else cls.__module__
+    return f"{module}:{cls.__qualname__}"
+
+
+def look_up(name: str) -> type | None:
+    """The class that `name_of` gave this name. Its module is imported if need be."""
+    return _stored.get(name) or _in_module(name) or _newest_alive(name) or _imported(name)
+
+
 def find(name: str, tag: str) -> type:
-    cls = _stored.get(name) or _in_module(name) or _newest_alive(name) or _imported(name)
+    """The class of a stored value, which must still be of the kind that `tag` says."""
+    cls = look_up(name)
     if cls is None or class_tag(cls) != tag:
         raise Unusable(
             f"The ledger holds a value of the {tag[1:]} class {name!r}, and this code has no such class. "
@@ -74,11 +86,6 @@ def rebuild(cls: Any, tag: str, parts: dict[str, Any]) -> Any:
     return instance
 
 
-def _name(cls: type) -> str:
-    module = "__main__" if cls.__module__ == "__mp_main__" else cls.__module__
-    return f"{module}:{cls.__qualname__}"
-
-
 def _in_module(name: str) -> type | None:
     module, _, qualname = name.partition(":")
     found: object = sys.modules.get(module)
@@ -99,7 +106,7 @@ def _newest_alive(name: str) -> type | None:
             if id(cls) not in seen:
                 seen.add(id(cls))
                 classes.append(cls)
-                if cls.__qualname__ == qualname and _name(cls) == name:
+                if cls.__qualname__ == qualname and name_of(cls) == name:
                     found = cls
     return found
 
@@ -107,6 +114,6 @@ def _newest_alive(name: str) -> type | None:
 def _imported(name: str) -> type | None:
     try:
         importlib.import_module(name.partition(":")[0])
-    except ImportError:
+    except Exception:  # a module may fail in any way as it runs
         return None
     return _in_module(name) or _newest_alive(name)

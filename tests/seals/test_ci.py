@@ -15,6 +15,7 @@ from seals.keys import load_signer
 
 REPO = Path(__file__).parents[2]
 ACTION = yaml.safe_load((REPO / "action.yml").read_text())
+WORKFLOW = re.search(r"```yaml\n(.*?)```", (REPO / "docs/ci.md").read_text(), re.DOTALL)[1]
 
 
 def needs(program):
@@ -45,8 +46,7 @@ def test_actionlint_accepts_the_action_and_the_documented_workflow(write):
 
     subprocess.run(["git", "init", "-q"], check=True)
     write("action/action.yml", data=(REPO / "action.yml").read_bytes())
-    workflow = re.search(r"```yaml\n(.*?)```", (REPO / "docs/ci.md").read_text(), re.DOTALL)[1]
-    workflow = workflow.replace("OWNER/sealtrail@COMMIT", "./action")
+    workflow = WORKFLOW.replace("OWNER/sealtrail@COMMIT", "./action")
     done = lint(workflow)
     assert done.returncode == 0, done.stdout
     assert 'missing input "trust"' in lint(workflow.replace("trust:", "seal:")).stdout
@@ -69,6 +69,21 @@ def test_the_actions_check_step_trusts_the_pinned_key_alone(sealed, tmp_path):
     sealed.rename("my $(seal).json")
     assert step(SEALS_TRUST=pin, SEAL="my $(seal).json", JUNIT="a b.xml") == 0
     assert Path("a b.xml").exists()
+
+
+def test_the_documented_workflow_pins_the_default_branchs_key_with_no_variable_or_secret(tmp_path):
+    assert "vars." not in WORKFLOW and "secrets." not in WORKFLOW  # a fork's pull request gets neither
+    (pin,) = (step for step in yaml.safe_load(WORKFLOW)["jobs"]["check"]["steps"] if step.get("id") == "pin")
+    fork = r"""
+        git init -q -b main upstream && cd upstream && mkdir .github
+        printf 'first\r\nsecond\n' > .github/seals-trust && git add -A && git commit -qm keys
+        git clone -q . ../fork && cd ../fork
+        echo stranger > .github/seals-trust && git commit -qam mine
+    """
+    identity = {f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")}
+    env = os.environ | identity | {"BRANCH": "main", "GITHUB_OUTPUT": str(tmp_path / "output")}
+    subprocess.run(["bash", "-ec", fork + pin["run"]], cwd=tmp_path, env=env, check=True)
+    assert (tmp_path / "output").read_text() == "trust=first  second\n"
 
 
 def test_the_hooks_entry_fails_on_a_change(sealed, program, write):

@@ -24,6 +24,15 @@ def ask(text, **more):
 """
 """Starts a study that has `ask(text)`. It loads several times faster than an SDK."""
 
+LIGHT = """\
+import json, os, urllib.request
+def ask(text):
+    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
+    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
+    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
+"""
+"""The same through urllib, for a test that starts many processes."""
+
 OPENAI = """\
 import ledger, openai
 client = openai.OpenAI()

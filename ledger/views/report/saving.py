@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from ledger.evidence.sealing import MANIFEST
+from ledger.views.privacy import refuse_inside_export
 from seals.errors import Unusable
 from seals.paths import write_new
 
@@ -13,11 +13,7 @@ OPENING = b"<!doctype html>\n<!-- sealtrail report -->\n"
 def check_target(path: Path, ledger: Path, *, public_copy: bool) -> None:
     if os.path.lexists(path) and not _is_report(path):
         raise Unusable(f"{path} exists and isn't an earlier report, so it was kept. Give -o another name.")
-    if public_copy and path.resolve().is_relative_to(ledger.parent.resolve()):
-        raise Unusable(
-            f"A file added to a public copy contradicts its {MANIFEST}. Write the report outside that folder,"
-            f" as with -o {ledger.parent / '..' / path.name}."
-        )
+    refuse_inside_export(path)
 
 
 def _is_report(path: Path) -> bool:

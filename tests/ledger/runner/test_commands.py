@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.support.project import ASK, codes
+from tests.support.project import ASK, LIGHT, codes
 
 ARM = """
     from concurrent.futures import ThreadPoolExecutor
@@ -15,17 +15,6 @@ ARM = """
     print(replies, time.time())
     open(f"{arm}.txt", "w").write(f"{replies} {time.time()}")
 """
-LIGHT = """\
-import json, os, urllib.request
-def ask(text):
-    body = json.dumps({"model": "m", "messages": [{"role": "user", "content": text}]}).encode()
-    request = urllib.request.Request(os.environ["OPENAI_BASE_URL"] + "/chat/completions", body)
-    return json.load(urllib.request.urlopen(request))["choices"][0]["message"]["content"]
-"""
-
-
-def prompts(provider):
-    return [request.prompt for request in provider.requests]
 
 
 def test_a_shell_script_runs_children_in_series_and_side_by_side(project, provider):
@@ -40,7 +29,7 @@ def test_a_shell_script_runs_children_in_series_and_side_by_side(project, provid
         """,
     )
     project.ledger("run", "run_all.sh", env=project.env | {"FIRST": "a"})
-    assert sorted(prompts(provider)) == ["a 1", "a 2", "b 1", "b 2", "c 1", "c 2"]
+    assert sorted(provider.prompts) == ["a 1", "a 2", "b 1", "b 2", "c 1", "c 2"]
     assert project.events("registration")[0].body["command"] == ["bash", "./run_all.sh"]
     assert project.replay()["reconstructed_llm_requests"] == 6
     project.edit("b c", "b d", "run_all.sh")
@@ -64,7 +53,7 @@ def test_a_resumed_make_pays_for_nothing_twice_and_leaves_the_files_of_an_unbrok
     project.ledger("run", "--", "make", "all", code=2, env=project.env | {"MODEL": "1"})
     crash.unlink()
     project.ledger("run", "--", "make", "all", env=project.env | {"MODEL": "2", "ARM": "c"})
-    assert prompts(provider) == ["a1", "b1", "c1"]
+    assert provider.prompts == ["a1", "b1", "c1"]
     assert (project / "log.txt").read_text() == "re: a1\nre: b1\nre: c1\n"
     assert project.replay()["reconstructed_llm_requests"] == 3
 
@@ -87,7 +76,7 @@ def test_children_keep_their_own_variables_through_a_resume_and_a_replay(project
     project.run(code=1, env=project.env | {"ARM": "a"})
     crash.unlink()
     project.run(env=project.env | outer)
-    assert prompts(provider) == ["a", "b", "c"]
+    assert provider.prompts == ["a", "b", "c"]
     assert project.replay()["reconstructed_llm_requests"] == 3
 
 
@@ -119,7 +108,7 @@ def test_each_child_gets_what_its_own_dotenv_file_held_once_the_files_are_gone(p
     project.ledger("run", "sh", "-c", "python study.py .env.a; python study.py .env.b")
     for name in "ab":
         (project / f".env.{name}").unlink()
-    assert prompts(provider) == ["a", "b"] and project.replay()["reconstructed_llm_requests"] == 2
+    assert provider.prompts == ["a", "b"] and project.replay()["reconstructed_llm_requests"] == 2
 
 
 def test_a_console_script_is_recorded(project):
