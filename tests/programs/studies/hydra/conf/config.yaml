@@ -1,0 +1,3 @@
+model: gpt-4o-mini
+temperature: 0.0
+data: sums.csv
