@@ -49,6 +49,8 @@ class Launch:
         self.errors = errors
         self.program = is_program(revision.registration.command, list(layout.space.sources))
         self.variables = {name: value and self._inside(value) for name, value in layout.space.variables.items()}
+        self._terminal = _last_terminal(revision)
+        self._environment = self._make_environment()
 
     @property
     def mechanisms(self) -> list[str]:
@@ -64,22 +66,16 @@ class Launch:
         return data.replace(os.fsencode(self.world.prefix), b"") if self.world.prefix else data
 
     def study(self) -> Study:
-        registered = self._revision.registration
-        first = "".join(registered.command[:1])
+        command = self._revision.registration.command
+        first = "".join(command[:1])
         if not self.program and first != "-m" and (first.startswith("-") or not safe_name(first.removeprefix("./"))):
             name = self._revision.name  # an option such as -S would start Python without the tap
             raise Unusable(f"{name}'s command names no script of the project, so sealtrail didn't record it.")
-        command = [self._inside(word) for word in registered.command]
-        terminal = _last_terminal(self._revision)
-        self.relay = Relay(terminal or Terminal())
-        environment = self._environment()
-        if terminal is not None:
-            environment = {name: value for name, value in environment.items() if name not in VARIABLES}
-            environment |= {name: value for name, value in terminal.variables.items() if name in VARIABLES}
+        self.relay = Relay(self._terminal or Terminal())
         return Study(
-            command,
+            [self._inside(word) for word in command],
             self.root,
-            environment,
+            self._environment,
             self.errors.fileno(),
             program=self.program,
             enter=self._enter,
@@ -105,24 +101,28 @@ class Launch:
             return option + self.world.prefix + slash + rest
         return word
 
-    def _environment(self) -> dict[str, str]:
+    def _make_environment(self) -> dict[str, str]:
         registered = self._revision.registration
         environment = study_environment(registered.hash_seed, self.variables, replay=True)
-        if self.world.prefix:
-            environment |= self._mirrored_folders()
+        if self._terminal is not None:
+            environment = {name: value for name, value in environment.items() if name not in VARIABLES}
+            environment |= {name: value for name, value in self._terminal.variables.items() if name in VARIABLES}
+        environment |= self._folders(environment)
         own_paths = [os.path.join(self.root, name) for name in registered.python_path if name == "." or safe_name(name)]
         search = [*map(os.path.normpath, own_paths), environment.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, search))
         return environment | {"PWD": self.root, **({"TZ": registered.timezone} if registered.timezone else {})}
 
-    def _mirrored_folders(self) -> dict[str, str]:
-        """C code writes where it is told to, so it is told of the mirror's folders to begin with."""
-        world, given = self.world, {**os.environ, "HOME": self.layout.home, "TMPDIR": tempfile.gettempdir()}
-        if len(os.fsencode(world.prefix + given["TMPDIR"])) > _MAX_TMPDIR_BYTES:
+    def _folders(self, environment: dict[str, str]) -> dict[str, str]:
+        """The variables that name folders. C code writes where it is told to, so in a mirror they lead into it."""
+        world, given = self.world, {"TMPDIR": "/tmp", **environment, "HOME": self.layout.home}
+        if world.prefix and len(os.fsencode(world.prefix + given["TMPDIR"])) > _MAX_TMPDIR_BYTES:
             given["TMPDIR"] = "/tmp"
-        names = {key: world.resolve(given[key]) for key in _FOLDER_VARIABLES if given.get(key, "").startswith("/")}
+        names = {key: given[key] for key in _FOLDER_VARIABLES if given.get(key, "").startswith("/")}
         for name in names.values():
-            world.make_folder(name)
+            world.make_folder(world.resolve(name))
+        if not world.prefix:
+            return {"HOME": self.layout.home}
         places = {key: world.prefix + name for key, name in names.items()}
         return places | {key: tempfile.mkdtemp(dir=self.shared) for key in _PRIVATE_FOLDERS}
 
@@ -150,8 +150,9 @@ def launch(store: Store, revision: Revision, project: Path, lay_out: Callable[[L
             stack.callback(world.close)
             layout = Layout(world, store, revision, project)
             lay_out(layout)
+            launched = Launch(revision, kernel, layout, shared, errors)
             world.open(layout.project, shared)
-            return Launch(revision, kernel, layout, shared, errors)
+            return launched
 
         launched = None
         if kernel.namespaces is not None:

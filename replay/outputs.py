@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from replay.execution import recorded_exit
 from replay.launch import Launch
 from replay.order import Writers, reordered
 from replay.receipt import excuse, unchecked
-from replay.timestamps import same_but_for_stamps
 from replay.world import paths
 from seals.digests import digest_bytes
 from seals.findings import Finding
@@ -75,8 +73,6 @@ class Outputs:
         written = name in self._changes
         if was is None and (now is None or (not written and path not in space.unseen)):
             return self._deleted(path, name) if written else None
-        if path in space.writes and space.writes[path].log:
-            return None
         if path.endswith(".log") and self._is_diagnostic(was, place):
             return None
         if path in space.unseen and not written:
@@ -142,9 +138,6 @@ class Outputs:
         if was is None or data is None:
             return self._by_digest(file, name, place, data)
         now = self._secrets.scrub_like(data if b"\0" in data else self._launch.as_recorded(data), was)
-        began, ended = self._revision.first_time / 1e6 - 1, self._revision.entries[-1].time / 1e6 + 1
-        if same_but_for_stamps(was, now, [(began, time.time() + ended - began)]):
-            return None
         if was != now and (journal := Path(f"{place}-wal")).is_file() and journal.stat().st_size:
             return formats.Difference(", and some of its rows are still in SQLite's log", certain=False)
         difference = formats.difference(file.path, was, now, self.writers.unordered_tables(name))

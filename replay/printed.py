@@ -69,7 +69,7 @@ def _by_task_and_lane(prints: _Prints) -> defaultdict[int | None, _Lanes]:
         parts.setdefault((task, printed.lane), []).append(printed.text)
     texts: defaultdict[int | None, _Lanes] = defaultdict(dict)
     for (task, lane), pieces in parts.items():
-        if text := as_shown(re.sub(r"\d\d:\d\d:\d\d,\d{3}", "", "".join(pieces))):
+        if text := as_shown("".join(pieces)):
             texts[task][lane] = text.encode()
     return texts
 

@@ -18,7 +18,7 @@ _Count = Annotated[int, Meta(ge=0, le=0xFFFF)]
 
 
 class Terminal(Struct, array_like=True):
-    """What decides how programs lay out and sort their text."""
+    """What decides how programs lay out and sort their text, and which temporary paths it shows."""
 
     size: tuple[_Count, _Count] | None = None
     """Lines and columns, if standard output is a terminal."""
@@ -27,7 +27,10 @@ class Terminal(Struct, array_like=True):
     variables: dict[str, str] = {}
 
 
-VARIABLES = ("COLUMNS", "LINES", "TERM", "FORCE_COLOR", "LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_NUMERIC")
+VARIABLES = (
+    *("COLUMNS", "LINES", "TERM", "FORCE_COLOR", "TMPDIR"),
+    *("LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_NUMERIC"),
+)
 
 
 class Stdout(Struct):

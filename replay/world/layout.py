@@ -1,7 +1,6 @@
 """Making a world look as the disk did when a revision began."""
 
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import cached_property
@@ -17,23 +16,21 @@ from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace, outside
 from replay.world import paths
 from replay.world.base import World
+from replay.world.placing import place
 from seals.paths import safe_name, skipped
 
-_SYSTEM = ("/dev", "/proc", "/sys", "/usr", "/etc", "/bin", "/lib")
-_SOFTWARE = (sys.prefix, sys.base_prefix, str(Path(__file__).parents[2]))
 _USUAL_FOLDERS = (".cache", ".config", ".local/share", ".local/state")
 _DATABASE_SIDES = ("-wal", "-shm", "-journal")
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile", "Snakefile")
 
 
 class Layout:
-    """`today` is the project's folder on today's disk. `project` is its name in the world: the recorded one."""
+    """`today` is the project's folder on today's disk. `project` and `home` are names in the world."""
 
     def __init__(self, world: World, store: Store, revision: Revision, today: Path) -> None:
         self.world, self._store, self._revision, self._today = world, store, revision, today
         self.space = Workspace(revision)
-        self.home = os.path.realpath(os.path.expanduser("~"))
-        self.project = self._place_project()
+        self.project, self.home = place(world, revision.registration, self.space, str(today))
         self.sign_ins = [entry.record for entry in revision.entries if isinstance(entry.record, r.SignIn)]
         self._done: set[str] = set()
         self.unrestored: list[str] = []
@@ -74,30 +71,6 @@ class Layout:
         self._home()
         needed = [*today, *space.unseen, *(file.path for file in read)]
         self.world.spread(self.project, [self.name(path) for path in needed if not outside(path)])
-
-    def _place_project(self) -> str:
-        """Shows the project at its recorded path, with the neighbours that it has today."""
-        world, today = self.world, str(self._today)
-        recorded = paths.resolved(self._revision.registration.project)
-        if recorded == today or any(paths.under(each, recorded) for each in (*_SYSTEM, world.folder)):
-            return today
-        grafts = {recorded: today}
-        for name, real in zip(paths.ancestors(recorded)[::-1], paths.ancestors(today)[::-1], strict=False):
-            if os.path.isdir(name):
-                break
-            grafts[name] = real
-        for path in (*self.space.sources, *self.space.inputs, *self.space.writes):
-            if path.startswith("../"):
-                neighbour = "/".join(path.split("/")[: path.count("../") + 1])
-                name, real = (os.path.normpath(f"{folder}/{neighbour}") for folder in (recorded, today))
-                if name != real and os.path.isdir(real) and not paths.under(recorded, name):
-                    grafts[name] = os.path.realpath(real)
-        for folder in map(os.path.realpath, _SOFTWARE):  # what runs the study stays in sight
-            if any(paths.under(folder, name) for name in grafts):
-                grafts.setdefault(folder, folder)
-        for name in sorted(grafts):
-            world.graft(name, grafts[name])
-        return recorded
 
     def _as_listed(self, known: set[str]) -> None:
         """Hides what was added to the project since, and puts an empty file or folder where one is gone."""
@@ -175,11 +148,11 @@ class Layout:
         if content is None:  # a stored copy lacks only its credentials
             content = stand_ins.usable(self._store.event(file.stored).payload) if file.stored else b""
         mode = file.mode if file.mode is not None or not real.is_file() else real.stat().st_mode
-        place = self.world.put(self.name(file.path), content, None if mode is None else mode | 0o200)
+        copy = self.world.put(self.name(file.path), content, None if mode is None else mode | 0o200)
         if isinstance(content, Path):  # it may have been appended to
-            os.truncate(place, file.size)
+            os.truncate(copy, file.size)
         if file.modified is not None:
-            os.utime(place, ns=(file.modified, file.modified))
+            os.utime(copy, ns=(file.modified, file.modified))
 
     def _as_read(self, file: r.File, timed: bool) -> None:
         """A checkout has the right content with another time or mode. `timed`: a build tool looks at times."""
@@ -207,9 +180,9 @@ class Layout:
             except OSError:
                 same = False
             if not same and (not any_change or path in self.space.unseen):
-                place = self.world.put(self.name(path), b"", found.mode | 0o200, found.modified)
-                os.utime(place, ns=(0, found.modified))
-                self._emptied[path] = place
+                copy = self.world.put(self.name(path), b"", found.mode | 0o200, found.modified)
+                os.utime(copy, ns=(0, found.modified))
+                self._emptied[path] = copy
             elif same and found.size <= MAX_STORED_BYTES:
                 self.world.put(self.name(path), Path(real), found.mode, found.modified)
 
@@ -217,8 +190,8 @@ class Layout:
         """After the replay: the emptied files that it read, which shows in their time of last access."""
         return [
             path
-            for path, place in self._emptied.items()
-            if path not in self.space.unseen and place.is_file() and place.stat().st_atime_ns
+            for path, copy in self._emptied.items()
+            if path not in self.space.unseen and copy.is_file() and copy.stat().st_atime_ns
         ]
 
     def _home(self) -> None:

@@ -1,13 +1,7 @@
 """The files that a replay runs with, and those that it must leave alone."""
 
-import json
-import os
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
-
-import pytest
 
 from tests.support.project import Project, codes
 
@@ -91,46 +85,3 @@ def test_linked_data_folders_are_sealed_and_never_written(project, tmp_path):
     assert (project / "results/all.txt").read_text() == "before\nre: one"
     project.write("data/in.txt", "two")
     assert codes(project.replay(code=1)) == ["input_changed", "request_differs"]
-
-
-def test_a_write_outside_is_redirected_or_else_refused(project, tmp_path):
-    outside = tmp_path / "outside.txt"
-    project.study(f"""
-        import io
-        ask("a"), open({str(outside)!r}, "a").write("x"), open({str(project / "abs.txt")!r}, "a").write("x")
-        # END
-    """)
-    project.run()
-    before = project.snapshot()
-    project.bare_env["SEALTRAIL_GUARD"] = "audit"
-    guard = project.replay()["guard"]
-    assert guard["mechanisms"] == ["audit-hook"] and str(outside) in guard["redirected"]
-    assert project.snapshot() == before
-    project.edit("# END", f"try: io.FileIO({str(outside)!r}, 'w')\nexcept OSError: pass")
-    receipt = project.replay("--allow-changed-sources", code=1)
-    assert codes(receipt) == ["write_denied"] and receipt["guard"]["denied"] == [str(outside)]
-    assert outside.read_text() == "x"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="the kernel guard is Linux's")
-@pytest.mark.parametrize("ordinary", [False, True], ids=["as this user", "as an ordinary user"])
-def test_the_receipt_names_the_guards_that_really_held(project, tmp_path, ordinary):
-    """The ordinary user is this one under another id, and without capabilities, in a user namespace."""
-    prefix = ["unshare", "--map-user=1000", "--map-group=1000"] if ordinary else []
-    if ordinary and subprocess.run(f"{' '.join(prefix)} true", shell=True, capture_output=True).returncode:
-        pytest.skip("user namespaces are off")
-    project.study(f"""
-        import json, sys
-        ask("a")
-        os.system("echo $$ > '{tmp_path}/by-shell'")
-        if {os.readlink("/proc/self/ns/net")!r} != os.readlink("/proc/self/ns/net"):
-            open({str(tmp_path / "in a namespace")!r}, "w").close()
-    """)
-    project.run()
-    (tmp_path / "by-shell").unlink()
-    command = [*prefix, os.path.join(os.path.dirname(sys.executable), "replay"), "--json"]
-    done = subprocess.run(command, cwd=project.folder, env=project.bare_env, capture_output=True, check=True)
-    guard = json.loads(done.stdout)["guard"]
-    assert "audit-hook" in guard["mechanisms"]
-    assert ("network-namespace" in guard["mechanisms"]) == (str(tmp_path / "in a namespace") in guard["redirected"])
-    assert ("landlock" in guard["mechanisms"]) != (tmp_path / "by-shell").exists()

@@ -147,26 +147,6 @@ def test_an_output_edited_after_the_run_is_pointed_out(copy):
     assert "out.json isn't the sealed output" in copy.replay()["notes"][0]
 
 
-def test_lines_in_another_order_are_a_finding_without_concurrency_even_in_a_file_named_log(project):
-    project.study('ask("a"); open("scores.log", "w").write("a\\nb\\n")')
-    project.run()
-    project.edit("a\\nb", "b\\na")
-    assert codes(project.replay("--allow-changed-sources", code=1)) == ["output_differs"]
-
-
-def test_a_database_may_differ_in_its_timestamps_and_in_nothing_else(project):
-    project.study("""
-        import sqlite3
-        with sqlite3.connect("results.db") as database:
-            database.execute("CREATE TABLE rows (answer, size, at DEFAULT (strftime('%Y-%m-%d %H:%M:%f')))")
-            database.execute("INSERT INTO rows (answer, size) VALUES (?, 1500000000)", [ask("a")])
-    """)
-    project.run()
-    assert project.replay()["outputs_compared"] == 1
-    project.edit("1500000000", "1500000001")
-    assert codes(project.replay("--allow-changed-sources", code=1)) == ["output_differs"]
-
-
 def test_an_open_revision_and_an_empty_one_are_inconclusive(project):
     project.study("pass", start="")
     project.run(code=3)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from ledger.state import records as r
 from ledger.state.entities import Task
+from ledger.views import formats
 from ledger.views.changes import short
 from ledger.views.diff import likeness
 from ledger.views.diff.lines import changed_lines
@@ -83,7 +84,9 @@ def _excuse(left: Side, was: r.File, right: Side, now: r.File, any_order: bool) 
     if old == new:
         return "a credential"
     excuse = likeness.text_excuse(left.portable(old), right.portable(new), any_order=any_order)
-    return excuse or likeness.packaging_excuse(was.path, old, new)
+    if excuse is None and formats.difference(was.path, old, new) is None:
+        return "its packaging, or the time at which it was made"
+    return excuse
 
 
 def _printed(side: Side, task: Task) -> bytes:

@@ -1,0 +1,111 @@
+"""No difference in a file is excused, and a finding says where the difference is."""
+
+import pytest
+
+from tests.support.project import Project, codes
+from tests.support.provider import Provider
+
+STUDY = """
+    import gzip, io, logging, sqlite3, subprocess, tarfile, threading, zipfile
+    database = sqlite3.connect("results.db", check_same_thread=False, isolation_level=None)
+    database.execute("CREATE TABLE ranks (model, score, at DEFAULT CURRENT_TIMESTAMP)")
+    database.execute("CREATE TABLE seen (id INTEGER PRIMARY KEY, item)")
+    ITEMS = [0, 1, 2]
+    def work(item):
+        with open("items.jsonl", "a") as file:
+            print(item, "first", file=file); print(item, "second", file=file)
+        database.execute("INSERT INTO seen (item) VALUES (?)", [item])
+    gates = [threading.Lock() for _ in range(3)]
+    def gated(item):
+        with gates[item]:
+            work(item)
+    threads = [threading.Thread(target=gated, args=[item]) for item in range(3)]
+    for gate, thread in zip(gates, threads):
+        gate.acquire(), thread.start()
+    for item in ITEMS:
+        gates[item].release(), threads[item].join()
+    ask("a")
+    RANKING = ["best", "worst"]
+    open("ranking.txt", "w").write("".join(f"{name}\\n" for name in RANKING))
+    database.executemany("INSERT INTO ranks (model, score) VALUES (?, ?)", [("a", 0.5), ("b", 0.25)])
+    with zipfile.ZipFile("all.zip", "w") as archive:
+        archive.writestr(zipfile.ZipInfo("notes.txt", (2001, 1, 1, 0, 0, 0)), "same")
+        archive.writestr("tables/t1.csv", "model,acc\\na,60\\n")
+    with gzip.GzipFile("all.tar.gz", "w", mtime=1) as packed, tarfile.open(fileobj=packed, mode="w") as archive:
+        member = tarfile.TarInfo("n.txt")
+        member.size, member.mtime = 3, 1000
+        archive.addfile(member, io.BytesIO(b"n=5"))
+    open("model.h5", "wb").write(b"\\x89HDF\\r\\n" + b"weights 1")
+    open("address.txt", "w").write(f"<thing at {0x7F0000001000:#x}>")
+    open("scores.log", "w").write("accuracy 0.6")
+    open("run.log", "w").write("12:00:01 began")
+    logging.basicConfig(filename="results.txt", level="WARNING")
+    logging.warning("mean 3")
+    subprocess.run("echo 7 > by-shell.txt", shell=True)
+    open("rewritten.txt", "w").write("as before")
+    # END
+"""
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outputs")
+    with Provider() as provider:
+        project = Project(folder / "project", provider.url, folder / "keys")
+        project.write("rewritten.txt", "as before")
+        project.write("bystander.txt", "kept")
+        project.study(STUDY)
+        project.run()
+    return project
+
+
+def replay_with(project, *edits, code, flags=()):
+    project.study(STUDY)
+    for old, new in edits:
+        project.edit(old, new)
+    return project.replay("--allow-changed-sources", *flags, code=code)
+
+
+def test_another_order_between_lanes_a_time_of_making_and_a_diagnostic_log_are_no_difference(recorded):
+    edits = [
+        ("[0, 1, 2]", "[2, 0, 1]"),
+        ("2001", "2002"),
+        ("mtime=1", "mtime=2"),
+        ("1000\n", "2000\n"),
+        (":01 began", ""),
+    ]
+    receipt = replay_with(recorded, *edits, code=0)
+    assert receipt["outputs_compared"] == 11 and receipt["unchecked"] == []
+
+
+def test_each_difference_is_a_finding_that_says_where_it_is(recorded):
+    changes = {
+        "ranking.txt": ('["best", "worst"]', '["worst", "best"]', "at line 1: [-best-]{+worst+}"),
+        "items.jsonl": ('"first", file=file); print(item, "second"', '"second", file=file); print(item, "first"', ""),
+        "results.db": ("0.25", "0.75", "in the table ranks, row 2, column score: 0.[-25-]{+75+}"),
+        "all.zip": ("a,60", "a,100", "in the member tables/t1.csv at line 2: a,[-60-]{+100+}"),
+        "all.tar.gz": ("n=5", "n=6", "in the member n.txt at line 1"),
+        "address.txt": ("0001000", "0002000", "0x7f0000002000"),
+        "scores.log": ("accuracy 0.6", "accuracy 0.9", "{+9+}"),
+        "results.txt": ("mean 3", "mean 4", "{+4+}"),
+        "by-shell.txt": ("echo 7", "echo 8", "It differs"),
+        "rewritten.txt": ('open("rewritten.txt", "w").write("as before")', "", "the replay didn't"),
+        "bystander.txt": ("# END", 'os.remove("bystander.txt")', "The replay deleted it"),
+    }
+    receipt = replay_with(recorded, *(change[:2] for change in changes.values()), code=1)
+    found = {each["path"]: each for each in receipt["findings"]}
+    assert found.keys() == changes.keys() and not any("inconclusive" in each for each in found.values())
+    assert [name for name, change in changes.items() if change[2] not in found[name]["message"]] == []
+
+
+def test_rows_that_one_lane_inserted_keep_their_order_and_those_of_many_their_values(recorded):
+    for edit in [('("a", 0.5), ("b", 0.25)', '("b", 0.25), ("a", 0.5)'), ('(?)", [item]', '(?)", [item + 1]')]:
+        assert codes(replay_with(recorded, edit, code=1)) == ["output_differs"]
+
+
+def test_what_differs_and_cannot_be_read_is_unchecked_until_it_is_called_volatile(recorded):
+    receipt = replay_with(recorded, ("weights 1", "weights 2"), code=3)
+    assert receipt["unchecked"] == ["model.h5"] and not receipt["ok"]
+    assert '`volatile = ["model.h5"]`' in receipt["findings"][0]["message"]
+    receipt = replay_with(recorded, ("weights 1", "weights 2"), flags=["--volatile", "model.h5"], code=0)
+    assert "model.h5 is volatile, and wasn't compared." in receipt["notes"]
