@@ -7,6 +7,11 @@ from importlib.machinery import ModuleSpec
 from types import MethodType, ModuleType
 from typing import Any
 
+from ledger.tap import patches
+from ledger.tap.frames import installed
+from ledger.tap.position import here
+
+_checked: set[str] = set()
 _on_import: dict[str, list[Callable[[Any], None]]] = {}
 _on_audit: dict[str, list[Callable[..., object]]] = {}
 
@@ -36,13 +41,35 @@ class _Loader:
         name = module.__spec__.name
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        for patch in _on_import.get(name, ()):
+        _apply(name, module, _on_import.get(name, []))
+
+
+def _apply(name: str, module: Any, functions: list[Callable[[Any], None]]) -> None:
+    if name in patches.ONLY_WITH and not patches.has(module, patches.ONLY_WITH[name]):
+        return
+    problem = None
+    if name not in _checked and (absent := patches.missing(name, module)):
+        problem = f"{name} has no `{absent[0].rpartition(':')[2].replace('#', '.')}`"
+    else:
+        _checked.add(name)
+    try:
+        for patch in () if problem else functions:
             patch(module)
+    except Exception as error:
+        problem = f"patching {name} failed with {error!r}"
+    file = getattr(module, "__file__", None)
+    if problem and file and installed(file):  # the study may have a `requests.py` of its own
+        from ledger.tap.recorder import active
+
+        if active is None:
+            raise ImportError(patches.refusal(name, problem))
+        active.give_up("error", patches.refusal(name, problem), here())
 
 
 def when_imported(name: str, patch: Callable[[Any], None]) -> None:
+    """Calls `patch` with the module, now or once it is imported. The module needs a row in `patches.PATCHES`."""
     if name in sys.modules:
-        patch(sys.modules[name])
+        _apply(name, sys.modules[name], [patch])
         return
     if not _on_import:
         sys.meta_path.insert(0, _Finder)
@@ -63,9 +90,9 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def replace(module: Any, name: str, method: Callable[..., Any]) -> Any:
-    """Put `method` in the place of a built-in, as an object that pickles and, like it, never binds.
+    """Replaces a built-in function with `method`, which gets the original as its first argument.
 
-    `method` gets the original first.
+    Like the built-in, the replacement can be pickled, and doesn't become a method when it is put in a class.
     """
     original = getattr(module, name, None)
     if original is None:
@@ -87,7 +114,7 @@ def replace(module: Any, name: str, method: Callable[..., Any]) -> Any:
 
 
 def wraps(original: Any) -> Callable[[Any], Any]:
-    """`functools.wraps`, for a replacement whose signature is the original's business."""
+    """`functools.wraps`, typed so that the wrapper may have any signature."""
     from functools import update_wrapper
 
     return lambda wrapper: update_wrapper(wrapper, original)

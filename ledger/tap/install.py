@@ -36,6 +36,7 @@ def install() -> None:
     recorders.active = recorder
     virtual.enabled = config.replay
 
+    when_imported("random", lambda module: None)  # checks the names that its patches need
     seeds.install(config.seed)
     if position is None:
         variables.begin_process(here())

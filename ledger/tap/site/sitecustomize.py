@@ -31,6 +31,8 @@ def _install() -> None:
 
         install()
     except BaseException as error:
+        if type(error).__name__ == "Stopped":  # the runner says why
+            os._exit(2)
         # Going on would send calls that nothing records. In an action, its result is the record.
         if not (isinstance(error, ImportError) and "SEALTRAIL_IN_ACTION" in os.environ):
             sys.stderr.write(
