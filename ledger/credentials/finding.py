@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from ledger.credentials.known import PLACEHOLDER_BYTES
-from ledger.credentials.names import idempotency_name, key_name, secret_name, service_name
+from ledger.credentials.names import idempotency_name, key_name, secret_name, service_name, words_of
 from ledger.credentials.shapes import KEY_PREFIXES, could_be_key, known_key, real_credential
 
 Found = tuple[str, bytes]
@@ -25,6 +25,8 @@ _BETWEEN = b"\"'`\\ \t=:,<>|()[]-"
 _FILLERS = (b"str", b"or", b"default", b"type", b"SecretStr")
 _SIGNATURES = ("sig", "signature", "x-amz-signature", "x-goog-signature")
 
+_has_cue = re.compile(rb"key|token|secret|pa[st]|pw|auth|bearer|sig|cred|cookie").search
+
 _PRIVATE_KEY = (
     rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----(?:[A-Za-z0-9+/=\s]|\\+[nr/]){60,20000}+"
     rb"-----END [A-Z ]{0,20}PRIVATE KEY-----"
@@ -39,8 +41,8 @@ _IN_A_URL = rb"://(?:[\w.%-]{0,64}:([\w+.!~*%-]{8,200})|([\w.%-]{12,200})(?::[\w
 def find(data: bytes, *, thorough: bool = False, bare_tokens: bool = True) -> Iterator[Found]:
     """Finds credentials of 20 characters or more, quickly enough for every request.
 
-    A `thorough` search also finds shorter ones. Without `bare_tokens`, a value that is only called "token" is taken
-    for an id, as it often is in a reply.
+    A `thorough` search also finds shorter ones. Without `bare_tokens`, a value called "token" or "changeToken" is
+    taken for an id, as it often is in a reply.
     """
     classes = data.translate(_IN_TOKEN)
     start = classes.find(_LONG_RUN)
@@ -65,6 +67,8 @@ def _long_run(data: bytes, start: int, end: int, bare_tokens: bool) -> Found | N
         return run.decode(), run
     if (run.islower() or run.isupper()) and len(run.translate(None, _DIGITS)) == len(run):
         return None  # an identifier or a path, which is the usual case
+    if _has_cue(data[max(0, start - 64) : start].lower()) is None:
+        return None
     return _named(data, start, start + len(run), bare_tokens)
 
 
@@ -92,7 +96,8 @@ def _named(data: bytes, start: int, end: int, bare_tokens: bool) -> Found | None
         return None
     after = data[end : end + 3]
     written = data[start : end + len(after) - len(after.lstrip(b"="))]
-    if PLACEHOLDER_BYTES in written or after[:1] in (b"(", b"[") or (lower == "token" and not bare_tokens):
+    an_id = not bare_tokens and lower.endswith("token") and not key_name(name)
+    if PLACEHOLDER_BYTES in written or after[:1] in (b"(", b"[") or an_id:
         return None
     if lower == "x-amz-credential":  # the key's id, then the date and the region
         written = re.split(b"%2F|/", written)[0]
@@ -107,7 +112,8 @@ def _named(data: bytes, start: int, end: int, bare_tokens: bool) -> Found | None
         rb"(?:env|get|default|argument)\([^()]*\Z", data[max(0, start - 120) : start]
     )
     sure = key_name(name) or (lower.endswith("password") and not re.fullmatch("[A-Za-z_ -]+", value))
-    if sure and quoted and not listed and real_credential(value) and not _refers(value):
+    a_field = b"[" in between or {*words_of(value)} <= {*words_of(name), "aws", "id"}  # as in reply["access_token"]
+    if sure and quoted and not (listed or a_field) and real_credential(value) and not _refers(value):
         return value, written
     return None
 

@@ -83,7 +83,7 @@ def key_name(name: str) -> bool:
     if not secret_name(name):
         return False
     if words[-1] in ("key", "token", "secret") and len(words) > 1:
-        return words[-2] in _KEY_OWNERS or words[-2] in ("secret", "refresh", "bearer", "security")
+        return words[-2] in _KEY_OWNERS or words[-2] in ("secret", "refresh", "bearer", "security", "session", "id")
     return words[-1] in ("apikey", "apitoken", "accesstoken", "authtoken", "secretkey", "authorization", "bearer")
 
 

@@ -39,7 +39,11 @@ def could_be_key(value: str) -> bool:
     """A looser `random_token`, for a value whose place already suggests a credential."""
     if PLACEHOLDER in value or len(value) < 12:
         return False
-    if random_token(value) or known_key(value):
+    if known_key(value):
+        return True
+    if _reads_as_words(value):
+        return False
+    if random_token(value):
         return True
     if not re.fullmatch(r"[\w+/.~=-]+", value) or re.search(r"\.[a-z]{2,7}$|^[./~]|(?:^|/)[a-z_]{3,}/", value):
         return False  # it may be a path
@@ -47,7 +51,13 @@ def could_be_key(value: str) -> bool:
     runs = re.findall("[A-Za-z0-9]{12,}", letters)
     # Cut where the case changes or digits begin, a key falls into shorter pieces than words do.
     in_pieces = any(3 * len(re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+", run)) > len(run) for run in runs)
-    return in_pieces or _mixed_case_noise(letters)
+    return in_pieces or any(len(re.findall("[0-9]+", run)) >= 4 for run in runs) or _mixed_case_noise(letters)
+
+
+def _reads_as_words(value: str) -> bool:
+    """Most of an identifier such as AsyncAPIKeySettingsV2 is words, and little of a key is."""
+    words = re.findall("(?=[A-Za-z][a-z]{2})(?:[AEIOU]|[A-Z]?[b-df-hj-np-tv-xz]{0,3}[aeiouy])[a-z]*|Id", value)
+    return sum(map(len, words)) > 0.65 * len(value) and len(re.findall("[0-9]+", value)) <= 2
 
 
 def _jumbled(run: str) -> bool:
