@@ -6,13 +6,20 @@ from msgspec import structs
 
 from ledger import versions
 from ledger.state.revision import Revision
+from ledger.tap.causes import IN_LIBRARY
 from replay.launch import Launch
 from replay.outside import needed_from_outside
 from seals.findings import Finding
 
 MAX_CAUSES = 3
 MAX_PACKAGES = 5
-_DIVERGENCES = ("_differs", "_extra", "_missing", "_failed")
+_DIVERGENCES = ("_differs", "_extra", "_missing", "_failed", "unchecked")
+_NOT_FED_BACK = "Those that compiled code or another program makes aren't fed back. Pass one in from Python."
+_SHAPES = {
+    r"0x[0-9a-f]{8,16}": "The value is a memory address, as in a default `repr`. Write out its fields instead.",
+    r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}": f"The value is a random id. {_NOT_FED_BACK}",
+    r"\d\d:\d\d:\d\d([.,]\d+)?|\b1\d{9}(\d{3})*(\.\d+)?\b": f"The value is a time. {_NOT_FED_BACK}",
+}
 
 
 def explain(findings: list[Finding], remarks: list[str], modules: list[str], revision: Revision) -> list[Finding]:
@@ -20,10 +27,18 @@ def explain(findings: list[Finding], remarks: list[str], modules: list[str], rev
     first = next((finding for finding in findings if finding.code.endswith(_DIVERGENCES)), None)
     if first is None:
         return findings
-    causes = remarks[:MAX_CAUSES]
+    causes = sorted(remarks, key=lambda cause: cause.startswith(IN_LIBRARY))[:MAX_CAUSES]
+    causes += [cause for shape, cause in _SHAPES.items() if _changed_value_is(shape, first.message)][:1]
     causes += _versions(revision, modules, re.findall(r"No module named '(\w+)", first.message))
     hints = "".join(f"\nLikely cause: {cause}" for cause in causes)
     return [structs.replace(each, message=each.message + hints) if each is first else each for each in findings]
+
+
+def _changed_value_is(shape: str, message: str) -> bool:
+    """Does the first change that the message shows, as `[-old-]{+new+}`, lie in a value of this shape?"""
+    change = re.search(r"\[-(.*?)-\]\{\+", message)
+    old = re.sub(r"\{\+.*?\+\}|\[-|-\]", "", message)
+    return change is not None and any(each.start() <= change.start() < each.end() for each in re.finditer(shape, old))
 
 
 def in_world(launch: Launch, findings: list[Finding]) -> list[str]:

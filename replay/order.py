@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ledger.views.formats.databases import Unordered
-from replay.guard.writers import FILE_PREFIX, PIPED, ROWS
+from replay.guard.writers import FILE_PREFIX, OPENER, PIPED, ROWS
 
 Lines = list[bytes]
 
@@ -28,7 +28,7 @@ class Writers:
             with file.open("rb") as stream, suppress(EOFError, ValueError):
                 while True:
                     for path, lane, data in marshal.load(stream):
-                        kind = ROWS if path.startswith(ROWS) else ""
+                        kind = next((each for each in (ROWS, OPENER) if path.startswith(each)), "")
                         key = path if path == PIPED else kind + self._name_of(path.removeprefix(kind))
                         pieces[key][lane].append(data)
         return pieces
@@ -37,6 +37,11 @@ class Writers:
         """What each lane wrote to the file. Where Python didn't open it, that may be what lanes printed to a pipe."""
         lanes = self._pieces.get(name or PIPED) or self._pieces.get(PIPED, {})
         return [self._clean(b"".join(parts)) for parts in lanes.values()]
+
+    def library(self, name: str) -> str | None:
+        """The line of the library that opened the file to write it, if one did."""
+        lines = (parts[0].splitlines()[0] for parts in self._pieces.get(OPENER + name, {}).values())
+        return next((line.decode() for line in lines), None)
 
     def unordered_tables(self, name: str) -> Unordered:
         lanes: Counter[str] = Counter()

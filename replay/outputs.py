@@ -90,8 +90,9 @@ class Outputs:
         difference = self._difference(was, name, place, data)
         if difference is None:
             return None
+        advice = f"{f'A library writes it, at {line}. ' if (line := self.writers.library(name)) else ''}{excuse(path)}"
         if difference.certain:
-            return self._finding("output_differs", path, f"It differs{difference.where}. {excuse(path)}")
+            return self._finding("output_differs", path, f"It differs{difference.where}. {advice}")
         self.compared -= 1
         return unchecked(
             path, f"It differs{difference.where or ', and its content cannot be read'}. {excuse(path)}", seq

@@ -10,7 +10,8 @@ from collections.abc import Iterator
 from types import BuiltinMethodType, CodeType, FrameType, FunctionType, MethodType
 from typing import Any
 
-from ledger.tap.frames import STUDY, in_project, line_of, owner, study_line
+from ledger.tap.ambient.readers import is_plumbing
+from ledger.tap.frames import LIBRARY, STUDY, caller, in_project, line_of, owner, study_line
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 
@@ -25,6 +26,12 @@ SHARED = (
     "draws from a generator that threads share, so their timing decides who gets which number."
     " Draw before the threads start, or give each item its own seeded generator."
 )
+ENTROPY_IN_LIBRARY = (
+    "takes random bytes from the system, which aren't recorded unless they show whole, as hex or base64."
+    " Give the library a seed or a fixed id, or call it in a @ledger.action."
+)
+IN_LIBRARY = "In a library, "
+"""How a cause begins that lies outside the study's own code."""
 FOLDER_ORDER = "lists a folder whose order wasn't recorded. Put `sorted(...)` around it."
 FOLDER_CONTENT = "lists a folder outside the project whose entries have changed. Move it into the project."
 
@@ -35,6 +42,19 @@ def suspect(recorder: Recorder, cause: str, where: str = "") -> None:
     if recorder.config.replay and (text := f"{where or study_line()} {cause}") not in _told:
         _told.add(text)
         recorder.remark("cause", text)
+
+
+def library_line(code: CodeType, line: int | None) -> str:
+    """As `package/module.py:12`."""
+    return f"{code.co_filename.rpartition('-packages/')[2]}:{line}"
+
+
+def suspect_library(recorder: Recorder, cause: str, frame: FrameType | None) -> None:
+    """Blames the library whose code runs in `frame`, or further out. Each of its lines is named once."""
+    if (frame := caller(frame)) is not None and (line := library_line(frame.f_code, frame.f_lineno)) not in _told:
+        _told.add(line)
+        called_from = f" (called from {study})" if (study := study_line()) else ""
+        suspect(recorder, cause, IN_LIBRARY + line + called_from)
 
 
 def install(recorder: Recorder) -> None:
@@ -64,7 +84,7 @@ class _Sharing:
         seen: set[CodeType] = set()
         frame: FrameType | None = sys._getframe(1)
         while frame is not None:
-            if owner(frame) == STUDY:
+            if owner(frame) == STUDY or (owner(frame) == LIBRARY and not is_plumbing(frame)):
                 self._search(frame.f_code, frame.f_globals, dict(frame.f_locals), seen)
             frame = frame.f_back
 
@@ -80,7 +100,8 @@ class _Sharing:
             if _is_generator(generator):
                 _, first_user = self._users.setdefault(id(generator), (generator, here()))
                 if is_global or first_user is not here():
-                    suspect(self._recorder, SHARED, line_of(code, line))
+                    where = line_of(code, line) if in_project(code) else IN_LIBRARY + library_line(code, line)
+                    suspect(self._recorder, SHARED, where)
             elif type(value) is FunctionType and in_project(value.__code__):
                 self._search(value.__code__, value.__globals__, {}, seen)
 

@@ -11,11 +11,13 @@ import os
 import posix
 import re
 import sys
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
 from ledger.tap.ambient import console
+from ledger.tap.causes import library_line
+from ledger.tap.frames import LIBRARY, caller, owner
 from ledger.tap.hooks import replace
 from ledger.tap.position import Position, here
 from ledger.tap.recorder import Recorder
@@ -26,12 +28,17 @@ PIPED = "|"
 """Stands for the path, where a process's standard output goes to a pipe or a file."""
 ROWS = "rows "
 """In front of a database's path. Its pieces are the beginnings of INSERT statements, one on each line."""
+OPENER = "opener "
+"""In front of the path of a file that a library opened to write. The piece is that library's line."""
 Piece = tuple[str, str, bytes]
 """A path, a lane, and what the lane wrote there."""
 
 _MAX_HELD = 8192
+_MAX_NOTED_BYTES = 32 << 20
+"""For one file in one process. A larger file isn't stored, and one that is rewritten again and again needs no lanes."""
 _INSERT = r"(?is)\s*(?:INSERT(?:\s+OR\s+\w+)?|REPLACE)\s+INTO\s+([^\s(]+\s*(?:\([^)]*\))?)"
 _held: deque[tuple[str, Position, str | bytes]] = deque()
+_noted_bytes: Counter[str] = Counter()
 _folder = ""
 
 
@@ -47,7 +54,9 @@ def _send() -> None:
         while True:
             path, position, data = _held.popleft()
             data = data.encode(errors="replace") if isinstance(data, str) else data
-            joined.setdefault((path, f"{position.task.id} {position.lane}"), []).append(data)
+            _noted_bytes[path] += len(data)
+            if _noted_bytes[path] <= _MAX_NOTED_BYTES:
+                joined.setdefault((path, f"{position.task.id} {position.lane}"), []).append(data)
     except IndexError:
         pass
     if joined:
@@ -74,11 +83,17 @@ def _noting(base: Any) -> Any:
 _Text, _Binary = _noting(io.TextIOWrapper), _noting(io.BufferedWriter)
 
 
+def _note_opener(path: str) -> None:
+    if (frame := caller(sys._getframe(1))) is not None and owner(frame) == LIBRARY:
+        _note(OPENER + path, library_line(frame.f_code, frame.f_lineno) + "\n")
+
+
 def _open(original: Callable[..., Any], /, file: Any, mode: Any = "r", *arguments: Any, **options: Any) -> Any:
     opened = original(file, mode, *arguments, **options)
-    if ("+" in mode and "a" not in mode) or not opened.writable() or isinstance(opened.name, int):
+    if not opened.writable() or isinstance(opened.name, int):
         return opened
     path = os.path.abspath(os.fsdecode(opened.name))
+    _note_opener(path)
     if type(opened) is io.TextIOWrapper:
         newline = arguments[3] if len(arguments) > 3 else options.get("newline")
         settings = opened.encoding, opened.errors, newline, opened.line_buffering
@@ -99,6 +114,7 @@ def _connect(original: Callable[..., Any], /, *arguments: Any, **options: Any) -
             _note(ROWS + path, " ".join(found[1].split()) + "\n")
 
     if path:
+        _note_opener(path)
         connection.set_trace_callback(traced)
     return connection
 

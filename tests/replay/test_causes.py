@@ -69,3 +69,55 @@ def test_only_a_changed_package_that_the_study_imports_is_named(project, tmp_pat
     project.bare_env |= install("2.0")
     [cause] = causes(project.replay(code=1))
     assert "toy-sdk was 1.0 and is 2.0" in cause and "pip install toy-sdk==1.0" in cause and "unused" not in cause
+
+
+TOY = """\
+import random, secrets
+def new_id():
+    return secrets.randbelow(10**20)
+def sample(ask, item):
+    return random.random() and ask(str(item))
+def save(thing):
+    with open("report.txt", "w") as file:
+        file.write(thing)
+"""
+
+
+@pytest.fixture
+def with_toy(project, tmp_path):
+    """The project, with a library that is installed outside it."""
+    (site := tmp_path / "site-packages/toy").mkdir(parents=True)
+    (site / "__init__.py").write_text(TOY)
+    project.env["PYTHONPATH"] = project.bare_env["PYTHONPATH"] = str(site.parent)
+    return project
+
+
+def test_a_librarys_unrecorded_draw_is_named_with_the_studys_line(with_toy):
+    with_toy.study("import toy; ask(str(toy.new_id()))")
+    with_toy.run()
+    [cause] = causes(with_toy.replay(code=1))
+    assert cause.startswith(f"In a library, toy/__init__.py:3 (called from study.py:{FIRST}) takes random bytes")
+
+
+def test_a_librarys_shared_generator_its_file_and_an_address_are_named(with_toy):
+    with_toy.study("""\
+        import concurrent.futures, toy
+        with concurrent.futures.ThreadPoolExecutor(3) as pool:
+            list(pool.map(toy.sample, [ask] * 3, range(3)))
+        toy.save("<Thing object at 0x7f0000001000>")
+    """)
+    with_toy.run()
+    with_toy.edit("1000>", "2000>")
+    receipt = with_toy.replay("--allow-changed-sources", code=1)
+    shared, address = causes(receipt)
+    assert shared.startswith("In a library, toy/__init__.py:5 draws from a generator that threads share")
+    assert "memory address" in address
+    assert "A library writes it, at toy/__init__.py:7." in receipt["findings"][0]["message"]
+
+
+def test_a_time_that_another_program_read_is_recognised(project):
+    project.write("run.sh", "echo finished at 12:00:01.5 > done.txt")
+    project.ledger("run", "sh", "run.sh")
+    project.edit("01.5", "02.7", "run.sh")
+    [cause] = causes(project.replay("--allow-changed-sources", code=1))
+    assert cause.startswith("The value is a time.")

@@ -75,6 +75,8 @@ class _Tokens:
         if config.replay:
             if reader.owner == STUDY:
                 causes.suspect(self._recorder, causes.ENTROPY)
+            else:
+                causes.suspect_library(self._recorder, causes.ENTROPY_IN_LIBRARY, frame)
         elif size in SIZES and len(self._held) < MAX_HELD:
             for spelling in _spellings(drawn, _made_by(frame)):
                 self._lengths.setdefault(spelling[:_PREFIX], set()).add(len(spelling))
