@@ -4,7 +4,7 @@ SAMPLE ?= routing
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(CURDIR)/build/tools/bin:$(PATH)
 
-.PHONY: demo demo-local demo-cluster lint test test-all bench
+.PHONY: demo demo-local demo-cluster lint test test-all test-newest bench
 .PRECIOUS: .venv/extra-%
 
 .venv/bin/python:
@@ -34,6 +34,19 @@ test: lint
 
 test-all: lint .venv/extra-test-all
 	.venv/bin/pytest -q -n auto -m ""
+
+# The tap relies on CPython's private names, so its tests also run on the newest CPython. This needs micromamba.
+NEWEST := $(CURDIR)/build/newest
+NEWEST_TESTS := tests/ledger/tap tests/ledger/runner/test_commands.py tests/ledger/http/test_stacks.py
+
+$(NEWEST)/ready: pyproject.toml
+	micromamba create -y -q -p $(NEWEST) -c conda-forge python pip
+	$(NEWEST)/bin/python -m pip install --quiet --editable . \
+		aiohttp httpx numpy openai psutil pytest pytest-xdist python-dotenv requests tqdm
+	@touch $@
+
+test-newest: $(NEWEST)/ready
+	$(NEWEST)/bin/python -m pytest -q -n auto --dist loadfile $(NEWEST_TESTS)
 
 # The peers bring many packages, so they get an environment of their own.
 .venv-bench/ready: pyproject.toml

@@ -235,7 +235,7 @@ def _base64(data: bytes) -> str:
 def _unbase64(text: str, what: str) -> bytes:
     """Either alphabet, with or without its padding. Python's decoder alone would pass over any other character."""
     try:
-        data = base64.urlsafe_b64decode(text + "==")
+        data = base64.b64decode(text.replace("-", "+").replace("_", "/") + "==")
         for encode in (base64.b64encode, base64.urlsafe_b64encode):
             spelled = encode(data).decode()
             if text in (spelled, spelled.rstrip("=")):
