@@ -20,6 +20,7 @@ COMMANDS = {
     "diff": "comparing",
     "restore": "restoring",
     "report": "reporting",
+    "view": "reporting",
     "export": "exporting",
 }
 

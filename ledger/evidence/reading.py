@@ -18,6 +18,8 @@ from seals.errors import Unusable
 class Reader:
     """The check runs at the first use, and folds the revisions that are wanted then in the same pass."""
 
+    honours_unblinding = True
+
     def __init__(
         self, path: Path, store: Store | None = None, trust: frozenset[str] = frozenset(), *, masked: bool = True
     ) -> None:
@@ -76,6 +78,11 @@ class Reader:
             mask_revision(revisions[name], self.store)
         return revisions[name]
 
+    def release(self, name: str) -> None:
+        """Frees a folded revision. It is folded again if it is needed."""
+        self.check().revisions.pop(name, None)
+        self._masked.discard(name)
+
     def refuse_exposed(self, kept: Callable[[Event], bool]) -> None:
         """Raises Unusable if a copy that keeps these events would hold a credential. `kept` is given no bodies."""
         headers = (event for seq in self.store.masks for event in self.store.select("seq = ?", seq, bodies=False))
@@ -89,7 +96,8 @@ class Reader:
         """The events whose bodies hold a reply that isn't attested, unless `--unblind` was recorded."""
         if name not in self._hidden:
             seqs = set[int]()
-            if name not in self.verdict([name]).unblinded and self._attests(name):
+            unblinded = name in self.verdict([name]).unblinded and self.honours_unblinding
+            if not unblinded and self._attests(name):
                 revision = self.revision(name)
                 calls = {seq for seq, call in revision.calls.items() if call.attested is not None}
                 shown = {seq for seq in calls if revision.calls[seq].state in ("returned", "unsent")}

@@ -1,4 +1,4 @@
-"""Headless Chromium, which opens local files and connects to nothing."""
+"""Headless Chromium, which opens local files and 127.0.0.1, and connects to nothing else."""
 
 import os
 import shutil
@@ -8,7 +8,7 @@ import pytest
 
 FLAGS = (
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND"),
+    *("--disable-component-update", "--disable-sync", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
     *("--no-proxy-server", "--disable-dev-shm-usage", "--window-size=1280,900"),
 )
 

@@ -89,6 +89,15 @@ def arm_cells(task: Task, arm: dict[str, str]) -> Iterator[Task]:
             yield from arm_cells(child, arm)
 
 
+def with_inner_tasks(cells: Pairing) -> Pairing:
+    """The pairs of cells, each followed by the pairs of the tasks inside them."""
+    pairing = Pairing([], [*cells.left_only], [*cells.right_only])
+    for pair in cells.pairs:
+        pairing.pairs.append(pair)
+        pairing.add_children(*pair)
+    return pairing
+
+
 def pair_arms(left: Side, right: Side) -> Pairing:
     """The cells alone, without the tasks inside them."""
     chosen = {*left.arm, *right.arm}

@@ -28,7 +28,7 @@ class _Score:
         self.changed = self.one_sided = self.unpaired = 0
 
 
-def _mean(values: list[float]) -> float:
+def mean(values: list[float]) -> float:
     try:
         return fmean(values)
     except (ValueError, OverflowError):  # infinities of both signs, or a sum past the largest float
@@ -56,8 +56,8 @@ def compare_paired(diff: Diff, left: Side, right: Side, pairing: Pairing) -> Non
         for name in {**old, **new}:
             score = scores[name]
             if name in old and name in new:
-                score.left.append(_mean(old[name]))
-                score.right.append(_mean(new[name]))
+                score.left.append(mean(old[name]))
+                score.right.append(mean(new[name]))
                 score.left_values += old[name]
                 score.right_values += new[name]
                 score.changed += _exact(left, a, name) != _exact(right, b, name)
@@ -86,8 +86,8 @@ def _report(diff: Diff, left: Side, right: Side, name: str, score: _Score, missi
         diff.add("scores", "changed", f"{title} is {why}", [share], **counts, estimable=False, **_NO_ESTIMATE)
         return
     differences = [b - a for a, b in zip(score.left, score.right, strict=True)]
-    mean, interval = _mean(differences), mean_interval(differences)
-    was, now = _figures(score.left_values, _mean(score.left)), _figures(score.right_values, _mean(score.right))
+    difference, interval = mean(differences), mean_interval(differences)
+    was, now = _figures(score.left_values, mean(score.left)), _figures(score.right_values, mean(score.right))
     if was["n"] == now["n"] and {*score.left_values, *score.right_values} <= {-1, 0, 1}:
         text = f"{title} {_movement(was['sum'], now['sum'])}"
     else:
@@ -95,8 +95,8 @@ def _report(diff: Diff, left: Side, right: Side, name: str, score: _Score, missi
     if missing:
         text += f" in {counted(n, 'pair')} ({missing:,} missing)"
     bounds = f"95% interval {interval[0]:+.4g} to {interval[1]:+.4g}" if interval else None
-    detail = [f"mean paired difference {mean:+.4g} ({bounds or _no_interval(n)})", share]
-    estimate = {"left": was, "right": now, "difference": mean, "interval": interval}
+    detail = [f"mean paired difference {difference:+.4g} ({bounds or _no_interval(n)})", share]
+    estimate = {"left": was, "right": now, "difference": difference, "interval": interval}
     diff.add("scores", "changed", text, detail, **counts, estimable=True, **estimate)
 
 
@@ -104,8 +104,8 @@ def _no_interval(pairs: int) -> str:
     return "an interval needs two pairs of tasks" if pairs < 2 else "no interval, as a value isn't finite"
 
 
-def _figures(values: list[float], mean: float) -> dict[str, Any]:
-    return {"n": len(values), "sum": sum(values), "mean": mean}
+def _figures(values: list[float], average: float) -> dict[str, Any]:
+    return {"n": len(values), "sum": sum(values), "mean": average}
 
 
 def _movement(was: float, now: float) -> str:
@@ -127,8 +127,8 @@ def compare_unpaired(diff: Diff, left: Side, right: Side) -> None:
         why = _not_estimable(left, right) or (None if was and now else "on one side only")
         text, estimate = f"`{short(name)}` is {why}", _NO_ESTIMATE
         if not why:
-            text = f"the mean of `{short(name)}` {_movement(_mean(was), _mean(now))}"
-            estimate = {**estimate, "left": _figures(was, _mean(was)), "right": _figures(now, _mean(now))}
+            text = f"the mean of `{short(name)}` {_movement(mean(was), mean(now))}"
+            estimate = {**estimate, "left": _figures(was, mean(was)), "right": _figures(now, mean(now))}
         detail = [f"{counted(len(was), 'value')}, then {len(now):,}; not paired, as the labels are withheld"]
         counts = {"name": name, "pairs": 0, "changed": None, "missing": None}
         diff.add("scores", "changed", text, detail, **counts, estimable=not why, **estimate)

@@ -1,6 +1,7 @@
 """One side of a comparison: a revision, and the means to read its bodies."""
 
 from collections import defaultdict
+from copy import copy
 from functools import cached_property
 
 from ledger.evidence.reading import Reader
@@ -20,13 +21,22 @@ class Side:
         self.reader, self.arm = reader, arm
         self.revision = reader.revision(revision)
         self.revision_name = name
-        self.name = " ".join([name, *(f"{label}={value}" for label, value in arm.items())])
         self.public = isinstance(self.revision, PublicRevision)
         self._project = b"" if self.public else self.revision.registration.project.rstrip("/").encode()
         self._entries: dict[int | None, list[Entry]] = defaultdict(list)
         for entry in self.revision.entries:
             if entry.record.kind in _BY_TASK and self._stands(entry.record):
                 self._entries[entry.task].append(entry)
+
+    @property
+    def name(self) -> str:
+        return " ".join([self.revision_name, *(f"{label}={value}" for label, value in self.arm.items())])
+
+    def with_arm(self, arm: dict[str, str]) -> "Side":
+        """Another arm of the same revision."""
+        side = copy(self)
+        side.arm = arm
+        return side
 
     def _stands(self, record: r.Record) -> bool:
         """False inside an action that a resume ran again."""

@@ -1,67 +1,58 @@
-"""The report: one HTML file whose policy lets it load nothing, and run only its own script and style sheet."""
+"""The page as one HTML file, whose policy lets it run only its own script and style sheet."""
 
 import base64
 import hashlib
-from collections.abc import Sequence
+import html
+from importlib import resources
 from pathlib import Path
 
-import jinja2
-from markupsafe import Markup
-
-from ledger.chain.event import now
-from ledger.evidence.reading import Reader
-from ledger.evidence.sealing import MANIFEST
 from ledger.evidence.verify import Verdict
-from ledger.state.public import UNCHECKED
-from ledger.views.report import saving, wording
-from ledger.views.report.sections import MAX_ROWS, Context, sections
-from ledger.views.report.svg import Canvas
-from ledger.views.revision import RevisionView
-from seals.console import inert
+from ledger.text import storable
+from ledger.views.report import saved, saving
+from ledger.views.report.site import BlindReader, Options, Site
+
+_STYLES = ("base", "results", "reading", "print")
+_SCRIPTS = (
+    *("dom", "numbers", "data", "address", "text", "differences", "table", "charts"),
+    *("verdict", "results", "steps", "reading", "search", "files", "compare", "evidence", "app"),
+)
+"""In order. They share one scope."""
 
 
-def write_report(
-    ledger: Path, revision: str | None, output: Path, by: Sequence[str], trust: frozenset[str]
-) -> tuple[Verdict, bool]:
+def write_report(ledger: Path, revision: str | None, output: Path, options: Options) -> tuple[Verdict, bool]:
     """Returns the verdict, and whether the page holds anything that a public copy would withhold."""
-    with Reader(ledger, trust=trust) as reader:
+    with BlindReader(ledger, trust=options.trust) as reader:
         name = reader.resolve(revision)
-        verdict, canvas = reader.check([name]), Canvas()
-        saving.check_target(output, ledger, public_copy=bool(verdict.withheld) and ledger.with_name(MANIFEST).exists())
-        context = {} if verdict.broken else sections(RevisionView(reader, name), by, canvas)
-        html = _render({"ledger": ledger.name, "name": name, "verdict": verdict, "trust": trust, **context}, canvas)
-    private = not verdict.withheld and not verdict.broken
-    saving.save(output, html, private=private)
+        site = Site(reader, name, options, saved.MAX_PAIRS)
+        verdict = site.verdict
+        saving.check_target(output)
+        site.require_labels(name)
+        answers = saved.Saved(site)
+        answers.add_ledger(None if verdict.broken else name)
+        whole = "kind = 'registration' AND body NOTNULL"  # a replayable export has some revisions whole
+        private = not verdict.broken and any(reader.store.select(whole, bodies=False))
+    saving.save(output, render(ledger.name, answers.to_json()), private=private)
     return verdict, private
 
 
-def _render(context: Context, canvas: Canvas) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("ledger.views.report"),
-        autoescape=True,
-        finalize=_visible,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters.update(figure=wording.figure, moment=wording.moment, text=wording.text)
-    environment.globals.update(max_rows=MAX_ROWS)
-    style = environment.get_template("page.css").render() + "\n" + canvas.style_sheet()
-    script = environment.get_template("page.js").render()
-    policy = f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}"
-    return environment.get_template("page.html").render(
-        context,
-        style=Markup(style),
-        script=Markup(script),
+def render(title: str, answers: bytes | None) -> str:
+    """The page, less its doctype. With no answers it fetches them from where it was served, and nothing else."""
+    style = "\n".join(_static(f"{name}.css") for name in _STYLES)
+    script = '"use strict";\n' + "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
+    policy = f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; img-src data:"
+    if answers is None:
+        policy += "; connect-src 'self'"
+    return _static("page.html").format(
+        title=html.escape(storable(title)),
         policy=f"{policy}; base-uri 'none'; form-action 'none'",
-        unchecked=UNCHECKED,
-        now=now(),
+        style=style,
+        script=script,
+        answers=(answers or b"null").replace(b"<", b"\\u003c").decode(),  # so no text can end its element
     )
 
 
-def _visible(value: object) -> object:
-    """Control characters and marks that reorder text are spelled out."""
-    return inert(value) if type(value) is str else value
+def _static(name: str) -> str:
+    return resources.files("ledger.views.report").joinpath("static", name).read_text(encoding="utf-8")
 
 
 def _source(inline: str) -> str:

@@ -10,7 +10,7 @@ from seals.paths import write_new
 OPENING = b"<!doctype html>\n<!-- sealtrail report -->\n"
 
 
-def check_target(path: Path, ledger: Path, *, public_copy: bool) -> None:
+def check_target(path: Path) -> None:
     if os.path.lexists(path) and not _is_report(path):
         raise Unusable(f"{path} exists and isn't an earlier report, so it was kept. Give -o another name.")
     refuse_inside_export(path)

@@ -1,33 +1,70 @@
-"""Numbers, times and users' text as the page shows them."""
+"""Values in the forms that the page's script is given.
+
+A user's names are never the keys of an object, so labels travel as lists of pairs.
+"""
 
 import json
 import math
-from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from typing import Any
+from bisect import bisect_left
+from typing import Any, NamedTuple
 
-MAX_TEXT_CHARS = 4000
+from ledger.state import records as r
+from ledger.values import plain
+from ledger.views import tally
+from ledger.views.rows import flat
 
-
-def figure(value: float | None) -> str:
-    """About four significant digits. What isn't known is a dash, never a zero."""
-    if value is None:
-        return "—"
-    if isinstance(value, int) or (math.isfinite(value) and 1000 <= abs(value) < 1e15):
-        return f"{round(value):,}"
-    return f"{Decimal(f'{value:.4g}'):f}" if 1e-7 < abs(value) < 1 else f"{value:.4g}"
+Data = dict[str, Any]
+AMOUNTS = ("calls", "input_tokens", "output_tokens", "seconds", "cost_usd")
+_EXACT_IN_JAVASCRIPT = 2**53
+_ONE_LINE_CHARS = 100
 
 
-def moment(microseconds: int) -> str:
-    try:
-        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=microseconds):%Y-%m-%d %H:%M:%S} UTC"
-    except (OverflowError, TypeError):
-        return "no valid time"
+class Turn(NamedTuple):
+    """One message, or any other text with a caption. A saved page stores equal turns once."""
+
+    role: str
+    text: str
 
 
-def text(value: Any, most: int = MAX_TEXT_CHARS) -> str:
-    """A plain value as text. A long one keeps both ends, and says how much of the middle is gone."""
-    whole = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    if len(whole) <= most:
-        return whole
-    return f"{whole[: most // 2]} [… {len(whole) - most:,} characters left out …] {whole[-(most // 2) :]}"
+def figure(value: Any) -> Any:
+    """A number that JSON or JavaScript can't hold becomes text."""
+    if type(value) is float and not math.isfinite(value):
+        return json.dumps(value)
+    return str(value) if type(value) is int and abs(value) > _EXACT_IN_JAVASCRIPT else value
+
+
+def text_of(value: Any) -> str:
+    """Text stays as it is. Any other plain value becomes JSON."""
+    if isinstance(value, str):
+        return value
+    line = json.dumps(value, ensure_ascii=False)
+    if len(line) <= _ONE_LINE_CHARS or not isinstance(value, dict):
+        return line
+    fields = (f"  {text_of([name])[1:-1]}: {json.dumps(each, ensure_ascii=False)}" for name, each in value.items())
+    return "{\n" + ",\n".join(fields) + "\n}"
+
+
+def shared_start(one: str, other: str) -> int:
+    """How many characters two texts begin with in common."""
+    return bisect_left(range(1, min(len(one), len(other)) + 1), True, key=lambda size: not other.startswith(one[:size]))
+
+
+def label_value(tree: r.Tree) -> Any:
+    return figure(flat(tree))
+
+
+def label_pairs(trees: dict[str, r.Tree]) -> list[list[str]]:
+    return [[name, text_of(plain(tree))] for name, tree in trees.items()]
+
+
+def used(totals: r.Totals) -> Data:
+    """Each amount as [figure, whether it is a lower bound]. A figure that isn't known is None."""
+    actual = tally.amounts(totals)["actual"]
+    low = ("input_tokens", "output_tokens", "cost_usd") if totals.unknown_usage or totals.held_calls else ()
+    return {name: [actual[name] or None, True] if name in low else [actual[name], False] for name in AMOUNTS}
+
+
+def encode(value: Any) -> bytes:
+    """Strict JSON in UTF-8, in which a lone surrogate is its escape."""
+    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+    return text.encode(errors="backslashreplace")

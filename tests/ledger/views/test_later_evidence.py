@@ -45,7 +45,7 @@ def test_a_later_lookup_is_shown_with_its_call_and_reveals_no_reply(frozen, tmp_
         assert not any(line.lstrip().startswith("::") or len(line) > 80 for line in text.splitlines())
     read(frozen, "report", "r1", "-o", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    assert "Later lookups" in page and "m-2026" in page and "&lt;b&gt;" in page and "hidden answer" not in page
+    assert "m-2026" in page and r"\u003cb>" in page and "<b>" not in page and "hidden answer" not in page
 
 
 def test_a_public_copy_shows_that_a_lookup_was_made_and_not_what_it_found(frozen, tmp_path):

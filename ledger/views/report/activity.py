@@ -1,0 +1,82 @@
+"""A revision's calls in time, and by model and step."""
+
+import re
+from collections import Counter
+
+from ledger.state import accounting
+from ledger.state import records as r
+from ledger.state.entities import Call
+from ledger.views.report.transcripts import Transcripts, state_of
+from ledger.views.report.wording import Data, shared_start, used
+from ledger.views.revision import RevisionView
+from ledger.views.steps import Request
+
+MAX_SPANS = 600
+_MAX_OPENINGS = 8
+_OPENING_CHARS = 120
+
+
+def timeline(view: RevisionView) -> Data:
+    """When calls were sent, answered and attested. It rests on events' headers, so a public copy has it too.
+
+    A long run is thinned out evenly, and keeps calls that went wrong.
+    """
+    store, calls = view.reader.store, view.state.calls
+    intents = [event.seq for event in store.select("revision = ? AND kind = 'intent'", view.name, bodies=False)]
+    troubled = [seq for seq, call in calls.items() if state_of(call) != "returned"]
+    chosen = {seq for each in (intents, troubled) for seq in each[:: 1 + len(each) // MAX_SPANS]}
+    spans: dict[int | None, Data] = {}
+    origin = 0
+    kinds = "kind IN ('intent', 'return', 'failure', 'metadata', 'terminal')"
+    for event in store.select(f"revision = ? AND {kinds}", view.name, bodies=False):
+        origin = origin or (event.time if event.kind == "intent" else 0)
+        at = (event.time - origin) / accounting.MICRO
+        if event.seq in chosen:
+            spans[event.seq] = {"seq": event.seq, "start": at, "end": at, "state": "pending", "lookups": []}
+        elif (span := spans.get(event.ref)) is None:
+            continue
+        elif event.kind == "metadata":
+            span["lookups"].append(at)
+        elif event.kind == "terminal":
+            span["settled"] = at
+            if r.read(r.Terminal, store.data(event.seq)).status == "quarantined":
+                span["state"] = "quarantined"
+        else:
+            span["end"], span["state"] = at, "returned" if event.kind == "return" else "error"
+    for seq, span in spans.items():
+        if call := calls.get(seq or 0):
+            span["state"] = "action" if call.action and call.ok else state_of(call)
+    return {"spans": list(spans.values()), "total": len(intents)}
+
+
+def by_model_and_step(transcripts: Transcripts) -> list[Data]:
+    """For a study with no cells. A step is the requests of one program whose prompts open with the same words."""
+    view = transcripts.view
+    calls = [call for call in view.state.calls.values() if call.action is None]
+    openings = [_opening(Request(view, call)) for call in calls]
+    keys = [tuple(re.sub(r"\d+", "0", opening).split()[:2]) for opening in openings]
+    counts = Counter(keys)
+    common = {key for key, count in counts.most_common(_MAX_OPENINGS) if count > 1 or len(counts) <= _MAX_OPENINGS}
+    groups: dict[tuple[str | None, str | None, tuple[str, ...] | None], tuple[list[Call], list[str]]] = {}
+    for call, opening, key in zip(calls, openings, keys, strict=True):
+        step = call.model, transcripts.program(call), key if key in common else None
+        members, texts = groups.setdefault(step, ([], []))
+        members.append(call)
+        texts.append(opening)
+    return [
+        {
+            "model": model,
+            "program": program,
+            "opening": None if key is None else min(texts)[: shared_start(min(texts), max(texts))],
+            "first": members[0].seq,
+            "requests": len(members),
+            "failed": sum(state_of(call) != "returned" for call in members),
+            "used": used(accounting.totals_of(members, view.protocol)),
+        }
+        for (model, program, key), (members, texts) in groups.items()
+    ]
+
+
+def _opening(request: Request) -> str:
+    messages = request.messages
+    return (messages[0].text if messages else f"{request.method} {request.url}")[:_OPENING_CHARS]

@@ -1,0 +1,142 @@
+"""What the page says of the ledger as a whole, and of one revision at a glance."""
+
+import shlex
+from collections import Counter
+
+from msgspec import structs
+
+from ledger.chain.event import now
+from ledger.evidence.pipeline import current_revisions
+from ledger.evidence.reading import Reader
+from ledger.files.tracking import changed
+from ledger.state import records as r
+from ledger.state.public import UNCHECKED
+from ledger.state.workspace import Workspace
+from ledger.views import tally
+from ledger.views.report.wording import Data, figure, used
+from ledger.views.revision import RevisionView
+from ledger.views.summary import summary
+
+SIMULATED_MODELS = "simulated/"
+_DEFAULT_LEDGER = "study.ledger"
+
+
+def ledger_overview(reader: Reader, trust: frozenset[str]) -> Data:
+    """Of a broken ledger it holds only the findings."""
+    verdict = reader.check()
+    found = {
+        "name": reader.path.name,
+        "checked": now(),
+        "verdict": "broken" if verdict.broken else "unproven" if verdict.findings else "holds",
+        "findings": [{"code": each.code, "message": each.message, "path": each.path} for each in verdict.findings],
+        "revisions": [],
+    }
+    if verdict.broken:
+        return found
+    withheld = "SELECT kind, count(*) FROM events WHERE body IS NULL GROUP BY kind ORDER BY min(seq)"
+    return found | {
+        **{name: getattr(verdict, name) for name in ("events", "sealed_events", "head")},
+        "signers": [[signer, signer in trust] for signer in dict.fromkeys(seal.signer for seal in verdict.seals)],
+        "stamps": [structs.asdict(stamp) for stamp in verdict.stamps],
+        "seals": [
+            {"name": each.predicate.file_name, "events": each.predicate.size, "time": each.predicate.time}
+            | {"digest": each.digest}
+            for each in verdict.seals
+        ],
+        "withheld": reader.store.connection.execute(withheld).fetchall() if verdict.withheld else [],
+        "unchecked": UNCHECKED if verdict.withheld else [],
+        "revisions": _revisions(reader),
+    }
+
+
+def _revisions(reader: Reader) -> list[Data]:
+    """Read from each revision's first and last events, so that none has to be folded."""
+    found: dict[str | None, Data] = {}
+    current = current_revisions(reader)
+    for event in reader.store.select("revision NOTNULL AND kind IN ('registration', 'start', 'stop', 'close')"):
+        record = None if event.data is None else r.decode(event.kind, event.data)
+        if event.kind == "registration":
+            found[event.revision] = {
+                "name": event.revision,
+                "status": reader.check().statuses[event.revision or ""],
+                "current": event.revision in current,
+                "retired": event.revision in reader.check().retired,
+                "time": event.time,
+                "command": shlex.join(record.command) if isinstance(record, r.Registration) else None,
+            }
+        elif isinstance(record, r.Stop | r.Close):
+            reason = getattr(record, "message", None) or record.reason
+            found[event.revision] |= {"reason": reason, "requests": record.totals.intents, "used": used(record.totals)}
+        else:  # it was resumed, so the figures of its last stop are out of date
+            found[event.revision] |= {"reason": None, "requests": None, "used": None}
+    return list(found.values())
+
+
+def revision_overview(view: RevisionView, groupings: list[list[str]]) -> Data:
+    state, figures = view.state, summary(view.reader, view.name)
+    limitations = view.protocol.limitations or []
+    models = sorted({call.model for call in state.calls.values() if call.model})
+    stated = figures["calls"]["intents"] is not None
+    return {
+        **{key: each for key, each in figures.items() if key not in ("scores", "quarantined", "inputs")},
+        "edited_inputs": [each for each in figures["inputs"] if each["edited"]],
+        "used": used(state.totals) if stated else None,
+        "why": _why_stopped(view),
+        "groupings": groupings,
+        "models": models,
+        "labels": tally.label_names(state),
+        "simulated": _simulated(view, models),
+        "registered": state.first_time,
+        "hypothesis": view.protocol.hypothesis,
+        "methods": view.protocol.methods,
+        "limitations": [limitations] if isinstance(limitations, str) else limitations,
+        "stop_rules": [rule for rule in structs.asdict(view.protocol.stop).items() if rule[1] is not None],
+        "attest": [
+            {"via": each.via, "host": each.host, "poll": each.poll, "models": list(each.models.items())}
+            for each in view.protocol.attest
+        ],
+        "budget": {name: figure(ceiling) for name, ceiling in figures["budget"].items()},
+        **({} if view.public else _private(view)),
+    }
+
+
+def _simulated(view: RevisionView, models: list[str]) -> bool:
+    named = [*models, *(model for route in view.protocol.attest for model in route.models)]
+    named += [str(task.own_labels.get("model")) for task in view.state.tasks.values()]
+    return any(model.startswith(SIMULATED_MODELS) for model in named)
+
+
+def _why_stopped(view: RevisionView) -> list[str]:
+    """The rule that froze a revision, and how many calls were quarantined for each reason."""
+    state = view.state
+    if view.estimable:
+        return []
+    endings = view.reader.store.select("revision = ? AND kind = 'terminal'", view.name)
+    records = (r.read(r.Terminal, event.data or b"") for event in endings) if state.totals.quarantined else ()
+    reasons = Counter(record.reason for record in records if record.status == "quarantined" and record.reason)
+    found = [f"{count:,} quarantined: {reason}." for reason, count in reasons.items()]
+    if state.freezing and not (found and state.freezing.reason == "attestation"):
+        found.insert(0, state.freezing.message)
+    return found
+
+
+def _private(view: RevisionView) -> Data:
+    """What a public copy withholds."""
+    registration, space = view.state.registration, Workspace(view.state)
+    return {
+        "command": shlex.join(registration.command),
+        "replay": None if view.status == "open" else _replay_command(view, space),
+        "environment": {name: getattr(registration, name) for name in ("python", "platform", "git_commit", "reuse")}
+        | {"watched": space.watched, "seed": str(registration.seed), "packages": list(registration.packages.items())},
+        "uncaptured": sorted({f"{each.address} ({each.program})".removesuffix(" ()") for each in space.uncaptured}),
+    }
+
+
+def _replay_command(view: RevisionView, space: Workspace) -> str:
+    """It asks for the sealed sources unless the project is still as this revision left it."""
+    reader, words = view.reader, ["replay", "--provider-disabled"]
+    if view.name not in current_revisions(reader) or changed(reader.path.parent, space.sealed_files().values()):
+        words.append("--sealed-sources")
+    if reader.path.name != _DEFAULT_LEDGER:
+        words += ["--ledger", reader.path.name]
+    return shlex.join([*words, view.name])
