@@ -108,13 +108,13 @@ def _complain(message: str) -> int:
 
 
 def _drop_output() -> int:
-    """Keep the interpreter's last flush from failing again."""
+    """Sends standard output nowhere, so that the flush at exit doesn't fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     return PIPE_CLOSED
 
 
 def inert(text: str) -> str:
-    """Text that a terminal or a GitHub runner shows and doesn't obey."""
+    """Escapes whatever a terminal or a GitHub runner would take for a command."""
     if not text.isprintable():
         text = re.sub(_ACTIVE, lambda found: found[0].encode("unicode_escape").decode(), text)
     if "::" in text:
@@ -188,7 +188,10 @@ def _annotation(name: str, finding: Finding) -> str:
 
 
 def _write_junit(path: Path, name: str, findings: Sequence[Finding], summary: str) -> None:
-    """One case a finding. A doubt is an `error`, since CI would show a skipped case as a pass."""
+    """Writes one test case for each finding.
+
+    An inconclusive finding is an `error`, because CI would show a skipped case as a pass.
+    """
     from xml.etree.ElementTree import Element, SubElement, tostring
 
     if path.is_file():

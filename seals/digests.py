@@ -21,7 +21,7 @@ _T = TypeVar("_T")
 
 
 class Digest(msgspec.Struct, frozen=True):
-    """Both in lower-case hex."""
+    """A file's two digests, in lower-case hex."""
 
     sha256: str
     blake3: str
@@ -53,7 +53,7 @@ def blake3_file(path: str | Path) -> str:
 
 
 def in_parallel(work: Callable[[str], _T], names: Sequence[str]) -> list[_T]:
-    """`work` on each name, in order. Reading and hashing release the GIL, so threads pay."""
+    """Calls `work` on each name, and keeps the order. Threads help, because reading and hashing release the GIL."""
     from concurrent.futures import ThreadPoolExecutor
 
     threads = min(os.cpu_count() or 1, MAX_THREADS)

@@ -113,7 +113,7 @@ def open_seal(data: bytes) -> Seal:
 
 
 def plain_texts(data: bytes) -> list[bytes]:
-    """For each signer of a seal, the text that `sign` gave them."""
+    """The seal's text as `sign` would have written it, once for each of its signers."""
     payload, signatures = _open_envelope(data)
     return [_text(payload, signer, signature) for signer, signature in signatures.items()]
 
@@ -158,7 +158,7 @@ def _verified(entry: dict[str, Any], message: bytes) -> bytes:
 
 
 def untrusted(fingerprint: str, path: str | None = None) -> Finding:
-    """A good signature by a key that the user hasn't vouched for."""
+    """The finding for a good signature by a key that the user doesn't trust."""
     return Finding(
         "untrusted_key",
         f"Signed by {fingerprint}, which you haven't trusted. Confirm that fingerprint with the author, "
@@ -233,7 +233,10 @@ def _base64(data: bytes) -> str:
 
 
 def _unbase64(text: str, what: str) -> bytes:
-    """Either alphabet, with or without its padding. Python's decoder alone would pass over any other character."""
+    """Decodes standard or URL-safe base64, with or without padding.
+
+    It refuses any other character, which Python's decoder would skip.
+    """
     try:
         data = base64.b64decode(text.replace("-", "+").replace("_", "/") + "==")
         for encode in (base64.b64encode, base64.urlsafe_b64encode):

@@ -1,4 +1,4 @@
-"""The base of every error that is the user's to mend."""
+"""The base class of the errors that the user can fix."""
 
 import sys
 

@@ -8,7 +8,7 @@ HOLDS, FINDING, USAGE, INCONCLUSIVE = 0, 1, 2, 3
 
 
 class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One thing that doesn't hold or, if `inconclusive`, that couldn't be shown to hold."""
+    """One failed check. If it is `inconclusive`, the check could neither pass nor fail."""
 
     code: str
     message: str
@@ -19,6 +19,6 @@ class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def exit_code(findings: Iterable[Finding]) -> int:
-    """A definite finding outranks any doubt."""
+    """The exit code for these findings. A definite failure outranks an inconclusive one."""
     doubts = {finding.inconclusive for finding in findings}
     return FINDING if False in doubts else INCONCLUSIVE if doubts else HOLDS

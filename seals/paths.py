@@ -1,4 +1,4 @@
-"""Which files belong to a project, what they may be called, and how one is written for good."""
+"""Which files belong to a project, which names are safe, and how to write a file durably."""
 
 import errno
 import functools
@@ -21,7 +21,7 @@ _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS}
 
 
 def safe_name(name: str) -> bool:
-    """Is this a relative POSIX name, in its one spelling, that stays in its folder?"""
+    """Whether this is a normalised, relative POSIX path that can't lead out of its folder."""
     try:
         name.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
@@ -35,7 +35,7 @@ def secret(name: str) -> bool:
 
 
 def matcher(globs: Sequence[str]) -> Callable[[str], bool]:
-    """A test of relative names against gitignore-style globs."""
+    """Returns a function that tests a relative name against these gitignore-style globs."""
     if not globs:
         return lambda name: False
     from pathspec import GitIgnoreSpec
@@ -126,7 +126,10 @@ def _git(root: Path, *arguments: str, names: Iterable[str] = ()) -> set[str] | N
 
 
 def _gitignore_files(root: Path) -> Callable[[str], bool]:
-    """git's rule: the nearest file's last matching line wins, and nothing leaves an ignored folder."""
+    """Returns a function that tests a name against the .gitignore files, as git would.
+
+    The last matching line of the nearest file wins, and nothing inside an ignored folder can be included again.
+    """
 
     @functools.cache
     def rules(prefix: str) -> list[tuple[re.Pattern[str], bool]]:

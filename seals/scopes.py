@@ -45,7 +45,7 @@ def in_scope(root: Path, predicate: dict[str, Any]) -> set[str]:
 
 
 def counted(root: Path, predicate: dict[str, Any], names: set[str]) -> set[str]:
-    """`names` without the git-ignored ones, unless the seal takes those in."""
+    """The names that count as added files: all but those that git ignores, unless the seal includes them."""
     return names if predicate.get("include_ignored") else names - git_ignored(root, names)
 
 

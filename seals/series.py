@@ -19,7 +19,7 @@ _RESTORE = "Restore the folder from git, or name the seal to check."
 
 
 def _revision(seal: Seal) -> str:
-    """Empty for a seal that belongs to none."""
+    """The name of the seal's revision, or "" if it belongs to none."""
     return str(seal.statement.predicate.get("revision") or "")
 
 

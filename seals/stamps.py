@@ -153,7 +153,7 @@ def _decode(data: bytes, texts: list[bytes]) -> "TimeStampResponse":
 
 
 def _vouched_for(response: "TimeStampResponse", roots: list["Certificate"]) -> bool:
-    """False if the signer's certificate doesn't lead to a root. A broken signature is worse than that."""
+    """Whether the stamp's certificate leads to one of the roots. Raises if its signature is broken."""
     from rfc3161_client import VerificationError, VerifierBuilder
 
     try:

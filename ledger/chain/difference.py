@@ -35,7 +35,7 @@ def _backward(new: bytes, base: bytes, at: int, source: int, most: int) -> int:
 
 
 def shared(new: bytes, base: bytes) -> list[Copy]:
-    """Runs of `new`'s payload that `base` has too, in order: its start, moved middles, and its end."""
+    """The stretches of `new` that can be copied from `base`, in order: a common start, moved parts, a common end."""
     copies: list[Copy] = []
     done, source = new.find(b"\n") + 1, base.find(b"\n") + 1
     if (length := _forward(new, base, done, source)) >= MIN_COPY_BYTES:

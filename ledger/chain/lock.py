@@ -8,7 +8,10 @@ from seals.errors import Unusable
 
 
 class Lock:
-    """It is held on a side file, because closing any handle on the ledger itself drops SQLite's own locks."""
+    """An exclusive lock on a file beside the ledger.
+
+    It can't be on the ledger itself, because closing any handle on that file drops SQLite's own locks.
+    """
 
     def __init__(self, ledger: Path) -> None:
         import fcntl  # Windows has none, and only reads ledgers

@@ -23,11 +23,13 @@ from ledger.chain.event import Event
 PACKED = b"\0"
 DICTIONARY_BYTES = 4096
 MAX_DEPTH = 1024
-"""The longest run of differences that reading one event has to follow."""
+"""The most bodies in a row that may each be stored as a difference from the last. It bounds the cost of a read."""
 
 MAX_RATIO = 4096
 MAX_LINE_RATIO = 256
-"""How many times its stored size a body may have, and its JSON line, which takes more memory to parse."""
+"""Limits on how much a stored body may grow when it is unpacked. Its JSON line has a limit of its own, because
+parsing that takes more memory.
+"""
 
 MIN_PACKED_BYTES = 320
 MIN_DIFFERENCE_BYTES = 2048
@@ -43,7 +45,7 @@ def dictionary(bases: Sequence[bytes]) -> zstandard.ZstdCompressionDict | None:
 
 
 def least_stored(data: bytes) -> int:
-    """The fewest bytes that may stand for this body, so that a small file can't unpack to a huge one."""
+    """The smallest size that this body may be stored in. The limit keeps a small file from unpacking to a huge one."""
     line = data.find(b"\n")
     return max(len(data) // MAX_RATIO, (len(data) if line < 0 else line) // MAX_LINE_RATIO)
 
@@ -61,7 +63,7 @@ class _Anchor(msgspec.Struct):
 
 
 class _Tip(msgspec.Struct):
-    """The latest body of one conversation, and samples of the text that was new in it."""
+    """The latest request of one conversation, with samples of its new text by which to recognise the next."""
 
     seq: int
     data: bytes
@@ -113,7 +115,7 @@ class Packer:
         return _frame(data, [event.seq - anchor.seq], [], anchor.compressor)
 
     def _continued_by(self, data: bytes) -> _Tip | None:
-        """The tip whose newest text is in `data`: in the same place, or else moved by a sliding window."""
+        """Finds the conversation that `data` continues: its newest text is in the same place, or has moved up."""
         start = data.find(b"\n")
         for tip in reversed(self._tips.values()):
             at, probe = tip.probes[0]

@@ -108,7 +108,7 @@ class Store:
         self.masks: Mapping[int, Callable[[bytes], bytes]] = {}
 
     def masking(self, masks: Mapping[int, Callable[[bytes], bytes]]) -> Self:
-        """A twin for showing events, which passes the body of each of these through its function."""
+        """A copy of this store for views. It passes the body of each event in `masks` through that event's function."""
         from copy import copy
 
         twin = copy(self)
@@ -145,7 +145,7 @@ class Store:
         return stored
 
     def data(self, seq: int) -> bytes:
-        """The logical bytes of one event's body."""
+        """One event's body, uncompressed."""
         cached = self._unpacker.cached(seq) if seq >= self._unchecked_before else None
         data = cached or self._unpack(seq, self._stored(seq))
         return self.masks[seq](data) if seq in self.masks else data
@@ -159,7 +159,7 @@ class Store:
         return data
 
     def kind_at(self, seq: int) -> str | None:
-        """None if there is no such event."""
+        """The kind of the event at `seq`, or None if there is none."""
         return str(self._row("kind", seq)[0]) if 0 < seq <= self.size else None
 
     def hash_at(self, seq: int) -> bytes:

@@ -32,7 +32,10 @@ class _Plan(msgspec.Struct):
     depth: int = 0
 
     def next_base(self) -> int:
-        """The last comes first, since only the first is needed whole and none should wait in memory."""
+        """The next base to unpack. They are taken last to first.
+
+        Only the first is needed whole, so taking it last keeps it from waiting in memory.
+        """
         return self.bases[-1 - len(self.resolved)]
 
     def resolve(self, data: bytes, depth: int) -> None:

@@ -87,7 +87,10 @@ def loads(data: bytes, *, classes: bool = False) -> Any:
 
 
 def _json_types_only(items: Any, room: int) -> bool:
-    """Exact types only: an encoder would take a tuple, a NaN, an enum or a subclass for something else."""
+    """Whether the value is made of JSON's own types, and no subclass of them.
+
+    A JSON encoder would silently turn a tuple, a NaN, an enum or a subclass into something else.
+    """
     if room < 0:
         return False
     for item in items:

@@ -30,7 +30,7 @@ def class_tag(cls: type) -> str | None:
 
 
 def remember(cls: type) -> str:
-    """The class's stored name. `find` will know it by that name, also if it can't be imported."""
+    """Returns the name to store for a class, and notes it, so that `find` works even if it can't be imported."""
     # `Reply[Answer]` exists only once some code has subscripted it, which a replay may skip.
     cls = getattr(cls, "__pydantic_generic_metadata__", {}).get("origin") or cls
     name = name_of(cls)
@@ -95,7 +95,10 @@ def _in_module(name: str) -> type | None:
 
 
 def _newest_alive(name: str) -> type | None:
-    """A class defined in a function, or bound to another name. Subclasses are listed oldest first."""
+    """Searches all living classes, for one that was defined in a function or is bound to another name.
+
+    Python lists subclasses oldest first, so the last match is the newest definition.
+    """
     qualname = name.partition(":")[2]
     found: type | None = None
     cls: type

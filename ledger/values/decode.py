@@ -28,7 +28,7 @@ _FLOATS = {"nan": math.nan, "inf": math.inf, "-inf": -math.inf}
 _DTYPE = r"[<>|](?:[biufcSU]\d{1,8}|[mM]8(?:\[\w+\])?|O)|T"
 
 _Classes = dict[tuple[str, str], type] | None
-"""The classes found so far in one tree, by name and tag. None when none may be looked for."""
+"""A cache of the classes that one tree names, by name and tag. It is None when classes must not be looked up."""
 
 
 def from_tree(tree: Tree, *, classes: bool = False) -> Any:
@@ -184,7 +184,10 @@ def _numpy(dtype: str, shape: list[int] | None, flat: list[Any], *, own: bool) -
 
 
 def _mostly_padding(dtype: str, flat: list[Any]) -> bool:
-    """Every string takes the dtype's width, so a few stored bytes could ask for gigabytes."""
+    """Whether a string array would be mostly padding.
+
+    Every string takes the dtype's full width, so a few stored bytes could otherwise ask for gigabytes of memory.
+    """
     if dtype[1:2] not in ("S", "U"):
         return False
     width = int(dtype[2:]) or max(map(len, flat), default=0)

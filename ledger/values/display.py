@@ -1,4 +1,4 @@
-"""Lossy readings of a tree, for tables, reports and sums."""
+"""Turning a stored value into something simple to show or add up. Unlike decoding, this may lose detail."""
 
 from __future__ import annotations
 

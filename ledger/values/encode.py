@@ -18,7 +18,10 @@ _BASES = (str, bytes, int, float, dict, list, tuple, set, frozenset)
 
 
 class _Refused(Exception):
-    """Gathers the steps to an unstorable value on its way out, so that the usual path builds none."""
+    """Raised at a value that can't be stored.
+
+    Each enclosing container adds its key as this passes through, so that storable values pay nothing for the path.
+    """
 
     def __init__(self, what: str, advice: str) -> None:
         self.what = what

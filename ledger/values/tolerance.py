@@ -22,7 +22,10 @@ class _Difference(NamedTuple):
 
 
 class _Opened(NamedTuple):
-    """A container: what must be equal, its parts under their keys, and the width of its floats."""
+    """A container, taken apart for comparison.
+
+    `frame` must be equal on both sides, `parts` are compared one by one, and `width` is the format of its floats.
+    """
 
     frame: object
     parts: dict[object, tuple[str, Tree]]
@@ -97,13 +100,16 @@ def _differences(old: Tree, new: Tree, where: str, width: str) -> Iterator[_Diff
 
 
 def _rank(number: float, width: str) -> int:
-    """A float's place among the floats of its width, counted from zero."""
+    """Numbers the floats of one width in order from zero, so that a difference of ranks is a count of ULPs."""
     rank = int.from_bytes(struct.pack(">" + width, abs(number)))
     return -rank if number < 0 else rank
 
 
 def _bookkeeping(tree: Tree) -> object:
-    """What must be equal too, but says less than a differing part does."""
+    """A model's set fields or an ordered dict's order.
+
+    These must be equal too. They are compared last, because a differing part makes the clearer message.
+    """
     tag, payload = untag(tree)
     if tag == "$model":
         return payload["set"], sorted(payload)
@@ -175,7 +181,7 @@ def _kind(tree: Tree) -> str:
 
 
 def _clip(old: str, new: str) -> tuple[str, str]:
-    """Both texts, cut to the stretch where they part."""
+    """Shortens both texts to the stretch around their first difference."""
     parting = (index for index, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
     shared = next(parting, min(len(old), len(new)))
     start = 0 if max(len(old), len(new)) <= _SHOWN else max(0, shared - 25)
