@@ -26,7 +26,7 @@ class Execution(Struct, kw_only=True):
     """The study failed or was stopped at a divergence, so its files and printed text can't be expected to match."""
     counts: Mapping[str, int]
     notes: list[str]
-    seen: list[tuple[int | None, r.Record]]
+    seen: list[tuple[int | None, r.Record | wire.Remark]]
     """What the study printed and tried, and what the taps remarked, each with its task."""
     miscounted: list[Finding]
 
@@ -58,27 +58,25 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
     )
     with launch.study() as study:
         study.begin(config)
-        session = Session(revision, store, lambda text: None)
+        session = Session(revision, store, study, lambda text: None)
         miscounted = recount(store, revision)  # while the study's imports run
         code: int | None = study.serve(session)
         code = None if study.killed else code
-    history, stopping, expected = session.history, session.desk.stopping, recorded_exit(revision)
+    engine, stopping = session.engine, session.engine.stopping
     reason = stopping.reason if stopping else None
     failures = []
     if reason == "interrupted":
         raise KeyboardInterrupt
     if stopping is not None and reason == "error":
         failures.append(Finding("study_failed", stopping.message))
-    elif reason != "diverged":
-        if code != 0 and (expected == 0 or (history.playback.steps_left > 0 and stopping is None)):
-            failures.append(_failure(code, launch))
-        else:
-            history.finish()
+    elif engine.ended_early:
+        failures.append(_failure(code, launch))
+    skipped = engine.counts["skipped_gets"]
     return Execution(
-        findings=[*history.findings, *failures],
-        derailed=bool(failures) or reason == "diverged" or history.has_diverged(revision.root),
-        counts=history.counts,
-        notes=history.notes,
+        findings=[*session.findings, *failures],
+        derailed=bool(failures) or reason == "diverged" or engine.has_diverged(revision.root),
+        counts=engine.counts,
+        notes=[f"{skipped} recorded GET requests weren't repeated, as when a cache is warm."] if skipped else [],
         seen=[*session.seen, *((None, each) for each in launch.relay.printed())],
         miscounted=miscounted,
     )

@@ -61,6 +61,11 @@ class Event(msgspec.Struct, gc=False):
         return payload_of(self.data or b"")
 
 
+def check_size(data: bytes) -> None:
+    if len(data) > MAX_BODY_BYTES:
+        raise Unusable(f"An event holds at most {MAX_BODY_BYTES >> 20} MB. Keep larger data in a file.")
+
+
 def line_of(data: bytes) -> bytes:
     end = data.find(b"\n")
     return data if end < 0 else data[:end]

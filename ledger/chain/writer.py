@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger.chain import rescue
-from ledger.chain.event import FORMAT, MAX_BODY_BYTES, SALT_BYTES, Event, body_digest, link, now
+from ledger.chain.event import FORMAT, SALT_BYTES, Event, body_digest, check_size, link, now
 from ledger.chain.lock import Lock
 from ledger.chain.packing import MIN_PACKED_BYTES, Packer
 from ledger.chain.store import APPLICATION_ID, SCHEMA, Store
@@ -80,15 +80,10 @@ class Writer(Store):
         """Where the events are going: the ledger's path, or a rescued copy's."""
         self._identities = rescue.identities(path)
 
-    @staticmethod
-    def admit(data: bytes) -> None:
-        if len(data) > MAX_BODY_BYTES:
-            raise Unusable(f"An event holds at most {MAX_BODY_BYTES >> 20} MB. Keep larger data in a file.")
-
     def append(self, event: Event, *, growing: bool = False) -> None:
         """Chains the event with the next seq. It is durable after the next `commit`."""
         data = event.data or b""
-        self.admit(data)
+        check_size(data)
         if not self._salts:
             self._salts = os.urandom(SALT_BYTES * 32)
         salt, self._salts = self._salts[:SALT_BYTES], self._salts[SALT_BYTES:]
@@ -117,7 +112,7 @@ class Writer(Store):
                 digest = body_digest(salt, data)
                 head = link(head, digest, (seq, None, kind, None, None, time))
                 if len(data) >= MIN_PACKED_BYTES:
-                    self.admit(data)
+                    check_size(data)
                     data = self._packer.pack(Event(seq, None, kind, None, None, time, data), data)
                     self._row_bytes += len(data)
                     if self._row_bytes >= _SPILL_BYTES:

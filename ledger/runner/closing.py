@@ -1,14 +1,11 @@
 """Bringing a revision to rest under a seal: registered, stopped, completed or frozen."""
 
 from pathlib import Path
-from typing import Literal
 
 from ledger.chain.writer import NotStored
 from ledger.evidence.journal import Journal
 from ledger.evidence.sealing import Sealer
 from ledger.evidence.stamping import require_stamp, stamp_or_warn
-from ledger.state import records as r
-from ledger.state.attestation import verdict
 from ledger.state.workspace import Workspace, outside
 from seals.digests import Digest
 from seals.paths import git_ignored, matcher
@@ -45,31 +42,10 @@ def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
     return path
 
 
-def end_calls(journal: Journal) -> None:
-    for call in list(journal.revision.pending.values()):
-        journal.lose(call)
-
-
 def stop(journal: Journal, sealer: Sealer, root: Path, reason: str, exit_code: int | None = None) -> Path:
-    end_calls(journal)
     journal.record_origins()
-    journal.record(r.Stop(reason=reason, exit_code=exit_code, totals=journal.totals()))
+    journal.record_stop(reason, exit_code)
     return seal(journal, sealer, "stop", root)
-
-
-def settle(journal: Journal) -> None:
-    """Gives every call and task that is still open its last status, which may yet freeze the revision."""
-    revision = journal.revision
-    end_calls(journal)
-    for call in list(revision.held.values()):
-        status, reason = verdict(call, revision.protocol.attest[call.attested or 0]) or (
-            "quarantined",
-            "the revision ended before its attestation did",
-        )
-        journal.record(r.Terminal(status=status, reason=reason), call.task, call.seq)  # type: ignore[arg-type]
-    for task in reversed(list(revision.tasks.values())):  # inner tasks first
-        if task.id is not None and task.status is None:
-            journal.end_task(task)
 
 
 def close(
@@ -82,19 +58,6 @@ def close(
     message: str | None = None,
 ) -> Path:
     """Completes the revision if the script ran to its end and nothing says otherwise, and else freezes it."""
-    revision = journal.revision
     journal.record_origins()
-    settle(journal)
-    reason = reason or (revision.freezing.reason if revision.freezing else None)
-    status: Literal["completed", "frozen"] = "frozen" if reason else "completed"
-    journal.record(
-        r.Close(
-            status=status,
-            reason=reason,
-            message=message,
-            exit_code=exit_code,
-            unanswered=revision.unanswered(),
-            totals=journal.totals(),
-        )
-    )
+    journal.record_close(exit_code, reason, message)
     return seal(journal, sealer, "evidence", root)

@@ -18,8 +18,10 @@ import msgspec
 from ledger.runner.command import search_path
 from ledger.runner.relay import Relay
 from ledger.text import storable
-from ledger.wire import messages as wire
 from ledger.wire.config import FOLDER_FD, FOLDER_VARIABLE, POSITION_VARIABLE, SITE, Config, fingerprint, open_folder_fd
+from ledger.wire.frames import Frames, Peer, frame, message_decoder
+from ledger.wire.messages import AnyMessage
+from ledger.wire.replies import AnyReply
 from seals.errors import Unusable
 
 _MAX_BASE_BYTES = 70
@@ -34,9 +36,9 @@ def temporary_folder(root: str) -> str:
 
 
 class Receiver(Protocol):
-    def receive(self, peer: wire.Peer, message: wire.Message) -> None: ...
+    def receive(self, peer: Peer, message: AnyMessage) -> None: ...
 
-    def disconnect(self, peer: wire.Peer) -> None: ...
+    def disconnect(self, peer: Peer) -> None: ...
 
 
 class _Connection:
@@ -44,14 +46,14 @@ class _Connection:
 
     def __init__(self, stream: socket.socket, poller: "select.poll") -> None:
         self.stream, self._poller = stream, poller
-        self.frames = wire.Frames()
+        self.frames = Frames()
         self._unsent = bytearray()
         stream.setblocking(False)
         stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
 
-    def send(self, reply: wire.Reply) -> None:
+    def send(self, reply: AnyReply) -> None:
         idle = not self._unsent
-        self._unsent += wire.frame(reply)
+        self._unsent += frame(reply)
         if idle and not self._write():
             self._poller.modify(self.stream, select.POLLIN | select.POLLOUT)
 
@@ -185,6 +187,10 @@ class Processes:
             stream.close()
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    @property
+    def pid(self) -> int:
+        return self.process.pid
+
     def kill(self) -> None:
         self.killed = self.killed or self.process.poll() is None
         with suppress(ProcessLookupError, PermissionError):
@@ -232,8 +238,8 @@ class Processes:
             data = b""
         if not data:
             self._disconnect(receiver, fd)
-        for frame in connection.frames.feed(data) if data else ():
-            receiver.receive(connection, wire.decode_message(frame))
+        for each in connection.frames.feed(data) if data else ():
+            receiver.receive(connection, message_decoder()(each))
 
     def _disconnect(self, receiver: Receiver, fd: int) -> None:
         connection = self._connections.pop(fd)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from ledger.chain.writer import NotStored
 from ledger.credentials import PLACEHOLDER, Secrets
+from ledger.engine.outbox import StopReason
 from ledger.evidence.journal import Journal
 from ledger.evidence.stamping import require_stamp
 from ledger.evidence.writing import WritableLedger
@@ -17,16 +18,15 @@ from ledger.files.project import Project, survey
 from ledger.files.tracking import Files, changed
 from ledger.runner import closing, registration
 from ledger.runner.command import is_program, scripts
-from ledger.runner.desk import Stopping
 from ledger.runner.environment import record_shell_variables, study_environment
 from ledger.runner.ignoring import keep_out_of_git
 from ledger.runner.lookup import load_function
-from ledger.runner.reuse import Reusable
 from ledger.runner.server import Study
 from ledger.runner.session import Recording, Session
 from ledger.runner.start import HeadStart, Options
 from ledger.state import resumption
 from ledger.state.records import RULES
+from ledger.state.reuse import Reusable
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
 from ledger.wire.config import Config
@@ -52,7 +52,7 @@ class Outcome(Struct):
 
     revision: Revision
     seal: Path | None = None
-    stopping: Stopping | None = None
+    stopping: StopReason | None = None
     exit_code: int | None = None
     findings: list[Finding] = []
 
@@ -139,7 +139,7 @@ class _Run:
                     " starts one that pays for everything again."
                 )
             if options.reuse == revision.name and resumption.to_decide(revision):
-                return Outcome(revision, stopping=Stopping("ambiguous", "Nothing was sent."))
+                return Outcome(revision, stopping=StopReason("ambiguous", "Nothing was sent."))
             self._supersede(journal)
         elif not options.new and (outcome := self._unannounced()):
             return outcome
@@ -212,7 +212,7 @@ class _Run:
             registration.register(journal, self._project, self._secrets, seeds, reuse, self._stored)
             seal = closing.seal(journal, self._sealer, "registration", self._root)
             if study is None:
-                return Outcome(journal.revision, seal, Stopping("registered", "Nothing was run.", 0))
+                return Outcome(journal.revision, seal, StopReason("registered", "Nothing was run.", 0))
             outcome = self._attempt(journal, study)
         return outcome or self._go_on(journal, restarted=True)
 
@@ -220,13 +220,13 @@ class _Run:
         revision = journal.revision
         require_stamp(revision, self._sealer)
         if self._options.register_only:
-            return Outcome(revision, stopping=Stopping("registered", "Nothing was run.", 0))
+            return Outcome(revision, stopping=StopReason("registered", "Nothing was run.", 0))
         if revision.protocol.stop.on_ambiguous == "freeze":
-            closing.end_calls(journal)
+            journal.lose_pending()
         if revision.freezing is not None:
             return Outcome(revision, closing.close(journal, self._sealer, self._root))
         if resumption.undecided(revision):
-            return Outcome(revision, stopping=Stopping("ambiguous", "Nothing was sent."))
+            return Outcome(revision, stopping=StopReason("ambiguous", "Nothing was sent."))
         if revision.last_start:
             self._warn(f"Resuming {revision.name}.")
         for name, value in Workspace(revision).variables.items():
@@ -284,24 +284,22 @@ class _Run:
         recording = Recording(journal, files, self._secrets, functions, self._reusable(revision))
         with ExitStack() as stack:
             if self._cluster is not None:
-                recording.cluster = stack.enter_context(self._cluster.attempt(self._project, recording))
-            session = Session(revision, writer, self._warn, recording)
-            session.desk.echo = self._listener.echo
+                recording.cluster = stack.enter_context(
+                    self._cluster.attempt(self._project, recording, study, self._listener.echo)
+                )
+            session = Session(revision, writer, study, self._warn, recording)
             code = study.serve(session, lambda: self._listener.progress(revision))
 
         if study.relay is not None:
             study.relay.record(journal, self._secrets)
         exit_code = None if study.killed else code
-        closing.end_calls(journal)
-        if exit_code == 0 and not session.desk.stopping and not revision.freezing:
-            session.history.finish()
-        stopping = session.desk.stopping
-        outcome = Outcome(revision, None, stopping, exit_code, session.history.findings)
-        if revision.freezing is not None or (stopping is None and exit_code == 0):
+        stopping, conclusion = session.engine.stopping, session.engine.conclusion()
+        outcome = Outcome(revision, None, stopping, exit_code, session.findings)
+        if conclusion == "close":
             files.seal_outputs()
             ran_through = exit_code if stopping is None else None
             outcome.seal = closing.close(journal, self._sealer, self._root, exit_code=ran_through)
-        elif stopping is not None and stopping.reason == "restart" and not resumption.undecided(revision):
+        elif conclusion == "restart":
             writer.commit()
             return None
         else:
@@ -310,6 +308,4 @@ class _Run:
         return outcome
 
     def _reusable(self, revision: Revision) -> Reusable | None:
-        return (
-            Reusable(self._writable.writer, revision, self._writable.revision) if revision.registration.reuse else None
-        )
+        return Reusable(revision, self._writable.revision) if revision.registration.reuse else None

@@ -31,11 +31,10 @@ class Study(Processes):
 
     def serve(self, session: "Session", on_turn: Callable[[], None] = lambda: None) -> int:
         """Returns the study's exit code, which is negative if a signal ended it."""
-        session.desk.wake = self.wake
         with self._signals() as signals:
             self.start()
             interrupts, exited = 0, self.process.poll() is not None
-            while not exited and interrupts < 2 and not session.should_end():
+            while not exited and interrupts < 2 and not session.should_end:
                 self.turn(session, session.advance())
                 on_turn()
                 while signals:
@@ -44,18 +43,15 @@ class Study(Processes):
                         _interrupt(session, interrupts)
                     exited = self.process.poll() is not None
             self.finish(session)
-            while interrupts < 2 and session.in_flight():  # lookups, and the calls of cluster workers
+            while interrupts < 2 and session.engine.in_flight():  # lookups, and the calls of cluster workers
                 self.turn(session, min(session.advance(), 0.05))
                 interrupts += sum(number != signal.SIGCHLD for number in signals)
                 signals.clear()
-        session.exited(self.process.returncode)
+        session.exited(None if self.killed else self.process.returncode)
         return self.process.returncode
 
 
 def _interrupt(session: "Session", count: int) -> None:
-    desk = session.desk
-    if desk.stopping is not None and desk.stopping.reason == "restart":
-        desk.stopping = None
-    desk.stop("interrupted", "The run was interrupted.")
-    if count == 1 and (flying := session.in_flight()):
-        desk.warn(f"Interrupted. Waiting for the calls in flight ({flying}); a second Ctrl-C leaves them ambiguous.")
+    session.stop("interrupted", "The run was interrupted.")
+    if count == 1 and (flying := session.engine.in_flight()):
+        session.warn(f"Interrupted. Waiting for the calls in flight ({flying}); a second Ctrl-C leaves them ambiguous.")

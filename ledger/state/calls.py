@@ -139,7 +139,7 @@ def _return(revision: Revision, event: Event, task: Task, call: Call, record: r.
     _leave(revision, call, "late return" if record.late else "held return" if held else "return")
     _end(call, event, record)
     call.ok = not record.late and answered(record)
-    call.usage = _usage(record.usage)
+    call.whole, call.usage = record.whole, _usage(record.usage)
     if held:
         call.generation = record.id
     if call.ok and call.action is not None:

@@ -48,6 +48,8 @@ class Call(Struct, eq=False, gc=False):
     status: int | None = None
     ok: bool = False
     """It was answered: whole, or as far as the study cared to read, or refused for a fault of its own."""
+    whole: bool = False
+    """Its reply is complete, and is no error."""
     usage: Usage = NO_USAGE
     microseconds: int = 0
     generation: str | None = None

@@ -389,6 +389,19 @@ class Tick(Record, kw_only=True):
     number: Count = 0
 
 
+class Overtaken(Record, kw_only=True):
+    """Later replies reached the study while the thread that was handed the event `turn` was still at work on it.
+
+    The first came once that thread had used `microseconds` of processor time. When its turn has ended, a second
+    record says that the last one was the event `until`.
+    """
+
+    kind = "overtaken"
+    turn: Count
+    microseconds: Count = 0
+    until: Count | None = None
+
+
 class Variable(Record, kw_only=True):
     """An environment variable at its first read. None if it was unset; a placeholder if it is secret."""
 
@@ -531,7 +544,7 @@ _IN_REVISION: list[type[Record]] = [
     *(Registration, PublicProtocol, Content, Start, Stop, Close, Decision, Worker),
     *(Schedule, Begin, Intent, Refusal, Rejection, Resubmission, Recall, Fact, Score, Abstention, Restart),
     *(Return, Failure, Metadata, Unseen, Result, Terminal),
-    *(Ambient, Tick, Variable, Printed, Loaded, Input, Write, Output, Origin, Cache, Snapshot, Uncaptured),
+    *(Ambient, Tick, Overtaken, Variable, Printed, Loaded, Input, Write, Output, Origin, Cache, Snapshot, Uncaptured),
     *(SignIn, Exposure),
 ]
 RECORDS = {record.kind: record for record in _IN_REVISION}

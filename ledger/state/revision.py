@@ -39,7 +39,7 @@ class Revision:
         self.name = name
         self.detailed = detailed
         self.phase = "new"
-        self.first_seq = self.first_time = 0
+        self.first_seq = self.first_time = self.last_seq = 0
         self.protocol = Protocol()
         self.rules = r.RULES
         self.root = Task(None, 0, None, {})
@@ -106,7 +106,7 @@ class Revision:
                     handler(self, event, task, record)
                 if self.detailed and event.kind != "terminal" and not (event.kind == "task" and self._is_cell(event)):
                     self.entries.append(Entry(event.seq, event.task, event.ref, event.time, record, key or b""))
-        self.phase = phase
+        self.phase, self.last_seq = phase, event.seq
 
     def _is_cell(self, event: Event) -> bool:
         return self.tasks[event.task].scheduled
@@ -164,6 +164,8 @@ class Revision:
         for task_id in record.reopened:
             task = self.tasks.get(task_id, self.root)
             task.phase = after(TASK, "a task", task.phase, "reopen")
+            if self.rules > 1 and task.is_cell and task.status in MISSING:
+                self.missing_cells -= 1
             task.status = task.end = task.result = task.time = None
             task.raised = False
         if superseded:

@@ -13,6 +13,7 @@ from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
 from ledger.wire.messages import Touch
+from ledger.wire.replies import Source
 
 MAX_NOTED = 10
 _TABLES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx", ".npy", ".npz")
@@ -64,9 +65,9 @@ class _Tracker:
             return
         touch = Touch(path=name, use="read" if not writing else "log" if logging else "write")
         if self._replay:
-            self._recorder.post(touch, position)
+            self._recorder.send(touch, position)
         else:
-            self._recorder.step(touch, position)
+            self._recorder.ask(touch, position)
         self._told.add((name, writing))
 
     def _note_if_outside(self, path: str) -> None:
@@ -123,11 +124,10 @@ class _Tracker:
             if self._replay and not installed(path):
                 self._note_if_outside(path)
             return None
-        sealed = None if self._replay else self._recorder.step(Touch(path=name, use="load"), here()).value
-        if sealed is None:
-            with at(MUTED), open(path, "rb") as file:
-                return file.read()
-        return sealed  # type: ignore[no-any-return]
+        if not self._replay and isinstance(sealed := self._recorder.ask(Touch(path=name, use="load"), here()), Source):
+            return sealed.content
+        with at(MUTED), open(path, "rb") as file:
+            return file.read()
 
 
 def _showing_source() -> bool:

@@ -89,7 +89,7 @@ def _quiet_stops(recorder: Recorder) -> None:
 
     def excepthook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
         if isinstance(error, Unusable):
-            recorder.remark("error", frames.locate(error))
+            recorder.misused(frames.locate(error))
         elif not _is_stop(error):
             show(kind, error, traceback)
 

@@ -11,19 +11,27 @@ from itertools import count
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
-from ledger.tap.turns import LoopQueue, Turn, end_turn
-from ledger.wire import messages as wire
-from ledger.wire.messages import Message, Reply
+from ledger.state.records import Overtaken
+from ledger.state.records import encode as encode_record
+from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
+from ledger.wire import messages as m
+from ledger.wire.frames import Frames, frame, reply_decoder
+from ledger.wire.replies import AnyReply, Proceed, Recorded, Reply
 
 MAX_BATCHED = 4096
 
+Message = m.Message[Reply]
+_ENDS_A_TURN = (m.Intent, m.Ending, m.TimerFell, m.AwaitTimer, m.FarmOut)
+"""These may wait for other lanes. Every other question is answered at once, so its thread keeps its turn."""
+
 
 class _Waiter:
-    __slots__ = ("queue", "reply", "turn")
+    __slots__ = ("queue", "reply", "thread", "turn")
 
     def __init__(self) -> None:
         self.queue: SimpleQueue[None] = SimpleQueue()
-        self.reply: Reply | None = None
+        self.thread = get_ident()
+        self.reply: AnyReply | None = None
         self.turn: Turn | None = None
 
 
@@ -39,13 +47,13 @@ class Link:
         self._outbox: deque[Any] = deque()
         self._sending, self._reading = allocate_lock(), allocate_lock()
         self._reader = 0
-        self._frames = wire.Frames()
+        self._frames = Frames()
         self._waiters: dict[int, _Waiter] = {}
-        self._callbacks: dict[int, tuple[Any, Callable[[Reply], None]]] = {}
+        self._callbacks: dict[int, tuple[Any, Callable[[AnyReply], None]]] = {}
         self._queues: WeakKeyDictionary[Any, LoopQueue] = WeakKeyDictionary()
-        self._last_turn: Turn | None = None
+        self._turns = Turns(self._report)
         self._has_thread = False
-        self.next_id = count(1).__next__
+        self._next_id = count(1).__next__
         self.last_seen = 0
         """The latest event that the study has been handed."""
 
@@ -53,6 +61,7 @@ class Link:
         """In a forked child, which must not keep its parent's connection alive."""
         if self._socket is not None:
             self._socket.close()
+        forget_in_child()
 
     def batch(self, item: Any) -> None:
         self._outbox.append(item)
@@ -60,8 +69,11 @@ class Link:
             self.flush()
 
     def post(self, message: Message) -> None:
-        self._outbox.append(wire.frame(message))
+        self._outbox.append(frame(message))
         self.flush()
+
+    def _report(self, overtaken: Overtaken) -> None:
+        self.post(m.Note(kind=overtaken.kind, line=encode_record(overtaken)))
 
     def flush(self, *, last: bool = False) -> None:
         """Never waits for the lock, whose holder sends this too: a finalizer may call from inside a send."""
@@ -75,7 +87,7 @@ class Link:
                     if type(item) is not bytes:
                         batched.append(item)
                     if batched and (type(item) is bytes or not outbox):
-                        frames += map(wire.frame, self._pack(batched))
+                        frames += map(frame, self._pack(batched))
                         batched = []
                     if type(item) is bytes:
                         frames.append(item)
@@ -94,9 +106,11 @@ class Link:
             self._socket = stream
         return self._socket
 
-    def ask(self, message: Message) -> Reply:
+    def ask(self, message: Message) -> AnyReply:
+        message.id = self._next_id()
         waiter = self._waiters[message.id] = _Waiter()
-        end_turn()
+        if isinstance(message, _ENDS_A_TURN):
+            end_turn()
         try:
             self.post(message)
             while self._socket is None:  # another thread is connecting
@@ -110,7 +124,7 @@ class Link:
                     waiter.queue.get()
             if waiter.turn is not None:
                 waiter.turn.take()
-                self.last_seen = max(self.last_seen, waiter.reply.seq)
+                self._handed_over(waiter.reply)
             return waiter.reply
         except BaseException:
             if waiter.turn is not None:
@@ -138,8 +152,9 @@ class Link:
             self._reader = 0
             self._reading.release()
 
-    def ask_on(self, loop: Any, message: Message, callback: Callable[[Reply], None]) -> None:
+    def ask_on(self, loop: Any, message: Message, callback: Callable[[AnyReply], None]) -> None:
         """The loop runs `callback` with the reply."""
+        message.id = self._next_id()
         self._callbacks[message.id] = loop, callback
         self.post(message)
         if not self._has_thread:
@@ -159,11 +174,11 @@ class Link:
             data = b""
         if not data:
             _runner_lost()
-        for frame in self._frames.feed(data):
-            reply = wire.decode_reply(frame)
+        for each in self._frames.feed(data):
+            reply = reply_decoder()(each)
             if (waiter := self._waiters.get(reply.id)) is not None:
-                if reply.ordered:
-                    waiter.turn = self._last_turn = Turn(self._last_turn)
+                if isinstance(reply, Proceed | Recorded) and reply.turn is not None:
+                    waiter.turn = self._turns.add(reply.turn, waiter.thread)
                 waiter.reply = reply
                 waiter.queue.put(None)
             elif reply.id in self._callbacks:
@@ -171,15 +186,19 @@ class Link:
                 with suppress(RuntimeError):  # the loop is closed
                     loop.call_soon_threadsafe(self._on_loop, loop, callback, reply)
 
-    def _on_loop(self, loop: Any, callback: Callable[[Reply], None], reply: Reply) -> None:
+    def _on_loop(self, loop: Any, callback: Callable[[AnyReply], None], reply: AnyReply) -> None:
         def hand_over() -> None:
-            self.last_seen = max(self.last_seen, reply.seq)
+            self._handed_over(reply)
             callback(reply)
 
-        if reply.ordered:
+        if isinstance(reply, Proceed | Recorded) and reply.turn is not None:
             self._queues.setdefault(loop, LoopQueue()).add(loop, hand_over)
         else:
             callback(reply)
+
+    def _handed_over(self, reply: AnyReply) -> None:
+        if isinstance(reply, Proceed | Recorded) and reply.turn is not None:
+            self.last_seen = max(self.last_seen, reply.turn.seq)
 
 
 def _runner_lost() -> NoReturn:

@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, Literal, NoReturn, TypeVar, cast
 
 from ledger.credentials import Secrets
 from ledger.exceptions import Stopped
@@ -13,8 +13,11 @@ from ledger.tap.link import Link
 from ledger.tap.position import Position, here
 from ledger.tap.stopwatch import RECORDER
 from ledger.text import storable
+from ledger.wire import messages as m
 from ledger.wire.config import Config
-from ledger.wire.messages import AWAITS, BLOCKS, Message, Remark, Reply, Wait
+from ledger.wire.replies import Ok, RecordedValue, Reply, Stop
+
+R = TypeVar("R", bound=Reply)
 
 
 class Recorder:
@@ -46,49 +49,53 @@ class Recorder:
         data = data.replace(self._root, self._project)
         return data.replace(self.config.mirror.encode(), b"") if self.config.mirror else data
 
-    def message(
-        self,
-        record: r.Record,
-        task: int | None,
-        payload: bytes = b"",
-        ref: int | None = None,
-        extra: Any = None,
-    ) -> Message:
+    def line(self, record: r.Record) -> bytes:
+        """The record as it may be stored."""
         if self.on_step is not None and isinstance(record, r.Step):
             self.on_step()
-        if payload and not isinstance(record, r.Ending):
-            payload = self.clean(payload)
-        return Message(0, task, record.kind, self.clean(r.encode(record)), payload, ref, extra)
+        return self.clean(r.encode(record))
 
-    def _pack(self, readings: list[tuple[Position, str, Any]]) -> list[Message]:
+    def _pack(self, readings: list[tuple[Position, str, Any]]) -> list[m.Message[Reply]]:
         tapes: dict[tuple[int | None, str, str], list[Any]] = {}
         for position, name, value in readings:
             tapes.setdefault((position.task.id, position.lane, name), []).append(value)
         return [
-            self.message(r.Ambient(lane=lane, name=name, values=values), task)
+            m.Note(task=task, kind="ambient", line=self.line(r.Ambient(lane=lane, name=name, values=values)))
             for (task, lane, name), values in tapes.items()
         ]
 
-    def post(self, record: r.Record, position: Position, payload: bytes = b"", ref: int | None = None) -> None:
-        stopwatch = position.task.stopwatch
+    def send(self, message: m.Message[Reply], position: Position) -> None:
+        """Sends a message that wants no reply."""
+        message.task, stopwatch = position.task.id, position.task.stopwatch
         if stopwatch is not None:
             stopwatch.change(RECORDER, 1)
-        self.link.post(self.message(record, position.task.id, payload, ref))
+        self.link.post(message)
         if stopwatch is not None:
             stopwatch.change(RECORDER, -1)
 
-    def ask(self, message: Message, position: Position, category: int = RECORDER) -> Reply:
+    def note(self, record: r.Record, task: int | None = None) -> None:
+        """Records something that surrounds the study."""
+        self.link.post(m.Note(task=task, kind=record.kind, line=self.line(record)))
+
+    def post(self, step: r.Step, position: Position) -> None:
+        """States a fact, a score or an abstention, without waiting for the answer."""
+        self.send(m.Statement(kind=step.kind, line=self.line(step)), position)
+
+    def state(self, step: r.Step, position: Position, payload: bytes = b"") -> Ok | RecordedValue:
+        message = m.Statement(kind=step.kind, line=self.line(step), payload=payload and self.clean(payload))
+        return self.ask(message, position)
+
+    def ask(self, message: m.Message[R], position: Position, category: int = RECORDER) -> R:
         """Raises Stopped if the runner says so."""
-        message.id = self.link.next_id()
+        message.task, stopwatch = position.task.id, position.task.stopwatch
         if (loops := sys.modules.get("_asyncio")) is not None and loops._get_running_loop() is not None:
-            message.on_loop = BLOCKS
-        stopwatch = position.task.stopwatch
+            message.waiting = m.BLOCKS_LOOP
         if stopwatch is not None:
             stopwatch.change(category, 1)
         try:
-            return self._obey(self.link.ask(message))
+            return self._obey(message, self.link.ask(message))
         except Stopped as stop:
-            if message.on_loop and stop.ends == "run":
+            if message.waiting == m.BLOCKS_LOOP and stop.ends == "run":
                 self._hide_until_drained(position)
             raise
         finally:
@@ -107,39 +114,43 @@ class Recorder:
                 task.add_done_callback(listener, context=context)
 
         if listeners:
-            message = self.message(Wait(lane=position.lane, site="", blocking=False), position.task.id)
-            message.id = self.link.next_id()
-            self.link.ask_on(task.get_loop(), message, tell)
+            self.link.ask_on(task.get_loop(), m.AwaitStop(task=position.task.id, lane=position.lane), tell)
 
-    async def ask_async(self, message: Message, position: Position) -> Reply:
+    async def ask_async(self, message: m.Message[R], position: Position) -> R:
         loop = sys.modules["asyncio"].get_running_loop()
         future = loop.create_future()
-        message.id, message.on_loop = self.link.next_id(), AWAITS
-        stopwatch = position.task.stopwatch
+        message.task, message.waiting, stopwatch = position.task.id, m.AWAITS, position.task.stopwatch
         if stopwatch is not None:
             stopwatch.change(RECORDER, 1)
         try:
             self.link.ask_on(loop, message, lambda reply: future.done() or future.set_result(reply))
-            return self._obey(await future)
+            return self._obey(message, await future)
         finally:
             if stopwatch is not None:
                 stopwatch.change(RECORDER, -1)
 
-    def step(self, record: r.Record, position: Position, payload: bytes = b"", extra: Any = None) -> Reply:
-        return self.ask(self.message(record, position.task.id, payload, None, extra), position)
+    def _obey(self, message: m.Message[R], reply: Reply) -> R:
+        if isinstance(reply, Stop):
+            if reply.ends != "call":
+                self.drain()  # the runner may end this process at any moment now
+            raise Stopped(reply.message, reply.ends)
+        return cast(R, reply)
 
-    def _obey(self, reply: Reply) -> Reply:
-        if reply.verb == "stop" and reply.value[1] != "call":
-            self.drain()  # the runner may end this process at any moment now
-            raise Stopped(*reply.value)
-        return reply
+    def _clean_text(self, text: str) -> str:
+        return self.clean(storable(text).encode()).decode(errors="replace")
 
-    def remark(self, topic: Any, text: str) -> None:
-        self.post(Remark(topic=topic, text=storable(text)), here())
+    def remark(self, topic: m.Topic, text: str) -> None:
+        self.send(m.Remark(topic=topic, text=self._clean_text(text)), here())
 
-    def give_up(self, topic: Any, text: str, position: Position, ref: int | None = None) -> NoReturn:
-        """Reports a "difference" or an "error" that the study can't go on from."""
-        self.ask(self.message(Remark(topic=topic, text=storable(text)), position.task.id, ref=ref), position)
+    def misused(self, text: str) -> None:
+        """The study is ending because it misused the API."""
+        self.send(m.GiveUp(why="error", text=self._clean_text(text)), here())
+
+    def give_up(
+        self, why: Literal["difference", "error"], text: str, position: Position, call: int | None = None
+    ) -> NoReturn:
+        """Reports something that the study can't go on from."""
+        self.ask(m.GiveUp(why=why, text=self._clean_text(text), call=call), position)
         raise Stopped(text)
 
     def drain(self) -> None:

@@ -5,19 +5,25 @@ It is written once, as coroutines. Those of a blocking call never suspend, so `d
 
 import sys
 from collections.abc import Coroutine
+from posix import getpid
 from time import perf_counter_ns
 from typing import Any, NoReturn, TypeVar
 
+from msgspec import Struct
+
+from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.state.entities import match_key
 from ledger.tap import errors
 from ledger.tap.ambient import virtual
 from ledger.tap.position import MUTED, Position, at
 from ledger.tap.recorder import Recorder
-from ledger.tap.turns import end_turn
-from ledger.wire.messages import Message, Reply, Withdraw
+from ledger.tap.turns import SLOWDOWN, end_turn
+from ledger.wire import messages as m
+from ledger.wire.replies import Go, Recorded, Reply, SendBody, Stop
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Reply)
 CANCEL_PATIENCE_S = 10
 LONG_REQUEST_BYTES = 16 << 10
 
@@ -35,6 +41,25 @@ def is_cancellation(error: BaseException) -> bool:
     return asyncio is not None and isinstance(error, asyncio.CancelledError)
 
 
+async def _idle_for(seconds: float) -> None:
+    """Sleeps until the process has been idle for that long, so that a slow study has all the time it needs."""
+    await virtual.real_sleep(1)  # as a rule the cancellation has come by then
+    from ledger.activity import Activity
+
+    process = Activity(getpid())
+    while process.idle_s < seconds and process.cpu_s < SLOWDOWN * seconds:
+        await virtual.real_sleep(1)
+        process.sample()
+
+
+class Answer(Struct):
+    """How a call ended, from the record. If it was `cancelled` then, the study has to cancel it again."""
+
+    ending: r.Ending
+    payload: bytes
+    cancelled: bool
+
+
 class RoundTrip:
     """`category` is where its time counts."""
 
@@ -43,50 +68,54 @@ class RoundTrip:
         self.seq = 0
         self._began_ns = 0
 
-    async def _ask(self, message: Message) -> Reply:
+    async def _ask(self, message: m.Message[R]) -> R:
         if self._blocking:
             return self.recorder.ask(message, self.position)
         return await self.recorder.ask_async(message, self.position)
 
-    async def _ask_by_key(self, message: Message) -> Reply:
-        """A replay needs a long request itself only to say how it differs."""
-        payload, message.payload = message.payload, b""
-        message.key = match_key(r.read(r.Intent, message.line), payload)
-        if (reply := await self._ask(message)).verb != "again":
-            return reply
-        message.payload, message.key = payload, b""
-        return await self._ask(message)
+    async def _ask_to_begin(self, message: m.Intent) -> Go | Recorded:
+        """A replay needs a long request itself only to say how it differs, so the match key goes first."""
+        payload = message.payload
+        if self.recorder.config.replay and len(payload) > LONG_REQUEST_BYTES:
+            message.payload, message.key = b"", match_key(r.read(r.Intent, message.line), payload)
+        while isinstance(reply := await self._ask(message), SendBody):
+            message.payload, message.key = payload, b""
+        return reply
 
-    async def begin(self, intent: r.Intent, payload: bytes, extra: Any = None) -> tuple[Reply, r.Ending | None]:
-        """The runner's answer, and the ending if it is a recorded one. Live, the intent is on disk by now."""
-        message = self.recorder.message(intent, self.position.task.id, payload, None, extra)
+    async def begin(
+        self, intent: r.Intent, payload: bytes, credentials: dict[str, str] | None = None
+    ) -> Go | Answer | Stop:
+        """With `Go` the intent is on disk, and the call may be made. A `Stop` ends only this call."""
+        recorder = self.recorder
+        message = m.Intent(line=recorder.line(intent), payload=recorder.clean(payload), credentials=credentials)
         asked_at = virtual.now()
         try:
-            by_key = self.recorder.config.replay and len(payload) > LONG_REQUEST_BYTES
-            reply = await (self._ask_by_key(message) if by_key else self._ask(message))
+            reply = await self._ask_to_begin(message)
         except BaseException as error:
+            if isinstance(error, Stopped) and error.ends == "call":
+                return Stop(message.id, str(error), "call")
             if is_cancellation(error) or isinstance(error, Exception | KeyboardInterrupt):
-                self.recorder.post(Withdraw(), self.position, ref=message.id)
+                recorder.send(m.Withdraw(question=message.id), self.position)
             raise
-        self.seq = reply.seq
-        if not reply.kind:
-            self._began_ns = perf_counter_ns()
-            return reply, None
-        ending: r.Ending = r.decode(reply.kind, reply.line)  # type: ignore[assignment]
-        if reply.verb == "recorded":
+        if isinstance(reply, Go):
+            self.seq, self._began_ns = reply.call, perf_counter_ns()
+            return reply
+        self.seq = reply.turn.seq if reply.turn else 0
+        ending = r.read(r.Return, reply.line) if reply.kind == "return" else r.read(r.Failure, reply.line)
+        if not reply.cancelled:
             virtual.reach(asked_at + ending.microseconds / 1e6)
         if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.credit(self._category, ending.microseconds)
-        return reply, ending
+        return Answer(ending, reply.payload, reply.cancelled)
 
     def timing(self, by: int) -> None:
         """1 as the study starts to wait for the outside, and -1 as it stops."""
         if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.change(self._category, by)
 
-    def _ending(self, ending: r.Ending, payload: bytes) -> Message:
+    def _ending(self, ending: r.Ending, payload: bytes) -> m.Ending:
         ending.microseconds = (perf_counter_ns() - self._began_ns) // 1000
-        return self.recorder.message(ending, self.position.task.id, payload, self.seq)
+        return m.Ending(call=self.seq, kind=ending.kind, line=self.recorder.line(ending), payload=payload)
 
     async def end(self, ending: r.Ending, payload: bytes = b"") -> None:
         """Returns once the ending is on disk and the study may see it."""
@@ -95,12 +124,16 @@ class RoundTrip:
             await self._ask(message)
         except BaseException as error:
             if is_cancellation(error):
-                self.recorder.post(r.Unseen(), self.position, ref=self.seq)
+                self.unseen()
             raise
+
+    def unseen(self) -> None:
+        """The study cancelled the call after its ending was sent, and so never had it."""
+        self.recorder.send(m.Unseen(call=self.seq), self.position)
 
     def end_at_once(self, ending: r.Ending, payload: bytes = b"") -> None:
         """For an ending that the study doesn't wait for: it cancelled the call, or dropped it."""
-        self.recorder.link.post(self._ending(ending, payload))
+        self.recorder.send(self._ending(ending, payload), self.position)
 
     def failure(self, error: BaseException, *, unsent: bool = False) -> r.Failure:
         if is_cancellation(error) or isinstance(error, GeneratorExit):
@@ -112,7 +145,7 @@ class RoundTrip:
         end_turn()
         if not self._blocking:
             with at(MUTED):
-                await virtual.real_sleep(ending.microseconds / 1e6 + CANCEL_PATIENCE_S)
+                await _idle_for(ending.microseconds / 1e6 + CANCEL_PATIENCE_S)
         self.leave_record("The study cancelled this call when it was recorded, and now waits for its end.")
 
     def leave_record(self, text: str) -> NoReturn:

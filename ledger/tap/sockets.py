@@ -67,7 +67,7 @@ def uncaptured(address: str) -> None:
         return
     if address not in _reported and (recorder.config.replay or not position.quiet):
         _reported.add(address)
-        recorder.post(Uncaptured(address=storable(address), where=storable(study_line())), position)
+        recorder.note(Uncaptured(address=storable(address), where=storable(study_line())), position.task.id)
     if recorder.config.replay:
         raise ConnectionRefusedError(errno.ECONNREFUSED, f"A replay makes no connection ({address})")
 

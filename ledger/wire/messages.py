@@ -1,155 +1,234 @@
-"""What a tap and its runner say to each other: msgpack frames, each after its length in 4 bytes."""
+"""What a tap tells its runner.
 
-from typing import Any, Literal, Protocol
+A record travels as its JSON `line`, because the tap removes credentials from those very bytes.
+"""
 
-import msgspec
+from typing import Generic, Literal, TypeVar
+
 from msgspec import Struct
 
-from ledger.state import records
-from ledger.state.records import Record
-from ledger.values.tree import malformed
+from ledger.state import records as r
+from ledger.wire import replies
+from ledger.wire.replies import Ok
+
+R = TypeVar("R", bound=replies.Reply, covariant=True)
+
+Waiting = Literal[0, 1, 2]
+IN_THREAD: Waiting = 0
+AWAITS: Waiting = 1
+BLOCKS_LOOP: Waiting = 2
+"""How the sender waits for its reply: in a thread, by awaiting it, or by blocking a running event loop."""
 
 
-class Message(Struct, array_like=True, gc=False):
-    """`line` is the JSON of a record of this `kind`. An `id` of 0 wants no reply.
+class Message(Struct, Generic[R], array_like=True, gc=False, tag=True, kw_only=True):
+    """`R` is the reply, which may always be a `Stop` instead. A message whose `id` is 0 wants none."""
 
-    `on_loop` says how a sender on an event loop waits for the reply: it AWAITS it, or BLOCKS the whole loop.
-    In a replay, a match `key` can stand for the payload. If it matches nothing, the reply is to ask "again" in full.
+    task: int | None = None
+    id: int = 0
+    waiting: Waiting = IN_THREAD
+
+
+# Steps: what the study has to ask for again in a resume or a replay.
+
+
+class Intent(Message[replies.Go | replies.Recorded | replies.SendBody], kw_only=True):
+    """A request or an action is about to begin. Only a lookup ever uses the `credentials`.
+
+    In a replay, the match `key` can stand for a long payload.
     """
 
-    id: int
-    task: int | None
+    line: bytes
+    payload: bytes = b""
+    key: bytes = b""
+    credentials: dict[str, str] | None = None
+
+
+class Schedule(Message[replies.Scheduled], kw_only=True):
+    line: bytes
+    cells: list[r.Tree]
+
+
+class Begin(Message[replies.TaskBegun], kw_only=True):
+    line: bytes
+
+
+class Recall(Message[replies.Recalled], kw_only=True):
+    line: bytes
+
+
+class Statement(Message[Ok | replies.RecordedValue], kw_only=True):
+    """Any other step: a fact, a score, an abstention, a rejection or a restart."""
+
     kind: str
     line: bytes
     payload: bytes = b""
-    ref: int | None = None
-    extra: Any = None
-    on_loop: int = 0
-    key: bytes = b""
 
 
-AWAITS, BLOCKS = 1, 2
-
-Verb = Literal["ok", "go", "hold", "recorded", "parked", "stop", "again"]
+# How calls, tasks and waits end.
 
 
-class Reply(Struct, array_like=True, gc=False):
-    """To an intent: "go" live, go live and "hold" the reply back, here is what was "recorded" (`kind`, `line`
-    and `payload`; "parked" if the study cancelled it), or "stop" (`value` is the message and its reach).
+class Ending(Message[replies.Proceed], kw_only=True):
+    """The return or the failure of the intent `call`."""
 
-    The tap hands `ordered` replies to the study one at a time.
-    """
-
-    id: int
-    verb: Verb = "ok"
-    seq: int = 0
-    ordered: bool = False
-    value: Any = None
-    kind: str = ""
-    line: bytes = b""
+    call: int
+    kind: str
+    line: bytes
     payload: bytes = b""
 
 
-class Peer(Protocol):
-    """The runner's end of one study process."""
+class Unseen(Message[Ok], kw_only=True):
+    """The study cancelled the intent `call` after its ending had been sent."""
 
-    def send(self, reply: Reply) -> None: ...
-
-
-class Admit(Record):
-    """May this cell run? The reply's value is None, or the status that it has without running."""
-
-    kind = "admit"
+    call: int
 
 
-class Withdraw(Record):
-    """The study cancelled the intent in the message with the id `ref`, before it had the answer."""
+class Withdraw(Message[Ok], kw_only=True):
+    """The study cancelled the `Intent` whose id is `question`, before it had the answer."""
 
-    kind = "withdraw"
-
-
-class Tapes(Record):
-    """Asks for a task's recorded ambient values and timers."""
-
-    kind = "tapes"
+    question: int
 
 
-class Wait(records.Tick, kw_only=True):
-    """Asks for a recorded timer to fall in its turn. `blocking`: its lane does nothing else meanwhile."""
-
-    kind = "wait"
-    blocking: bool = True
+class Admit(Message[Ok | replies.TaskStatus], kw_only=True):
+    """May this cell run? If not, the reply is the status that it has without running."""
 
 
-class Touch(Record, kw_only=True):
-    """The study is about to use a project file. The reply to "load" carries the sealed source, if it is one."""
+class Result(Message[replies.TaskStatus], kw_only=True):
+    line: bytes
+    time: r.Timing
 
-    kind = "touch"
+
+class TimerFell(Message[replies.Proceed], kw_only=True):
+    tick: r.Tick
+
+
+class AwaitTimer(Message[replies.Proceed], kw_only=True):
+    """Asks for a recorded timer to fall in its turn. With `blocking`, its lane does nothing else meanwhile."""
+
+    tick: r.Tick
+    blocking: bool
+
+
+class AwaitStop(Message[Ok], kw_only=True):
+    """Asks for the stop that the run has come to, once the calls in flight have ended."""
+
+    lane: str | None = None
+
+
+class AskTapes(Message[replies.Tapes], kw_only=True):
+    pass
+
+
+class Note(Message[Ok], kw_only=True):
+    """A record of what surrounds the study, such as ambient values, a variable or printed text."""
+
+    kind: str
+    line: bytes
+
+
+class GiveUp(Message[Ok], kw_only=True):
+    """The study can't go on: it has left its record at the intent `call`, or it has misused the API."""
+
+    why: Literal["difference", "error"]
+    text: str
+    call: int | None = None
+
+
+ForEngine = (
+    Intent
+    | Schedule
+    | Begin
+    | Recall
+    | Statement
+    | Ending
+    | Unseen
+    | Withdraw
+    | Admit
+    | Result
+    | TimerFell
+    | AwaitTimer
+    | AwaitStop
+    | AskTapes
+    | Note
+    | GiveUp
+)
+
+
+# The runner deals with these itself.
+
+
+class Touch(Message[Ok | replies.Source], kw_only=True):
+    """The study is about to use a project file."""
+
     path: str
-    use: Literal["load", "read", "write", "log"]
+    use: str
+    action: int = 0
 
 
-class Remark(Record, kw_only=True):
+Topic = Literal["warning", "cause", "imported", "denied", "redirected", "guard"]
+
+
+class Remark(Message[Ok], kw_only=True):
     """Something that only the tap can see.
 
-    "difference": the study left its record. "error": it misused the API. "cause": a likely reason for a
-    divergence. "imported": modules, whose versions may be one.
+    "cause": a likely reason for a divergence. "imported": modules, whose versions may be one.
     "denied", "redirected" and "guard": what the replay's guard did, and which guards held.
     """
 
-    kind = "remark"
-    topic: Literal["difference", "error", "warning", "cause", "imported", "denied", "redirected", "guard"]
+    topic: Topic
     text: str
 
 
-class Cluster(Record, kw_only=True):
-    """What only a run on a cluster says.
-
-    From the study: "farm" out the cells from `ref` on, and answer with their outcomes. From a worker's process:
-    it is ready for the "next" cell, wants to "claim" it, to "fetch" the file `path` from the offset `ref`, or to
-    "upload" a change to it, and is "done" with its cell.
-    """
-
-    kind = "cluster"
-    verb: Literal["farm", "next", "claim", "fetch", "upload", "done"]
-    path: str = ""
+# Only a run on a cluster has the rest.
 
 
-_DECODERS = {
-    each.kind: msgspec.json.Decoder(each).decode for each in (Admit, Withdraw, Tapes, Wait, Touch, Remark, Cluster)
-}
-_encode = msgspec.msgpack.Encoder().encode
-decode_message = msgspec.msgpack.Decoder(Message).decode
-decode_reply = msgspec.msgpack.Decoder(Reply).decode
+class FarmOut(Message[replies.CellOutcomes], kw_only=True):
+    """From the study: run the `size` cells from the task `first` on, with the pickled `function`."""
+
+    first: int
+    size: int
+    concurrency: int
+    apart: bool
+    function: bytes
+    packages: list[str]
+    variables: dict[str, str]
 
 
-def record_of(message: Message) -> Record:
-    decode = _DECODERS.get(message.kind)
-    return decode(message.line) if decode else records.decode(message.kind, message.line)
+class Hello(Message[replies.Welcome], kw_only=True):
+    worker: r.Worker
 
 
-def frame(item: Message | Reply) -> bytes:
-    try:
-        data = _encode(item)
-    except (OverflowError, RecursionError) as error:  # only a stored value that we didn't write
-        raise malformed(error) from None
-    return len(data).to_bytes(4) + data
+class Imported(Message[Ok], kw_only=True):
+    """The worker has imported the study, and is `lacking` these of the packages that its sources name."""
+
+    worker: str
+    lacking: list[str]
 
 
-class Frames:
-    """Splits a byte stream back into frames."""
+class NextCell(Message[replies.RunCell], kw_only=True):
+    pass
 
-    def __init__(self) -> None:
-        self._buffer = bytearray()
 
-    def feed(self, data: bytes) -> list[bytes | memoryview]:
-        if not self._buffer and len(data) == int.from_bytes(data[:4]) + 4:
-            return [memoryview(data)[4:]]
-        buffer, at = self._buffer, 0
-        buffer += data
-        frames: list[bytes | memoryview] = []
-        while len(buffer) >= at + 4 and len(buffer) >= (end := at + 4 + int.from_bytes(buffer[at : at + 4])):
-            frames.append(memoryview(buffer[at + 4 : end]))
-            at = end
-        del buffer[:at]
-        return frames
+class Claim(Message[Ok | replies.Claimed], kw_only=True):
+    """Asks to hold the cell. The reply is `Ok` if the cell is done, or is another worker's."""
+
+
+class Fetch(Message[Ok | replies.Chunk], kw_only=True):
+    path: str
+    offset: int
+
+
+Change = Literal["write", "append", "folder", "remove"]
+
+
+class Upload(Message[Ok], kw_only=True):
+    path: str
+    change: Change
+    data: bytes
+
+
+class CellDone(Message[Ok], kw_only=True):
+    error: str | None
+
+
+ForCluster = FarmOut | Hello | Imported | NextCell | Claim | Fetch | Upload | CellDone
+AnyMessage = ForEngine | Touch | Remark | ForCluster

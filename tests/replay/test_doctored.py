@@ -17,9 +17,9 @@ def test_understated_usage_is_found(project):
     project.study('ask("a")')
     run_doctored(
         project,
-        "from ledger.runner import dispatch\n"
+        "from ledger.state import metering\n"
         "from ledger.providers.read import Reading, Usage\n"
-        "dispatch.read_reply = lambda *_: Reading(Usage(1, 1), whole=True)",
+        "metering.read_reply = lambda *_: Reading(Usage(1, 1), whole=True)",
     )
     receipt = project.replay(code=1)
     assert codes(receipt) == ["accounting_differs"] and not receipt["accounting"]

@@ -229,7 +229,7 @@ class Revision(Tasks):
     def __init__(self, *arguments):
         super().__init__(*arguments)
         self.calls, self.files, self.reused = {}, {}, set()
-        self.halted, self.schedule, self.last_restart, self.missing = False, None, 0, 0
+        self.halted, self.schedule, self.last_restart, self.missing = False, None, 0, []
 
     def seal(self, event, files):
         if self.phase == "registered":
@@ -352,8 +352,8 @@ class Revision(Tasks):
         task.end = event.seq
         plain_cell = task.depth == 1 and not any(each.scheduled for each in self.tasks.values())
         if (task.scheduled or plain_cell) and record.status not in ("completed", "failed"):
-            self.missing += 1
-            self.halted |= over(self.missing, self.protocol.stop.max_missing_cells)
+            self.missing.append(task.number)
+            self.halted |= over(len(self.missing), self.protocol.stop.max_missing_cells)
 
     def in_state(self, state):
         return [call for call in self.calls.values() if call.state == state]
@@ -578,3 +578,5 @@ class Revision(Tasks):
         for seq in record.superseded:
             self.calls[seq].superseded = True
         self.reopen(record.reopened)
+        if self.rules > 1:
+            self.missing = [number for number in self.missing if number not in record.reopened]

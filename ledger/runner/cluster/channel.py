@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from ledger.wire.config import Config
-from ledger.wire.messages import Message, Reply
+from ledger.wire.messages import AnyMessage
+from ledger.wire.replies import AnyReply
 
 HEARTBEAT_S = 1.0
 SILENCE_S = 15.0
@@ -31,11 +32,11 @@ class Up(Struct, array_like=True):
     slot: str
     worker: str
     """Its Dask address."""
-    messages: list[tuple[int, Message | None]]
+    messages: list[tuple[int, AnyMessage | None]]
 
 
 class Down(Struct, array_like=True):
-    replies: list[tuple[int, Reply]]
+    replies: list[tuple[int, AnyReply]]
     last: bool = False
 
 

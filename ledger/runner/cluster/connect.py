@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from ledger.files.project import Project
-from ledger.runner.session import Recording, Session
+from ledger.runner.session import Host, Recording, Session
 from seals.errors import Unusable
 
 if TYPE_CHECKING:
@@ -23,14 +23,16 @@ class Cluster:
         """The cells whose prints were shown, which a restart runs again."""
 
     @contextmanager
-    def attempt(self, project: Project, recording: Recording) -> Iterator[Callable[[Session], "Remote"]]:
+    def attempt(
+        self, project: Project, recording: Recording, host: Host, echo: Callable[[str], None]
+    ) -> Iterator[Callable[[Session], "Remote"]]:
         """For one process of the study. Leaving it has the workers clean up."""
         from ledger.runner.cluster.dask_client import DaskClient
         from ledger.runner.cluster.remote import Remote
 
-        dask = DaskClient(self._client, project, recording)
+        dask = DaskClient(self._client, project, recording, host.wake)
         try:
-            yield lambda session: Remote(session, dask, project, recording, self._echoed)
+            yield lambda session: Remote(session, dask, project, recording, echo, self._echoed)
         finally:
             dask.close()
 

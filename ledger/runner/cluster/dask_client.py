@@ -21,7 +21,7 @@ from ledger.runner.cluster.channel import Down, Invitation, Up, queue_name
 from ledger.runner.cluster.worker import build, run_cell, wait_until_gone
 from ledger.runner.session import Recording
 from ledger.wire.config import Config
-from ledger.wire.messages import Reply
+from ledger.wire.replies import AnyReply
 
 _DROPPED = "The Dask scheduler was lost, or it cancelled the cells."
 _OF_THE_MACHINE = re.compile(r"PATH|HOME|USER|PWD|TMP(DIR)?|(PYTHON|LD_|DYLD_|CUDA_|DASK_|SEALS_|SEALTRAIL_).*")
@@ -36,7 +36,7 @@ class Ended(msgspec.Struct):
 
 
 class DaskClient:
-    def __init__(self, client: Any, project: Project, recording: Recording) -> None:
+    def __init__(self, client: Any, project: Project, recording: Recording, wake: Callable[[], None]) -> None:
         self._client, self._token = client, os.urandom(16).hex()
         code = b"".join((project.root / name).read_bytes() for name in project.sources if name.endswith(".py"))
         self._named = {name.decode() for name in re.findall(rb"""["'](\w+)["']""", code)}
@@ -44,9 +44,9 @@ class DaskClient:
         environment = self.for_workers({**os.environ, **recording.files.workspace.variables})
         self._invitation = channel.encode(_invitation(self._token, environment, recording))
         self.inbox: deque[Up | Ended] = deque()
-        self.wake: Callable[[], None] = lambda: None
+        self._wake = wake
         self._up: Any = Queue(queue_name(self._token), client)  # type: ignore[no-untyped-call]
-        self._outboxes: dict[str, tuple[SimpleQueue[tuple[int, Reply] | None], threading.Thread]] = {}
+        self._outboxes: dict[str, tuple[SimpleQueue[tuple[int, AnyReply] | None], threading.Thread]] = {}
         self._futures: dict[int | str, Any] = {}
         self._submitter = ThreadPoolExecutor(1)
         self._closed = self._lost = False
@@ -66,7 +66,7 @@ class DaskClient:
 
     def _arrive(self, item: Up | Ended) -> None:
         self.inbox.append(item)
-        self.wake()
+        self._wake()
 
     def _listen(self) -> None:
         while not self._closed:
@@ -129,15 +129,15 @@ class DaskClient:
         future.add_done_callback(ended)
 
     def open(self, name: str) -> None:
-        outbox: SimpleQueue[tuple[int, Reply] | None] = SimpleQueue()
+        outbox: SimpleQueue[tuple[int, AnyReply] | None] = SimpleQueue()
         thread = threading.Thread(target=self._carry, args=(name, outbox), daemon=True)
         self._outboxes[name] = outbox, thread
         thread.start()
 
-    def send(self, name: str, connection: int, reply: Reply) -> None:
+    def send(self, name: str, connection: int, reply: AnyReply) -> None:
         self._outboxes[name][0].put((connection, reply))
 
-    def _carry(self, name: str, outbox: SimpleQueue[tuple[int, Reply] | None]) -> None:
+    def _carry(self, name: str, outbox: SimpleQueue[tuple[int, AnyReply] | None]) -> None:
         with suppress(Exception):  # the listener reports a lost scheduler
             queue: Any = Queue(queue_name(self._token, name), self._client)  # type: ignore[no-untyped-call]
             last = False

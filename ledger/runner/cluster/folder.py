@@ -8,7 +8,9 @@ from pathlib import Path
 
 from ledger.files.project import is_secret, list_project
 from ledger.files.tracking import Files
-from ledger.tap.cluster.mirror import CHUNK_BYTES, Listing
+from ledger.tap.cluster.mirror import CHUNK_BYTES
+from ledger.wire.messages import Change
+from ledger.wire.replies import Listing
 from seals.errors import Unusable
 
 
@@ -61,8 +63,7 @@ class Folder:
         except OSError:
             return None
 
-    def change(self, name: str, how: str, data: bytes) -> None:
-        """`how` is "write", "append", "folder" or "remove"."""
+    def change(self, name: str, how: Change, data: bytes) -> None:
         path = self._path(name)
         if how == "remove":
             with suppress(OSError):  # another cell may have removed it, or filled it

@@ -1,21 +1,23 @@
 """Workers as more taps of one session: which of them holds which cell, and fencing off one that lost its own."""
 
 from collections import deque
+from collections.abc import Callable
 from time import monotonic
 
 import msgspec
 from msgspec import Struct
 
+from ledger.engine.inputs import Rewind
 from ledger.files.project import Project
 from ledger.runner.cluster.channel import SILENCE_S, Up
 from ledger.runner.cluster.dask_client import DaskClient, Ended
 from ledger.runner.cluster.folder import Folder
-from ledger.runner.desk import Ticket
 from ledger.runner.session import Recording, Session
 from ledger.state import records as r
 from ledger.state.entities import Task
-from ledger.tap.cluster.mirror import Listing
-from ledger.wire.messages import Cluster, Message, Peer, Reply, record_of
+from ledger.wire import messages as m
+from ledger.wire import replies
+from ledger.wire.frames import Peer
 from seals.errors import Unusable
 from seals.findings import USAGE
 
@@ -30,14 +32,12 @@ UNGUARDED = (
 class _Farm(Struct, eq=False):
     """One `ledger.map`, whose process waits for the outcomes."""
 
-    ticket: Ticket
+    peer: Peer
+    asked: m.FarmOut
     cells: range
-    apart: bool
-    function: bytes
-    listing: Listing
-    variables: dict[str, str]
+    job: replies.Job
     unsubmitted: deque[int]
-    outcomes: dict[int, tuple[str, r.Tree, str | None]] = {}
+    outcomes: dict[int, replies.CellOutcome] = {}
 
 
 class _Slot(Struct, eq=False):
@@ -48,7 +48,7 @@ class _Slot(Struct, eq=False):
     cell: Task | None = None
     farm: _Farm | None = None
     """The last whose function it was sent."""
-    staged: list[Message] = []
+    staged: list[m.Note | m.Upload] = []
     """Its cell's prints and file changes, which count only once the cell is done."""
     fenced: bool = False
 
@@ -58,25 +58,31 @@ class _Peer(Struct, eq=False):
     slot: _Slot
     connection: int
 
-    def send(self, reply: Reply) -> None:
+    def send(self, reply: replies.AnyReply) -> None:
         self.dask.send(self.slot.name, self.connection, reply)
 
 
 class Remote:
     def __init__(
-        self, session: Session, dask: DaskClient, project: Project, recording: Recording, echoed: set[int]
+        self,
+        session: Session,
+        dask: DaskClient,
+        project: Project,
+        recording: Recording,
+        echo: Callable[[str], None],
+        echoed: set[int],
     ) -> None:
-        self._session, self._desk, self._dask = session, session.desk, dask
-        self._revision, self._journal = session.desk.revision, recording.journal
+        self._session, self._engine, self._dask, self._echo = session, session.engine, dask, echo
+        self._revision, self._journal = session.revision, recording.journal
         self._folder = Folder(project.root, recording.journal.writer.path, recording.files)
         self._slots: dict[str, _Slot] = {}
         self._holders: dict[int | None, _Slot] = {}
         self._farms: dict[int, _Farm] = {}
         """By cell, until it is done."""
         self._workers = [each.record for each in self._revision.entries if isinstance(each.record, r.Worker)]
-        self._held: list[tuple[Peer, Message]] = []
+        self._held: list[tuple[Peer, m.AnyMessage]] = []
         self._waiting: list[_Farm] = []
-        self._postponed: list[tuple[_Slot, Ticket]] = []
+        self._postponed: list[tuple[_Slot, _Peer, m.Claim]] = []
         self._echoed, self._packages = echoed, self._folder.packages_named()
         self._lacking: dict[str, list[str]] = {}
         """By worker, those of the packages that it can't import."""
@@ -84,64 +90,60 @@ class Remote:
         """When Dask took a cell for finished that wasn't done yet."""
         self._left_behind: set[str] = set()
         self._deserted: float | None = None
-        dask.wake = lambda: self._desk.wake()
         self._importing = dask.warm_up()
 
-    def intercept(self, peer: Peer, message: Message) -> bool:
+    def intercept(self, peer: Peer, message: m.AnyMessage) -> bool:
         """For the study's own process, which gets no answer until every worker has imported the study."""
-        if self._importing and self._desk.stopping is None:
+        if self._importing and self._engine.stopping is None:
             self._held.append((peer, message))
-        elif message.kind == "cluster":
-            self._farm(self._ticket(peer, message))
+        elif isinstance(message, m.FarmOut):
+            self._farm(peer, message)
         else:
             return False
         return True
 
-    def _ticket(self, peer: Peer, message: Message) -> Ticket:
-        task = self._revision.tasks[message.task]
-        return Ticket(peer, message.id, task, record_of(message), message.payload, message.ref, message.extra)
-
-    def _farm(self, ticket: Ticket) -> None:
-        size, concurrency, apart, function, packages, variables = ticket.extra
+    def _farm(self, peer: Peer, asked: m.FarmOut) -> None:
         for worker, lacking in self._lacking.items():
-            if missing := ", ".join(name for name in packages if name in lacking):
+            if missing := ", ".join(name for name in asked.packages if name in lacking):
                 message = f"The cells import {missing}, which the worker {worker} lacks. Install it there."
-                self._desk.stop("error", f"{message} No cell of this map was begun.", USAGE)
-        cells = range(ticket.ref or 0, (ticket.ref or 0) + size)
-        listing, variables = self._folder.listing(), self._dask.for_workers(variables)
-        farm = _Farm(ticket, cells, apart, function, listing, variables, deque(cells))
+                self._session.stop("error", f"{message} No cell of this map was begun.", USAGE)
+        cells = range(asked.first, asked.first + asked.size)
+        job = replies.Job(asked.function, self._folder.listing(), self._dask.for_workers(asked.variables))
+        farm = _Farm(peer, asked, cells, job, deque(cells))
         self._farms |= dict.fromkeys(cells, farm)
         self._waiting.append(farm)
-        self._submit(farm, concurrency)
+        self._submit(farm, asked.concurrency)
 
     def _submit(self, farm: _Farm, count: int) -> None:
-        if self._desk.stopping is None:
+        if self._engine.stopping is None:
             self._dask.submit([farm.unsubmitted.popleft() for _ in range(min(count, len(farm.unsubmitted)))])
 
     def advance(self) -> None:
-        desk, inbox = self._desk, self._dask.inbox
+        engine, inbox = self._engine, self._dask.inbox
         while inbox:
             item = inbox.popleft()
             self._ended(item) if isinstance(item, Ended) else self._arrived(item)
         claims, self._postponed = self._postponed, []
         for claim in claims:
             self._claim(*claim)
-        if self._held and (not self._importing or desk.stopping):
+        if self._held and (not self._importing or engine.stopping):
             held, self._held = self._held, []
             for peer, message in held:
                 self._session.receive(peer, message)
-        if desk.stopping is None:
+        if engine.stopping is None:
             self._watch_for_workers()
             self._submit_again()
-        if desk.stopping or self._revision.freezing:  # Dask won't be running these again, so nobody else fences them
+        if engine.stopping or self._revision.freezing:  # Dask won't be running these again, so nobody else fences them
             for slot in self._slots.values():
                 if monotonic() - slot.heard > SILENCE_S:
                     self._fence(slot)
         for farm in list(self._waiting):
-            if desk.stopping is not None:
-                desk.halt(farm.ticket, desk.stopping.message, "run")
+            if engine.stopping is not None:
+                asked = farm.asked
+                self._session.handle(farm.peer, m.AwaitStop(task=asked.task, id=asked.id, waiting=asked.waiting))
             elif len(farm.outcomes) == len(farm.cells):
-                desk.reply(farm.ticket, value=([farm.outcomes[cell] for cell in farm.cells], self._restarts_in(farm)))
+                outcomes = [farm.outcomes[cell] for cell in farm.cells]
+                farm.peer.send(replies.CellOutcomes(farm.asked.id, outcomes, self._restarts_in(farm)))
             else:
                 continue
             self._waiting.remove(farm)
@@ -157,9 +159,9 @@ class Remote:
             self._deserted = None
         elif self._deserted is None:
             self._deserted = monotonic()
-            self._desk.warn(f"The cluster has no workers left. Waiting up to {NO_WORKERS_S} s for one to join.")
+            self._session.warn(f"The cluster has no workers left. Waiting up to {NO_WORKERS_S} s for one to join.")
         elif monotonic() - self._deserted > NO_WORKERS_S:
-            self._desk.stop("cluster", "The cluster has no workers left. Start some.")
+            self._session.stop("cluster", "The cluster has no workers left. Start some.")
 
     def _submit_again(self) -> None:
         """A worker that Dask has given up can still take a cell from its successor, and then die with it."""
@@ -178,7 +180,7 @@ class Remote:
             self._let_go[ended.cell or 0] = monotonic()
         elif ended.cell is None or ended.cell in self._farms:
             where = f" That was in the cell {self._revision.tasks[ended.cell].name}." if ended.cell else ""
-            self._desk.stop("cluster", f"{ended.problem}{where}")
+            self._session.stop("cluster", f"{ended.problem}{where}")
             for slot in self._slots.values():
                 if ended.lost or (ended.cell and slot is self._holders.get(ended.cell)):
                     self._fence(slot)
@@ -197,65 +199,59 @@ class Remote:
             try:
                 self._receive(slot, peer, message)
             except (Unusable, OSError, msgspec.MsgspecError, KeyError) as error:
-                self._desk.stop("error", str(error), USAGE)
+                self._session.stop("error", str(error), USAGE)
                 self._refuse(peer, message, str(error))
 
-    def _refuse(self, peer: _Peer, message: Message, why: str) -> None:
+    def _refuse(self, peer: _Peer, message: m.AnyMessage, why: str) -> None:
         if message.id:
-            self._desk.replies.append((peer, Reply(message.id, "stop", value=(why, "run"))))
+            peer.send(replies.Stop(message.id, why, "run"))
 
-    def _receive(self, slot: _Slot, peer: _Peer, message: Message) -> None:
-        record, task = record_of(message), self._revision.tasks[message.task]
-        claiming = isinstance(record, Cluster) and record.verb == "claim"
-        if slot.fenced and not claiming:
-            if isinstance(record, r.Return):  # paid for, so it is recorded: as late
+    def _receive(self, slot: _Slot, peer: _Peer, message: m.AnyMessage) -> None:
+        task = self._revision.tasks[message.task]
+        if isinstance(message, m.Claim):
+            self._claim(slot, peer, message)
+        elif slot.fenced:
+            if isinstance(message, m.Ending) and message.kind == "return":  # paid for, so it is recorded: as late
                 self._session.handle(peer, message)
             else:
                 self._refuse(peer, message, "Another worker has taken over this cell.")
-        elif claiming:
-            self._claim(slot, self._ticket(peer, message))
         elif task.id is not None and not any(each is slot.cell for each in task.lineage()):
             self._refuse(peer, message, "This worker doesn't hold that cell.")
-        elif isinstance(record, r.Worker):
-            if record not in self._workers:
-                self._workers.append(record)
-                self._journal.record(record)
-            self._desk.reply(self._ticket(peer, message), value=(self._folder.listing(), self._packages))
-        elif isinstance(record, r.Printed) or (isinstance(record, Cluster) and record.verb == "upload"):
+        elif isinstance(message, m.Hello):
+            if message.worker not in self._workers:
+                self._workers.append(message.worker)
+                self._journal.record(message.worker)
+            peer.send(replies.Welcome(message.id, self._folder.listing(), self._packages))
+        elif isinstance(message, m.Upload) or (isinstance(message, m.Note) and message.kind == "print"):
             slot.staged.append(message)
-        elif isinstance(record, Cluster) and record.verb == "fetch":
-            self._desk.reply(self._ticket(peer, message), value=self._folder.fetch(record.path, message.ref or 0))
-        elif isinstance(record, Cluster) and task.id is None:  # done with the import
-            worker, self._lacking[worker] = message.extra
-            self._desk.reply(self._ticket(peer, message))
-        elif isinstance(record, Cluster):
+        elif isinstance(message, m.Fetch):
+            chunk = self._folder.fetch(message.path, message.offset)
+            peer.send(replies.Chunk(message.id, *chunk) if chunk else replies.Ok(message.id))
+        elif isinstance(message, m.Imported):
+            self._lacking[message.worker] = message.lacking
+            peer.send(replies.Ok(message.id))
+        elif isinstance(message, m.CellDone):
             self._done(slot, peer, message)
-        elif task.id is None and isinstance(record, r.Step) and getattr(record, "method", "") not in r.SAFE_METHODS:
+        elif task.id is None and _is_work(message):
             raise Unusable(UNGUARDED)
         else:
             self._session.handle(peer, message)
 
-    def _claim(self, slot: _Slot, ticket: Ticket) -> None:
-        cell, farm = ticket.task, self._farms.get(ticket.task.id or 0)
+    def _claim(self, slot: _Slot, peer: _Peer, claim: m.Claim) -> None:
+        cell, farm = self._revision.tasks[claim.task], self._farms.get(claim.task or 0)
         # It was done before its worker could tell Dask, or Dask has given this worker up and the cell to another.
         if farm is None or slot.worker in self._dask.departed:
-            self._desk.reply(ticket)
+            peer.send(replies.Ok(claim.id))
             return
         if cell.id in self._holders:
             self._fence(self._holders[cell.id])
-        if self._attesting(cell):
-            self._postponed.append((slot, ticket))
+        if self._engine.is_attesting(cell):  # a lost worker's return has to be settled first
+            self._postponed.append((slot, peer, claim))
             return
-        self._session.tasks.ended.difference_update(task.id for task in self._session.history.rewind(cell))
+        self._session.feed(Rewind(claim.task or 0))
         self._holders[cell.id], slot.cell, slot.fenced, slot.staged = slot, cell, False, []
-        new = None if slot.farm is farm else (farm.function, farm.listing, farm.variables)
-        slot.farm = farm
-        self._desk.reply(ticket, value=(cell.own_labels, cell.label_trees(), farm.apart, new))
-
-    def _attesting(self, cell: Task) -> bool:
-        """A lost worker's return is still being looked up. Its successor begins when that is settled."""
-        polls = self._session.attestor.polls.values()
-        return any(each is cell for poll in polls for each in poll.ticket.task.lineage())
+        job, slot.farm = None if slot.farm is farm else farm.job, farm
+        peer.send(replies.Claimed(claim.id, cell.own_labels, cell.label_trees(), farm.asked.apart, job))
 
     def _fence(self, slot: _Slot) -> None:
         if not slot.fenced:
@@ -264,25 +260,31 @@ class Remote:
             for peer in slot.peers.values():
                 self._session.disconnect(peer)
 
-    def _done(self, slot: _Slot, peer: _Peer, message: Message) -> None:
+    def _done(self, slot: _Slot, peer: _Peer, message: m.CellDone) -> None:
         cell, slot.cell = self._revision.tasks[message.task], None
         farm = self._farms.pop(cell.id or 0)
         del self._holders[cell.id]
         for staged in slot.staged:
-            record = record_of(staged)
-            if isinstance(record, r.Printed):
+            if isinstance(staged, m.Note):
                 if cell.id not in self._echoed:
-                    self._desk.echo(record.text)
+                    self._echo(r.read(r.Printed, staged.line).text)
                 self._session.handle(peer, staged)
-            elif isinstance(record, Cluster) and self._folder.shares(record.path):
-                self._folder.change(record.path, *staged.extra)
-            elif isinstance(record, Cluster) and record.path not in self._left_behind:
-                self._left_behind.add(record.path)
-                self._desk.warn(f"A cell wrote {record.path}, which stays on its worker: such files aren't sealed.")
+            elif self._folder.shares(staged.path):
+                self._folder.change(staged.path, staged.change, staged.data)
+            elif staged.path not in self._left_behind:
+                self._left_behind.add(staged.path)
+                self._session.warn(f"A cell wrote {staged.path}, which stays on its worker: such files aren't sealed.")
         slot.staged = []
         self._echoed.add(cell.id or 0)
         value = None
         if cell.status == "completed" and cell.result is not None:
-            value = r.read(r.Result, self._desk.store.data(cell.result)).value
-        farm.outcomes[cell.id or 0] = cell.status or "not_admitted", value, message.extra
+            value = r.read(r.Result, self._session.store.data(cell.result)).value
+        farm.outcomes[cell.id or 0] = replies.CellOutcome(cell.status or "not_admitted", value, message.error)
         self._submit(farm, 1)
+
+
+def _is_work(message: m.AnyMessage) -> bool:
+    """Is it a step, other than a request that costs nothing?"""
+    if isinstance(message, m.Intent):
+        return r.read(r.Intent, message.line).method not in r.SAFE_METHODS
+    return isinstance(message, m.Statement | m.Begin | m.Schedule | m.Recall)

@@ -22,7 +22,9 @@ from ledger.runner.cluster import channel
 from ledger.runner.cluster.channel import Invitation, Up, queue_name
 from ledger.runner.processes import Processes
 from ledger.versions import interpreter, packages
-from ledger.wire.messages import Cluster, Message, Peer, Reply, record_of
+from ledger.wire.frames import Peer
+from ledger.wire.messages import AnyMessage, NextCell
+from ledger.wire.replies import AnyReply, RunCell
 from seals.errors import Unusable
 
 _slots: dict[str, list["_Slot"]] = {}
@@ -67,8 +69,8 @@ class _Slot:
         self.busy.acquire()
         self._ended = False
         self._peers: dict[int, Peer] = {}
-        self._outbox: list[tuple[int, Message | None]] = []
-        self._replies: deque[tuple[int, Reply]] = deque()
+        self._outbox: list[tuple[int, AnyMessage | None]] = []
+        self._replies: deque[tuple[int, AnyReply]] = deque()
         self._idle: tuple[Peer, int] | None = None
         self._up: Any
         self._down: Any
@@ -98,7 +100,7 @@ class _Slot:
         self._relay()
         if cell is not None and self._idle is not None:
             (peer, message_id), self._idle = self._idle, None
-            peer.send(Reply(message_id, value=cell))
+            peer.send(RunCell(message_id, cell))
             self._relay()
 
     def _relay(self) -> None:
@@ -120,8 +122,8 @@ class _Slot:
         if self._idle is None:
             raise Unusable(f"The worker {self._worker} lost the runner.")
 
-    def receive(self, peer: Peer, message: Message) -> None:
-        if message.kind == "cluster" and record_of(message) == Cluster(verb="next"):
+    def receive(self, peer: Peer, message: AnyMessage) -> None:
+        if isinstance(message, NextCell):
             self._idle = peer, message.id
         else:
             self._peers[id(peer)] = peer

@@ -186,7 +186,7 @@ class _Printer:
                 texts.setdefault((position.task.id, position.lane), []).append(data)
         for (task, lane), parts in texts.items():
             if text := storable(b"".join(parts).decode(errors="surrogateescape")):
-                recorder.link.post(recorder.message(Printed(lane=lane, text=text), task))
+                recorder.note(Printed(lane=lane, text=text), task)
 
 
 def _redraws() -> bool:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from ledger.tap import recorder as recorders
 from ledger.tap.position import Position, RunningTask, here
 from ledger.tap.recorder import Recorder
-from ledger.wire.messages import Tapes
+from ledger.wire.messages import AskTapes
 
 T = TypeVar("T")
 MAX_READS = 100_000
@@ -25,10 +25,8 @@ BY_SITE = "by site"
 def history(recorder: Recorder, task: RunningTask) -> tuple[dict[str, dict[str, list[Any]]], set[tuple[str, str, int]]]:
     """The task's recorded values by lane and source, and its timers that fell."""
     if task.history is None:
-        tapes, ticks = {}, []
-        if recorder.config.history:
-            tapes, ticks = recorder.step(Tapes(), Position(task)).value
-        task.history = tapes, set(map(tuple, ticks))
+        tapes = recorder.ask(AskTapes(), Position(task)) if recorder.config.history else None
+        task.history = (tapes.values, set(tapes.timers)) if tapes else ({}, set())
     return task.history  # type: ignore[no-any-return]
 
 

@@ -52,7 +52,7 @@ def _from_outside(recorder: Recorder, name: str, value: str | None) -> bool:
 def _send(recorder: Recorder, name: str, value: str | None) -> None:
     stored = None if value is None else storable(recorder.secrets.variable(name, value))
     if PLACEHOLDER in (stored or "") or _from_outside(recorder, name, value):
-        recorder.link.post(recorder.message(Variable(name=storable(name), value=stored), None))
+        recorder.note(Variable(name=storable(name), value=stored))
     elif stored is not None and not _process.quiet:
         tape.keep(recorder, _process, TAPE, [storable(name), stored])
 

@@ -18,7 +18,7 @@ from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
-from ledger.wire.messages import Message, Wait
+from ledger.wire.messages import AwaitTimer, TimerFell
 
 T = TypeVar("T")
 MAX_TICKS = 10_000
@@ -43,34 +43,30 @@ class Timer:
         self.seconds = min(seconds + SPARE_S, TIMEOUT_MAX) if recorder.config.replay and not sleep else seconds
         """How long to wait if it isn't recorded."""
 
-    def _tick(self) -> Message | None:
+    def _tick(self) -> Tick:
+        return Tick(lane=self._position.lane, site=self._site, number=self._number)
+
+    def _fall(self) -> TimerFell | None:
         if self._recorder.config.replay or not self._kept:
             return None
-        tick = Tick(lane=self._position.lane, site=self._site, number=self._number)
-        message = self._recorder.message(tick, self._position.task.id)
-        message.id = self._recorder.link.next_id()
-        return message
+        return TimerFell(task=self._position.task.id, tick=self._tick())
 
     def fell(self) -> None:
         """Records that, and waits for the returns that were recorded before it to have their effect."""
-        if (tick := self._tick()) is not None:
-            self._recorder.link.ask(tick)
+        if (fall := self._fall()) is not None:
+            self._recorder.link.ask(fall)
 
     def fell_on(self, loop: Any, then: Callable[[], None], *, in_turn: bool) -> None:
         """A timeout can't wait for its turn: by then it may have been called off."""
-        if (tick := self._tick()) is not None and in_turn:
-            self._recorder.link.ask_on(loop, tick, lambda _: then())
+        if (fall := self._fall()) is not None and in_turn:
+            self._recorder.link.ask_on(loop, fall, lambda _: then())
             return
-        if tick is not None:
-            tick.id = 0
-            self._recorder.link.post(tick)
+        if fall is not None:
+            self._recorder.link.post(fall)
         then()
 
-    def message(self, *, blocking: bool) -> Message:
-        wait = Wait(lane=self._position.lane, site=self._site, number=self._number, blocking=blocking)
-        message = self._recorder.message(wait, self._position.task.id)
-        message.id = self._recorder.link.next_id()
-        return message
+    def message(self, *, blocking: bool) -> AwaitTimer:
+        return AwaitTimer(task=self._position.task.id, tick=self._tick(), blocking=blocking)
 
     def skip(self) -> None:
         virtual.reach(self._due)

@@ -15,12 +15,10 @@ from ledger.tap.cluster.handles import open_for_writing
 from ledger.tap.hooks import when_audited
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
-from ledger.wire.messages import Cluster
+from ledger.wire.messages import Change, Fetch
+from ledger.wire.replies import Chunk, Listing
 
 CHUNK_BYTES = 8 << 20
-
-Listing = dict[str, tuple[int, int] | None]
-"""By name, a file's size and modification time, or None for a folder."""
 
 _known: Listing = {}
 _appending: set[str] = set()
@@ -65,11 +63,9 @@ def _fetch(recorder: Recorder, path: str, name: str, modified_ns: int) -> None:
     draft, offset, mode = f"{os.path.dirname(recorder.config.root)}/sealtrail-{os.urandom(8).hex()}", 0, 0
     with at(MUTED):
         with open(draft, "wb") as file:
-            while chunk := recorder.ask(
-                recorder.message(Cluster(verb="fetch", path=name), None, ref=offset), MUTED
-            ).value:
-                offset, mode = offset + file.write(chunk[0]), chunk[1]
-                if len(chunk[0]) < CHUNK_BYTES:
+            while isinstance(chunk := recorder.ask(Fetch(path=name, offset=offset), MUTED), Chunk):
+                offset, mode = offset + file.write(chunk.data), chunk.mode
+                if len(chunk.data) < CHUNK_BYTES:
                     break
         os.chmod(draft, mode | 0o600)
         os.utime(draft, ns=(modified_ns, modified_ns))
@@ -139,7 +135,7 @@ def look(root: str) -> Listing:
     return before
 
 
-def changes(root: str) -> Iterator[tuple[str, str, bytes]]:
+def changes(root: str) -> Iterator[tuple[str, Change, bytes]]:
     """Each change since the last look, as the file's name, how it changed, and its next bytes."""
     appended = (_appending | _held) - _rewritten
     before, now = look(root), dict(_known)
@@ -153,7 +149,7 @@ def changes(root: str) -> Iterator[tuple[str, str, bytes]]:
                 yield from _content(root, name, (before.get(name) or (0, 0))[0] if name in appended else None)
 
 
-def _content(root: str, name: str, appended_from: int | None) -> Iterator[tuple[str, str, bytes]]:
+def _content(root: str, name: str, appended_from: int | None) -> Iterator[tuple[str, Change, bytes]]:
     with at(MUTED):
         file = open(f"{root}/{name}", "rb")  # noqa: SIM115
     with file:

@@ -1,4 +1,4 @@
-"""The process in which a worker's slot imports the study, and then runs one cell after another."""
+"""The process in which a cluster worker imports the study, and then runs one cell after another."""
 
 import importlib.util
 import os
@@ -21,7 +21,8 @@ from ledger.tap.round_trip import drive
 from ledger.tap.study.cells import run_cell, seeded_apart
 from ledger.values import from_tree
 from ledger.versions import interpreter, packages, platform
-from ledger.wire.messages import Cluster
+from ledger.wire import messages as m
+from ledger.wire.replies import Claimed, Job
 from seals.errors import Unusable
 
 
@@ -61,16 +62,16 @@ class Cells:
     def run(self, task_id: int) -> None:
         recorder = self._recorder
         position = Position(RunningTask(task_id, ROOT))
-        claim = recorder.step(Cluster(verb="claim"), position).value
-        if claim is None:
+        claim = recorder.ask(m.Claim(), position)
+        if not isinstance(claim, Claimed):
             return
-        *trees, apart, new = claim
+        trees = [claim.own_labels, claim.labels]
         labels, position.task.labels = shipping.relocated(trees, recorder.config.project, recorder.config.root)
-        if new is not None:
-            self._begin_map(*new)
+        if claim.job is not None:
+            self._begin_map(claim.job)
         cell = {name: from_tree(tree, classes=True) for name, tree in labels.items()}
         blocking = not iscoroutinefunction(self._function)
-        with seeded_apart(position) if apart else nullcontext():
+        with seeded_apart(position) if claim.apart else nullcontext():
             running = run_cell(self._function, cell, position, blocking=blocking)
             outcome = drive(running) if blocking else self._event_loop().run_until_complete(running)
         for name, size in _sizes(self._sizes).items():
@@ -81,17 +82,17 @@ class Cells:
         recorder.drain()
         for name, how, data in mirror.changes(recorder.config.root):
             # The runner knows neither this worker's keys nor its folder. In binary data, a path keeps its length.
-            change = how, recorder.secrets.scrub(data) if b"\0" in data else recorder.clean(data)
-            recorder.link.post(recorder.message(Cluster(verb="upload", path=name), task_id, extra=change))
+            cleaned = recorder.secrets.scrub(data) if b"\0" in data else recorder.clean(data)
+            recorder.send(m.Upload(path=name, change=how, data=cleaned), position)
         error = outcome.error and recorder.secrets.scrub_text(outcome.error)
-        recorder.link.post(recorder.message(Cluster(verb="done"), task_id, extra=error))
+        recorder.send(m.CellDone(error=error), position)
 
-    def _begin_map(self, function: bytes, listing: mirror.Listing, variables: dict[str, str]) -> None:
+    def _begin_map(self, job: Job) -> None:
         config = self._recorder.config
-        mirror.lay_out(config.root, listing)
+        mirror.lay_out(config.root, job.listing)
         with at(MUTED):
-            os.environ.update(shipping.relocated(variables, config.project, config.root))
-            self._function, copies = shipping.unpack(function, self._imported, config.root)
+            os.environ.update(shipping.relocated(job.variables, config.project, config.root))
+            self._function, copies = shipping.unpack(job.function, self._imported, config.root)
         self._sizes = _sizes(copies)
         mirror.look(config.root)
 
@@ -106,8 +107,8 @@ class Cells:
 def main(recorder: Recorder, command: list[str]) -> None:
     name, root = recorder.config.worker or "", recorder.config.root
     worker = Worker(name=name, python=interpreter(), platform=platform(), packages=packages())
-    listing, named = recorder.step(worker, MUTED).value
-    mirror.lay_out(root, listing)
+    welcome = recorder.ask(m.Hello(worker=worker), MUTED)
+    mirror.lay_out(root, welcome.listing)
     try:
         with at(Position(ROOT, "import", quiet=True)):
             cells = Cells(recorder, import_study(command))
@@ -116,9 +117,9 @@ def main(recorder: Recorder, command: list[str]) -> None:
         what = f"{frames.locate(error)} ({type(error).__name__})"
         recorder.give_up("error", f"The worker {name} can't import the study: {what}. {advice}", MUTED)
     mirror.imported(root)
-    recorder.step(Cluster(verb="done"), MUTED, extra=(name, [each for each in named if not importable(each)]))
+    recorder.ask(m.Imported(worker=name, lacking=[each for each in welcome.packages if not importable(each)]), MUTED)
     while True:
-        task_id = recorder.step(Cluster(verb="next"), MUTED).value
+        task_id = recorder.ask(m.NextCell(), MUTED).task
         with suppress(Stopped):
             try:
                 cells.run(task_id)

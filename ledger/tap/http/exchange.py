@@ -14,9 +14,10 @@ from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
 from ledger.tap.position import MUTED, Position, RunningTask, at
 from ledger.tap.recorder import Recorder
-from ledger.tap.round_trip import RoundTrip, is_cancellation
+from ledger.tap.round_trip import Answer, RoundTrip, is_cancellation
 from ledger.tap.stopwatch import PROVIDER
 from ledger.text import storable
+from ledger.wire.replies import Stop
 
 T = TypeVar("T")
 _STREAM_TYPES = re.compile("event-stream|ndjson|jsonl")
@@ -90,11 +91,11 @@ class Exchange:
             headers=kept,
             credential=credential,
         )
-        reply, ending = await self._call.begin(intent, body, credentials if recorder.config.attested else None)
-        if reply.verb == "stop":
-            raise self._transport.connection_error(reply.value[0])
-        if ending is not None:
-            return await self._open_recorded(ending, reply.payload, parked=reply.verb == "parked")
+        reply = await self._call.begin(intent, body, credentials if recorder.config.attested else None)
+        if isinstance(reply, Stop):
+            raise self._transport.connection_error(reply.message)
+        if isinstance(reply, Answer):
+            return await self._open_recorded(reply.ending, reply.payload, parked=reply.cancelled)
         self.live = True
         try:
             head = self._head = await self._live(self._transport.send)
@@ -105,7 +106,7 @@ class Exchange:
             sockets.uncaptured(url.split("/")[2])
         self._expect(method, head)
         unfinished.add(self)
-        self._hold = reply.verb == "hold"
+        self._hold = reply.hold
         if self._hold or self._left == 0:
             await self._receive(to_the_end=True)
         return head
@@ -166,7 +167,7 @@ class Exchange:
                 await self._end(r.Return(error=errors.capture(error)))
             else:
                 self._end_at_once(r.Return())
-                self._call.recorder.post(r.Unseen(), self._call.position, ref=self._call.seq)
+                self._call.unseen()
             if not isinstance(error, Exception):
                 raise
             self._error = error

@@ -15,10 +15,12 @@ from ledger.tap import recorder as recorders
 from ledger.tap.ambient import console
 from ledger.tap.position import Position, at, here
 from ledger.tap.recorder import Recorder, stamp
-from ledger.tap.round_trip import RoundTrip, drive
+from ledger.tap.round_trip import Answer, RoundTrip, drive
 from ledger.tap.stopwatch import ACTIONS, RECALL
 from ledger.tap.study.tasks import label_trees
 from ledger.values import canonical, dumps, from_tree, loads, to_tree
+from ledger.wire.messages import Recall
+from ledger.wire.replies import RecalledAction, Stop
 from seals.errors import Unusable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,7 +35,7 @@ class Recalled(msgspec.Struct, frozen=True):
     seq: int
 
 
-_unrecorded: dict[str, list[tuple[int, r.Tree, bytes, bytes]]] = {}
+_unrecorded: dict[str, list[RecalledAction]] = {}
 _unrecorded_keys: dict[tuple[str, str], bytes] = {}
 """Outside `ledger run`, memory and keys last as long as the process, so that the script computes the same."""
 
@@ -66,7 +68,7 @@ class _Action:
         except Rejected as rejection:
             if recorder is not None:
                 message = errors.text_of(rejection)
-                recorder.step(r.Rejection(action=self.name, message=message, **stamp(position)), position, arguments)
+                recorder.state(r.Rejection(action=self.name, message=message, **stamp(position)), position, arguments)
             raise
         key = None
         if self._key is not None:
@@ -76,7 +78,7 @@ class _Action:
         elif key is None or (result := _unrecorded_keys.get((self.name, key), b"")) == b"":
             result = dumps(await self._call(self._function, args, kwargs))
             seq = sum(map(len, _unrecorded.values())) + 1
-            _unrecorded.setdefault(self.name, []).append((seq, position.task.labels, arguments, result))
+            _unrecorded.setdefault(self.name, []).append(RecalledAction(seq, position.task.labels, arguments, result))
             if key is not None:
                 _unrecorded_keys[self.name, key] = result
         return loads(result, classes=True)
@@ -91,11 +93,12 @@ class _Action:
         kwargs: dict[str, Any],
     ) -> bytes:
         call = RoundTrip(recorder, position, ACTIONS, blocking=self.blocking)
-        reply, ending = await call.begin(r.Intent(action=self.name, key=key, **stamp(position)), arguments)
-        if reply.verb == "stop":
-            raise RuntimeError(reply.value[0])
-        if ending is not None:
-            if reply.verb == "parked":
+        reply = await call.begin(r.Intent(action=self.name, key=key, **stamp(position)), arguments)
+        if isinstance(reply, Stop):
+            raise RuntimeError(reply.message)
+        if isinstance(reply, Answer):
+            ending = reply.ending
+            if reply.cancelled:
                 await call.await_cancellation(ending)
             if ending.error is not None:
                 raise errors.rebuild(ending.error)
@@ -161,17 +164,17 @@ def recall(action: Callable[..., Any], /, **labels: Any) -> list[Recalled]:
         found = [
             each
             for each in _unrecorded.get(name, ())
-            if all(label in each[1] and canonical(each[1][label]) == wanted[label] for label in wanted)
+            if all(label in each.labels and canonical(each.labels[label]) == wanted[label] for label in wanted)
         ]
     else:
-        message = recorder.message(r.Recall(action=name, labels=trees, **stamp(position)), position.task.id)
-        found = recorder.ask(message, position, RECALL).value
+        message = Recall(line=recorder.line(r.Recall(action=name, labels=trees, **stamp(position))))
+        found = recorder.ask(message, position, RECALL).actions
     return [
         Recalled(
-            loads(arguments, classes=True),
-            loads(result, classes=True),
-            {label: from_tree(tree, classes=True) for label, tree in task.items()},
-            seq,
+            loads(each.arguments, classes=True),
+            loads(each.result, classes=True),
+            {label: from_tree(tree, classes=True) for label, tree in each.labels.items()},
+            each.seq,
         )
-        for seq, task, arguments, result in found
+        for each in found
     ]

@@ -20,10 +20,12 @@ from ledger.tap.recorder import Recorder, stamp
 from ledger.tap.round_trip import drive, is_cancellation
 from ledger.tap.study.tasks import label_trees, result_message
 from ledger.values import from_tree, to_tree
-from ledger.wire.messages import Admit, Cluster, Message
+from ledger.wire import messages as m
+from ledger.wire.replies import Reply, TaskStatus
 from seals.errors import Unusable
 
 T = TypeVar("T")
+R = TypeVar("R", bound=Reply)
 
 
 class Outcome(Struct, Generic[T], frozen=True):
@@ -63,7 +65,8 @@ class Schedule:
                 cluster=self.remote,
                 **stamp(outer),
             )
-            self.first, self.apart = recorder.step(record, outer, extra=labels).value
+            scheduled = recorder.ask(m.Schedule(line=recorder.line(record), cells=labels), outer)
+            self.first, self.apart = scheduled.first, scheduled.apart
             if self.apart and recorder.config.replay:
                 self.concurrency = 1
 
@@ -76,17 +79,22 @@ class Schedule:
     async def farm_out(self, recorder: Recorder, *, blocking: bool) -> list[Outcome[Any]]:
         from ledger.tap.cluster import handles, reach, shipping
 
-        function, packages = shipping.pack(self.function, recorder), reach.late_imports(self.function)
-        job = len(self.cells), self.concurrency, self.apart, function, packages, shipping.variables()
-        message = recorder.message(Cluster(verb="farm"), self.outer.task.id, ref=self.first, extra=job)
+        message = m.FarmOut(
+            first=self.first or 0,
+            size=len(self.cells),
+            concurrency=self.concurrency,
+            apart=self.apart,
+            function=shipping.pack(self.function, recorder),
+            packages=reach.late_imports(self.function),
+            variables=shipping.variables(),
+        )
         recorder.drain()
         with handles.shared_with_cells(recorder.config.root):
             reply = recorder.ask(message, self.outer) if blocking else await recorder.ask_async(message, self.outer)
-        outcomes, restarts = reply.value
-        recorder.restarts_passed += restarts
+        recorder.restarts_passed += reply.restarts
         return [
-            Outcome(cell, status, from_tree(value, classes=True), error)
-            for cell, (status, value, error) in zip(self.cells, outcomes, strict=True)
+            Outcome(cell, each.status, from_tree(each.value, classes=True), each.error)
+            for cell, each in zip(self.cells, reply.outcomes, strict=True)
         ]
 
 
@@ -112,13 +120,11 @@ async def run_cell(
 ) -> Outcome[Any]:
     recorder = None if position.task.id is None else recorders.active
 
-    async def ask(message: Message) -> Any:
-        if recorder is None:
-            return None
-        return (recorder.ask(message, position) if blocking else await recorder.ask_async(message, position)).value
+    async def ask(recorder: Recorder, message: m.Message[R]) -> R:
+        return recorder.ask(message, position) if blocking else await recorder.ask_async(message, position)
 
-    if recorder is not None and (status := await ask(recorder.message(Admit(), position.task.id))):
-        return Outcome(cell, status)
+    if recorder is not None and isinstance(refused := await ask(recorder, m.Admit()), TaskStatus):
+        return Outcome(cell, refused.status)
     value, tree, error = None, None, None
     try:
         with at(position, item=blocking):
@@ -142,7 +148,7 @@ async def run_cell(
             raise error from None
     status = "failed" if error else "completed"
     if recorder is not None:
-        status = await ask(result_message(recorder, position, tree, error))
+        status = (await ask(recorder, result_message(recorder, position, tree, error))).status
     text = None if error is None or isinstance(error, Stopped) else f"{type(error).__name__}: {errors.text_of(error)}"
     return Outcome(cell, status, value if status == "completed" else None, text)
 

@@ -8,6 +8,7 @@ from ledger.tap.position import here
 from ledger.tap.recorder import stamp
 from ledger.text import storable
 from ledger.values import from_tree, number, to_tree
+from ledger.wire.replies import RecordedValue
 from seals.errors import Unusable
 
 T = TypeVar("T")
@@ -32,7 +33,7 @@ def fact(name: str, value: T, ulps: int = 0) -> T:
         return value
     if not (ulps and recorder.config.history):
         recorder.post(record, position)
-    elif (reply := recorder.step(record, position)).verb == "recorded":
+    elif isinstance(reply := recorder.state(record, position), RecordedValue):
         return from_tree(reply.value, classes=True)  # type: ignore[no-any-return]
     return value
 
@@ -64,5 +65,5 @@ def restart() -> None:
         raise Unusable("ledger.restart() can't be called inside an action. Call it after the action returns.")
     if recorder is not None:
         recorder.drain()
-        recorder.step(r.Restart(**stamp(position)), position)
+        recorder.state(r.Restart(**stamp(position)), position)
         recorder.restarts_passed += 1

@@ -14,7 +14,7 @@ from ledger.tap.recorder import Recorder, stamp
 from ledger.tap.round_trip import is_cancellation
 from ledger.text import storable
 from ledger.values import from_tree, to_tree
-from ledger.wire.messages import Message
+from ledger.wire.messages import Begin, Result
 from seals.errors import Unusable
 
 
@@ -26,11 +26,11 @@ def label_trees(labels: Mapping[str, Any]) -> dict[str, r.Tree]:
     return {name: to_tree(value) for name, value in labels.items()}
 
 
-def result_message(recorder: Recorder, position: Position, value: r.Tree, error: BaseException | None) -> Message:
+def result_message(recorder: Recorder, position: Position, value: r.Tree, error: BaseException | None) -> Result:
     drop_unfinished(position.task)  # a stream that the task stopped reading ends with it
     raised = None if error is None else r.Raised(type=errors.type_name(error), text=errors.text_of(error)[:2000])
     time = position.task.stopwatch.microseconds() if position.task.stopwatch else {}
-    return recorder.message(r.Result(value=value, error=raised), position.task.id, extra=time)
+    return Result(line=recorder.line(r.Result(value=value, error=raised)), time=r.Timing(**time))
 
 
 def labels() -> dict[str, Any]:
@@ -53,7 +53,8 @@ class task:
         self._recorder = None if outer.muted else recorder
         task_id = None
         if self._recorder is not None:
-            task_id = self._recorder.step(r.Begin(labels=self._labels, **stamp(outer)), outer).value
+            line = self._recorder.line(r.Begin(labels=self._labels, **stamp(outer)))
+            task_id = self._recorder.ask(Begin(line=line), outer).task
         self._position = outer.inside(RunningTask(task_id, outer.task, self._labels))
         self._block = at(self._position)
         self._block.__enter__()

@@ -12,12 +12,12 @@ class Racing(Link):
     def _connection(self):
         if threading.get_ident() != threading.main_thread().ident and not posted:
             posted.append(True)
-            self.post(wire.Message(0, None, "meanwhile", b""))
+            self.post(wire.Note(kind="meanwhile", line=b""))
         return super()._connection()
 
 posted = []
 runner = socket.create_server("socket", family=socket.AF_UNIX)
-Racing("socket", list).ask_on(None, wire.Message(1, None, "first", b""), print)
+Racing("socket", list).ask_on(None, wire.Admit(), print)
 stream, received = runner.accept()[0], b""
 stream.settimeout(10)
 while b"meanwhile" not in received:

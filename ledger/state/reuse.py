@@ -3,7 +3,6 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.admission import Denial
 from ledger.state.entities import Call, Task
@@ -18,8 +17,8 @@ def _lineage(name: str | None, revision_named: Callable[[str], Revision]) -> Ite
 
 
 class Reusable:
-    def __init__(self, store: Store, current: Revision, revision_named: Callable[[str], Revision]) -> None:
-        self._store, self._current = store, current
+    def __init__(self, current: Revision, revision_named: Callable[[str], Revision]) -> None:
+        self._current = current
         self._returns: dict[bytes, dict[str | None, deque[Call]]] = {}
         self._task_names: dict[int, str | None] = {}
         self._barred: dict[tuple[str | None, bytes], str] = {}
@@ -33,7 +32,7 @@ class Reusable:
     def _offer(self, earlier: Revision, used: set[int | None]) -> None:
         names = {task.id: task.name for task in earlier.tasks.values()}
         for call in earlier.calls.values():
-            if call.ok and call.state == "returned" and call.action is None and not call.safe and call.seq not in used:
+            if call.whole and call.state == "returned" and not call.safe and call.seq not in used:
                 name = self._task_names[call.seq] = names[call.task]
                 self._returns.setdefault(call.key, {}).setdefault(name, deque()).append(call)
         for task in earlier.tasks.values():
@@ -48,13 +47,8 @@ class Reusable:
     def find(self, task: Task, key: bytes) -> Call | None:
         """A task with the same labels comes first, so that identical requests keep their own answers."""
         by_task, own = self._returns.get(key, {}), task.name
-        while True:
-            calls = by_task.get(own) or next((by_task[name] for name in reversed(by_task) if self._spare(name)), None)
-            if calls is None:
-                return None
-            if self._ending(calls[0])[0].whole:
-                return calls[0]
-            self._drop(calls[0])
+        calls = by_task.get(own) or next((by_task[name] for name in reversed(by_task) if self._spare(name)), None)
+        return calls[0] if calls else None
 
     def _spare(self, name: str | None) -> bool:
         """A return isn't taken from a scheduled cell that may yet ask for it."""
@@ -65,19 +59,11 @@ class Reusable:
         owner = self._begun.get(name)
         return owner is None or not owner.scheduled or owner.status is not None
 
-    def take(self, call: Call) -> tuple[r.Return, bytes]:
-        self._drop(call)
-        return self._ending(call)
-
-    def _drop(self, call: Call) -> None:
+    def take(self, call: Call) -> None:
         by_task, name = self._returns[call.key], self._task_names[call.seq]
         by_task[name].popleft()
         if not by_task[name]:
             del by_task[name]
-
-    def _ending(self, call: Call) -> tuple[r.Return, bytes]:
-        line, _, payload = self._store.data(call.end or 0).partition(b"\n")
-        return r.read(r.Return, line), payload
 
     def deny(self, task: Task, key: bytes) -> Denial | None:
         """What was abandoned there stays abandoned."""

@@ -1,4 +1,4 @@
-"""Which part of the record a task follows.
+"""Which part of the record a task follows, and how far it has come.
 
 Cells that ran on a cluster shared no process, so each follows its own part in its own order, and can begin
 again on its own. Everything else follows one record in one order.
@@ -6,45 +6,50 @@ again on its own. Everything else follows one record in one order.
 
 from collections.abc import Iterator
 
-from ledger.runner.desk import Ticket
+from ledger.engine.order import Lane, Order
+from ledger.engine.playback import Playback
+from ledger.engine.questions import Question
 from ledger.state.entities import Call, Entry, Task
-from ledger.state.order import Lane, Order
-from ledger.state.playback import Playback
 from ledger.state.records import Worker
 from ledger.state.revision import Revision
 
+Waiter = tuple[Question, Call | Entry]
+"""A question, and the recorded call or timer that it waits for."""
 
-class Track:
+
+class Cursor:
     def __init__(self, revision: Revision, calls: list[Call], entries: list[Entry]) -> None:
         self.playback = Playback(revision, calls, entries)
-        self.order: Order[tuple[Ticket, Call | None]] = Order(self.playback.places)
+        self.order: Order[Waiter] = Order(revision, self.playback.calls, self.playback.ticks)
 
 
-class Tracks:
+class Cursors:
     def __init__(self, revision: Revision, *, on_cluster: bool) -> None:
         self._revision = revision
         self._apart = on_cluster or any(isinstance(entry.record, Worker) for entry in revision.entries)
         self._entries: dict[int | None, list[Entry]] = {}
         self._sorted = 0
-        self._tracks: dict[int | None, Track] = {}
-        self._waiting: set[Track] = set()
+        self._cursors: dict[int | None, Cursor] = {}
+        self._waiting: dict[Cursor, None] = {}
+        self.longest_gap_s = 0.0
         self.main = self.of(revision.root)
 
     def _cell(self, task: Task) -> Task:
         """The outermost scheduled cell around a task, if cells run apart. Otherwise the root."""
-        cells = [each for each in task.lineage() if each.scheduled] if self._apart else []
+        cells = [each for each in task.lineage() if each.scheduled] if self._apart else None
         return cells[-1] if cells else self._revision.root
 
-    def of(self, task: Task) -> Track:
+    def of(self, task: Task) -> Cursor:
         cell = self._cell(task)
-        if cell.id not in self._tracks:
+        if cell.id not in self._cursors:
             revision = self._revision
             for entry in revision.entries[self._sorted :]:
                 self._entries.setdefault(self._cell(revision.tasks[entry.task]).id, []).append(entry)
             self._sorted = len(revision.entries)
             calls = [call for each in self._tasks_of(cell) for call in each.calls]
-            self._tracks[cell.id] = Track(revision, calls, self._entries.get(cell.id, []))
-        return self._tracks[cell.id]
+            cursor = self._cursors[cell.id] = Cursor(revision, calls, self._entries.get(cell.id, []))
+            self.longest_gap_s = max(self.longest_gap_s, cursor.order.longest_gap_s)
+        return self._cursors[cell.id]
 
     def _tasks_of(self, cell: Task) -> list[Task]:
         tasks = [cell]
@@ -54,30 +59,30 @@ class Tracks:
 
     def rewind(self, cell: Task) -> list[Task]:
         """Forgets how far the cell has come. Returns it with the tasks inside it."""
-        if (track := self._tracks.pop(cell.id, None)) is not None:
-            self._waiting.discard(track)
+        if (cursor := self._cursors.pop(cell.id, None)) is not None:
+            self._waiting.pop(cursor, None)
         self.of(cell)
         return self._tasks_of(cell)
 
     def tasks_left(self) -> list[int | None]:
-        tracks = {self.of(task) for task in self._revision.tasks.values()} if self._apart else {self.main}
-        return [task for track in tracks for task in track.playback.tasks_left()]
+        cursors = {self.of(task) for task in self._revision.tasks.values()} if self._apart else {self.main}
+        return sorted((task for cursor in cursors for task in cursor.playback.tasks_left()), key=lambda id: id or 0)
 
-    def wait(self, seq: int, ticket: Ticket, call: Call | None, blocked: Lane | None) -> None:
-        track = self.of(ticket.task)
-        track.order.wait(seq, (ticket, call), blocked)
-        self._waiting.add(track)
+    def wait(self, seq: int, waiter: Waiter, blocked: Lane | None) -> None:
+        cursor = self.of(waiter[0].task)
+        cursor.order.wait(seq, waiter, blocked)
+        self._waiting[cursor] = None
 
-    def due(self) -> Iterator[tuple[Ticket, Call | None]]:
-        for track in list(self._waiting):
-            yield from track.order.due()
-            if track.order.patience_s() is None:
-                self._waiting.discard(track)
+    def due(self) -> Iterator[Waiter]:
+        for cursor in list(self._waiting):
+            yield from cursor.order.due()
+            if cursor.order.patience_s() is None:
+                del self._waiting[cursor]
 
     def patience_s(self) -> float | None:
         if not self._waiting:
             return None
-        return min(filter(None, (track.order.patience_s() for track in self._waiting)), default=None)
+        return min(filter(None, (cursor.order.patience_s() for cursor in self._waiting)), default=None)
 
     def skip(self) -> None:
-        min(self._waiting, key=lambda track: track.order.patience_s() or float("inf")).order.skip()
+        min(self._waiting, key=lambda cursor: cursor.order.patience_s() or float("inf")).order.skip()

@@ -1,0 +1,78 @@
+"""Telling a study that is slow from one that is stuck, by asking the kernel what its threads are doing.
+
+A thread that waits for a processor is busy, however long it waits. Without `/proc`, every study counts as idle.
+"""
+
+import posix
+from _thread import get_native_id
+from time import monotonic
+
+_BUSY_STATES = (b"R", b"D")  # running or waiting to run; waiting for the disk
+_TICK_S = 1 / posix.sysconf("SC_CLK_TCK")
+_BUSY_SHARE = 0.4
+"""A study that used this share of a processor since the last sample is busy, wherever the sample finds it."""
+
+
+class Activity:
+    """Follows the process `pid`, and with `descendants` all that it has started. The calling thread doesn't count.
+
+    `idle_s` grows while the study is idle, and shrinks while it is busy. `cpu_s` is the processor time that the
+    study has used between the samples.
+    """
+
+    def __init__(self, pid: int, *, descendants: bool = False) -> None:
+        self._pid, self._descendants = pid, descendants
+        self._parents: dict[int, int] = {}
+        self._ticks = self._read_ticks()
+        self._sampled = monotonic()
+        self.idle_s = self.cpu_s = 0.0
+
+    def sample(self) -> None:
+        before, self._ticks, now = self._ticks, self._read_ticks(), monotonic()
+        elapsed_s, self._sampled = now - self._sampled, now
+        used_s = sum(max(0, ticks - before.get(pid, 0)) for pid, ticks in self._ticks.items()) * _TICK_S
+        self.cpu_s += used_s
+        busy = used_s > _BUSY_SHARE * elapsed_s or any(map(_has_busy_thread, self._ticks))
+        self.idle_s = max(0.0, self.idle_s - elapsed_s) if busy else self.idle_s + elapsed_s
+
+    def _read_ticks(self) -> dict[int, int]:
+        """By process, the processor time that it has used."""
+        pids = [self._pid]
+        if self._descendants:
+            known = self._parents
+            self._parents = {pid: known.get(pid) or _parent(pid) for pid in _numbered("/proc")}
+            children: dict[int, list[int]] = {}
+            for pid, parent in self._parents.items():
+                children.setdefault(parent, []).append(pid)
+            for pid in pids:
+                pids += children.pop(pid, ())
+        return {pid: int(fields[11]) + int(fields[12]) for pid in pids if (fields := _status(f"/proc/{pid}"))}
+
+
+def _has_busy_thread(pid: int) -> bool:
+    own, folder = get_native_id(), f"/proc/{pid}/task"
+    others = (_status(f"{folder}/{thread}") for thread in _numbered(folder) if thread != own)
+    return any(fields[0] in _BUSY_STATES for fields in others if fields)
+
+
+def _parent(pid: int) -> int:
+    return int(fields[1]) if (fields := _status(f"/proc/{pid}")) else 0
+
+
+def _numbered(folder: str) -> list[int]:
+    try:
+        return [int(name) for name in posix.listdir(folder) if name.isdecimal()]
+    except OSError:
+        return []
+
+
+def _status(folder: str) -> list[bytes]:
+    """The fields of proc_pid_stat(5) from the state on. There are none if the process is gone."""
+    try:
+        fd = posix.open(f"{folder}/stat", posix.O_RDONLY)
+        try:
+            return posix.read(fd, 1024).rpartition(b")")[2].split()
+        finally:
+            posix.close(fd)
+    except OSError:
+        return []

@@ -1,0 +1,267 @@
+"""Live calls: admitting an intent, and recording how it ends."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+from msgspec import Struct, structs
+
+from ledger.engine.attestation import Attestations
+from ledger.engine.effects import Fetch
+from ledger.engine.inputs import Fetched
+from ledger.engine.outbox import Outbox
+from ledger.engine.questions import Blockers, Question, Step
+from ledger.providers.request import Asked
+from ledger.state import admission, budget
+from ledger.state import records as r
+from ledger.state.admission import Denial
+from ledger.state.calls import is_late
+from ledger.state.entities import Call
+from ledger.state.metering import Meter
+from ledger.state.reuse import Reusable
+from ledger.wire.replies import Go
+from seals.errors import Unusable
+from seals.findings import INCONCLUSIVE, USAGE
+
+MAX_ABANDONED_RETRIES = 100
+_GIVEN_UP = "This call was already given up."
+
+
+class _Request(Struct, eq=False):
+    """An intent from when the study asks until its call ends. `asked` is None for an action."""
+
+    step: Step
+    intent: r.Intent
+    asked: Asked | None
+    call: Call | None = None
+    earlier: Call | None = None
+    """The call whose return it reuses."""
+
+
+class LiveCalls:
+    def __init__(self, out: Outbox, attestations: Attestations, meter: Meter, reusable: Reusable | None) -> None:
+        self._out, self._revision, self._attestations = out, out.revision, attestations
+        self._meter, self._reusable = meter, reusable
+        self._open: dict[tuple[int, int], _Request] = {}
+        """By peer and question, those that wait or fly."""
+        self._flying: dict[int, _Request] = {}
+        self._queue: deque[_Request] = deque()
+        """Requests that may fit the budget once calls in flight have given up their reservations."""
+        self._queue_may_move = False
+        self._resubmitted: dict[int, list[_Request]] = {}
+        """By the pending action that has their key."""
+        self._waiters = Blockers()
+        self._abandoned_retries = 0
+        self.withdrawn: list[Step] = []
+        """Requests cancelled while they waited. That is history only if the study goes on: a crash cancels too."""
+
+    def request(self, step: Step, intent: r.Intent) -> None:
+        asked = self._meter.read_request(intent, step.payload) if intent.action is None else None
+        request = _Request(step, intent, asked)
+        if intent.action is not None and (first := self._revision.keyed.get((intent.action, intent.key or ""))):
+            self._resubmit(request, first)
+        elif denial := self._admit(request):
+            if self._can_wait(request, denial):
+                self._wait(request)
+                self._queue.append(request)
+                self._queue_may_move = True
+            else:
+                self._refuse(step, denial)
+
+    def _admit(self, request: _Request) -> Denial | None:
+        """Lets the request go, or tells it of the run's stop, or returns why it can't go now."""
+        out, revision, reusable, step, intent = self._out, self._revision, self._reusable, request.step, request.intent
+        if out.stopping is not None and intent.within is None:
+            out.refuse(step, out.stopping.message, "run")
+            return None
+        earlier = None
+        if request.asked is not None and intent.method not in r.SAFE_METHODS:
+            earlier = reusable.find(step.task, step.key) if reusable else None
+            intent.reused = earlier.seq if earlier else None
+            intent.reserved = None if earlier else self._meter.reserve(intent, request.asked)
+        previous = admission.retried(step.task, step.key, intent.lane, revision.protocol)
+        denial = admission.deny(revision, step.task, intent, previous)
+        if denial is None and earlier is None and reusable is not None:
+            denial = reusable.deny(step.task, step.key)
+        if denial is not None:
+            return denial
+        event = out.record(intent, step.task.id, previous.seq if previous else None, step.payload, step.key)
+        out.must_commit = True
+        call = request.call = revision.calls[event.seq]
+        self._flying[call.seq] = self._open[step.peer, step.id] = request
+        step.payload = b""
+        if earlier is not None and reusable is not None:
+            reusable.take(earlier)
+            request.earlier = earlier
+            out.effects.append(Fetch(call.seq, earlier))
+        else:
+            has_deadline = call.reserved is not None and revision.protocol.budget.seconds_per_call is not None
+            out.reply(step, Go(step.id, call.seq, call.attested is not None or has_deadline))
+        return None
+
+    def _can_wait(self, request: _Request, denial: Denial) -> bool:
+        ceilings, reserved = self._revision.protocol.budget, request.intent.reserved
+        return denial.reason == "budget" and reserved is not None and not budget.too_large(ceilings, reserved)
+
+    def _wait(self, request: _Request) -> None:
+        self._open[request.step.peer, request.step.id] = request
+        self._waiters.add(request.step)
+
+    def _stop_waiting(self, request: _Request) -> None:
+        if self._open.pop((request.step.peer, request.step.id), None) is not None:
+            self._waiters.remove(request.step)
+
+    def advance(self) -> None:
+        """Admits from the front of the queue. That is tried once for each change, however long the queue is."""
+        if not (self._queue_may_move or self._out.stopping or self._revision.held or self._revision.freezing):
+            return
+        self._queue_may_move = False
+        while self._queue:
+            request = self._queue[0]
+            if not request.step.withdrawn:
+                self._stop_waiting(request)
+                if request.step.task.phase == "open" and (denial := self._admit(request)):
+                    self._wait(request)
+                    if self._can_wait(request, denial) and self._room_may_come():
+                        return
+                    self._stop_waiting(request)
+                    self._refuse(request.step, denial)
+            self._queue.popleft()
+
+    def _room_may_come(self) -> bool:
+        calls = chain(self._revision.held.values(), self._revision.pending.values())
+        return any(call.reserved is not None for call in self._moving(calls, self._waiters))
+
+    def _moving(self, calls: Iterable[Call], *blockers: Blockers) -> Iterator[Call]:
+        for call in calls:
+            asked = request.step if (request := self._flying.get(call.seq)) else None
+            if call.state == "held" or not any(each.hold_up(call, asked) for each in blockers):
+                yield call
+
+    def in_flight(self) -> Iterator[Call]:
+        """The calls that can still end by themselves."""
+        return self._moving(self._revision.pending.values(), self._waiters, self._out.blockers)
+
+    def _refuse(self, step: Step, denial: Denial) -> None:
+        if denial.ends == "call":
+            self._abandoned_retries += 1
+            if self._abandoned_retries > MAX_ABANDONED_RETRIES:
+                denial = Denial(denial.reason, f"{denial.message} The study keeps asking for it.", "revision")
+        self._record_refusal(step, denial)
+        if denial.ends == "run":
+            self._out.stop(denial.reason, denial.message, USAGE if denial.reason == "protocol" else INCONCLUSIVE)
+        self._out.refuse(step, denial.message, denial.ends)
+
+    def _record_refusal(self, step: Step, denial: Denial) -> None:
+        refusal = r.Refusal(
+            lane=step.record.lane,
+            within=step.record.within if step.record.within in self._revision.pending else None,
+            request=step.key.hex(),
+            reason=denial.reason,
+            message=denial.message,
+            ends=denial.ends,
+        )
+        self._out.record(refusal, step.task.id, key=step.key)
+
+    def _resubmit(self, request: _Request, first: Call) -> None:
+        """Answers an action with the result of the `first` that had its key."""
+        step, intent = request.step, request.intent
+        if first.state == "pending":
+            self._wait(request)
+            self._resubmitted.setdefault(first.seq, []).append(request)
+        elif first.state != "returned":
+            message = f"The action with this key, intent {first.seq}, may have had its effect. It isn't repeated."
+            self._refuse(step, Denial("ambiguous", message, "cell" if step.task.cell() else "run"))
+        elif step.task.phase == "open":
+            again = r.Resubmission(
+                lane=intent.lane,
+                born=intent.born,
+                within=intent.within,
+                action=first.action or "",
+                key=intent.key or "",
+            )
+            self._out.record(again, step.task.id, first.seq, step.payload, step.key)
+            self._out.deliver(step, first)
+
+    def fetched(self, answer: Fetched) -> None:
+        call = self._revision.calls[answer.call]
+        request = self._flying[call.seq]
+        self._out.record(structs.replace(answer.ending, microseconds=0), call.task, call.seq, answer.payload)
+        if call.state == "held":
+            lookups = request.earlier.lookups if request.earlier else None
+            self._attestations.begin(
+                request.step, call, request.step.credentials, known=lookups[-1] if lookups else None
+            )
+        else:
+            self._out.deliver(request.step, call)
+        self._landed(call)
+
+    def end(self, question: Question, call: Call, ending: r.Ending, payload: bytes) -> None:
+        out, request = self._out, self._flying.get(call.seq)
+        if request is None or (call.state != "pending" and not isinstance(ending, r.Return)):
+            out.refuse(question, _GIVEN_UP, "cell")
+            return
+        if isinstance(ending, r.Return):
+            ending.late = is_late(self._revision, call, ending.microseconds)
+            if ending.status is not None:
+                self._meter.read_reply(ending, payload, call)
+        out.must_commit = True
+        try:
+            out.record(ending, call.task, call.seq, payload)
+        except Unusable:  # it is too large to keep. Left pending, it would hold up the stop for ever
+            if call.state == "pending":
+                out.lose(call)
+            self._landed(call)
+            raise
+        if call.state == "held":
+            self._attestations.begin(question, call, request.step.credentials, tap_has_it=True)
+        elif call.doubtful and call.state == "late":
+            out.refuse(question, _GIVEN_UP, "cell")
+        else:
+            out.deliver(question, call, tap_has_it=True)
+        self._landed(call)
+
+    def _landed(self, call: Call) -> None:
+        step = self._flying.pop(call.seq).step
+        del self._open[step.peer, step.id]
+        self._settled(call)
+
+    def _settled(self, call: Call) -> None:
+        self._queue_may_move = True
+        for request in self._resubmitted.pop(call.seq, ()):
+            if not request.step.withdrawn:
+                self._stop_waiting(request)
+                self._resubmit(request, call)
+
+    def withdraw(self, peer: int, question: int) -> None:
+        """The study cancelled the intent before it had the answer, so nothing was sent."""
+        request = self._open.get((peer, question))
+        if request is None:
+            return
+        if request.call is None:
+            self._give_up(request)
+            self.withdrawn.append(request.step)
+        elif request.call.state == "pending":
+            self._out.record(r.Failure(unsent=True, cancelled=True), request.call.task, request.call.seq)
+            self._landed(request.call)
+
+    def _give_up(self, request: _Request) -> None:
+        self._stop_waiting(request)
+        request.step.withdrawn = self._queue_may_move = True
+
+    def record_withdrawn(self) -> None:
+        for step in self.withdrawn:
+            if step.task.phase == "open":
+                self._record_refusal(step, admission.WITHDRAWN)
+        self.withdrawn.clear()
+
+    def lose(self, peer: int) -> None:
+        """The peer's calls in flight are ambiguous. A return that it still brings is late."""
+        requests = [request for request in self._open.values() if request.step.peer == peer]
+        for request in requests:
+            if request.call is None:
+                self._give_up(request)
+        for request in requests:
+            if request.call is not None and request.call.state == "pending":
+                self._out.lose(request.call)
+                self._settled(request.call)

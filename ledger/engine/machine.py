@@ -1,0 +1,334 @@
+"""The engine itself: it passes each input to the part that deals with it."""
+
+from collections import Counter
+from typing import Literal, assert_never
+
+from msgspec import Struct
+
+from ledger.engine import inputs
+from ledger.engine.attestation import Attestations
+from ledger.engine.calls import LiveCalls
+from ledger.engine.differences import Differences
+from ledger.engine.effects import Effect, EndStudy, Observed, WakeAt
+from ledger.engine.matching import Matching, Next
+from ledger.engine.outbox import Outbox, StopReason
+from ledger.engine.questions import Question, Step
+from ledger.engine.tasks import Tasks
+from ledger.engine.timers import GRACE_S, MAX_GRACE_US, Silence
+from ledger.state import records as r
+from ledger.state import resumption
+from ledger.state.entities import Call, Task
+from ledger.state.metering import Meter
+from ledger.state.reuse import Reusable
+from ledger.state.revision import Revision
+from ledger.state.tables import Illegal
+from ledger.wire import messages as m
+from ledger.wire import replies
+from seals.errors import Unusable
+from seals.findings import USAGE, Finding
+
+
+class Live(Struct):
+    """What it takes to go on where the record ends. A replay has none, and that is all that sets it apart."""
+
+    meter: Meter
+    reusable: Reusable | None = None
+    on_cluster: bool = False
+
+
+class Engine:
+    """Answers one attempt at a revision: the processes that follow one `start` event."""
+
+    def __init__(self, revision: Revision, live: Live | None) -> None:
+        self.revision = revision
+        self._out = out = Outbox(revision)
+        self._differences = Differences(out, fatal=live is not None)
+        on_cluster = live is not None and live.on_cluster
+        self._matching = Matching(out, self._differences, live=live is not None, on_cluster=on_cluster)
+        self._tasks = Tasks(out, self._matching, self._differences, live=live is not None)
+        self._attestations = Attestations(out)
+        self._calls = LiveCalls(out, self._attestations, live.meter, live.reusable) if live else None
+        self._silence = Silence(out)
+        self._drained_at: int | None = None
+        self._exit_code: int | None = None
+        self.ended_early = False
+        """In a replay: the study failed, or hung, where the recorded one went on."""
+        self._noted = {_once(entry.record) for entry in revision.entries}
+
+    # What the runner may ask.
+
+    @property
+    def stopping(self) -> StopReason | None:
+        return self._out.stopping
+
+    @property
+    def counts(self) -> Counter[str]:
+        """How many steps of each sort were answered from the record."""
+        return self._matching.counts
+
+    def has_diverged(self, task: Task) -> bool:
+        return self._differences.has_diverged(task)
+
+    def in_flight(self) -> int:
+        """How many live calls and lookups can still end by themselves."""
+        return sum(1 for _ in self._calls.in_flight()) + len(self._attestations.polls) if self._calls else 0
+
+    def is_attesting(self, cell: Task) -> bool:
+        return any(each is cell for poll in self._attestations.polls.values() for each in poll.question.task.lineage())
+
+    def conclusion(self) -> Literal["close", "restart", "stop"]:
+        """What becomes of the revision, once the study has exited."""
+        stopping = self.stopping
+        if self.revision.freezing is not None or (stopping is None and self._exit_code == 0):
+            return "close"
+        restarts = stopping is not None and stopping.reason == "restart"
+        return "restart" if restarts and not resumption.undecided(self.revision) else "stop"
+
+    # Inputs.
+
+    def receive(self, given: inputs.Input, now: int) -> list[Effect]:
+        """`now` is in microseconds since 1970."""
+        out = self._out
+        out.now = now
+        match given:
+            case inputs.Heard():
+                self._heard(given.peer, given.message)
+            case inputs.Drained():
+                self._advance()
+            case inputs.Sampled():
+                self._silence.sampled(given)
+            case inputs.LookedUp():
+                self._attestations.looked_up(given)
+            case inputs.Fetched():
+                if self._calls is not None:
+                    self._calls.fetched(given)
+            case inputs.Disconnected():
+                self._disconnected(given.peer)
+            case inputs.StopRun():
+                out.stop(given.reason, given.message, given.exit_code)
+            case inputs.Signalled():
+                out.told_to_stop = True
+            case inputs.Rewind():
+                inside = self._matching.cursors.rewind(self.revision.tasks[given.cell])
+                self._tasks.ended.difference_update(task.id for task in inside)
+            case inputs.Exited():
+                self._exited(given.code)
+            case _:
+                assert_never(given)
+        effects, out.effects = out.effects, []
+        return effects
+
+    def _heard(self, peer: int, message: m.ForEngine) -> None:
+        out = self._out
+        question = Question(peer, message.id, self.revision.tasks[message.task], None, message.waiting)
+        if not isinstance(message, m.TimerFell | m.Note):  # a heartbeat is no progress
+            self._silence.end()
+        try:
+            self._answer(question, message)
+        except (Illegal, Unusable) as error:
+            what = getattr(message, "kind", type(message).__name__.lower())
+            out.stop("error", f"The study's `{what}` can't be recorded: {error}", USAGE)
+            out.refuse(question, str(error), "run")
+
+    def _answer(self, question: Question, message: m.ForEngine) -> None:
+        out, calls = self._out, self._calls
+        match message:
+            case m.Intent():
+                step = self._step(question, r.read(r.Intent, message.line), message.payload, message.key)
+                step.credentials = message.credentials
+                self._take(step)
+            case m.Ending():
+                call, ending = self.revision.calls[message.call], r.decode(message.kind, message.line)
+                question.lane = call.lane
+                if calls is not None and isinstance(ending, r.Ending):
+                    calls.end(question, call, ending, message.payload)
+            case m.Note():
+                self._note(question, r.decode(message.kind, message.line))
+            case m.Statement():
+                self._take(self._step(question, r.decode(message.kind, message.line), message.payload))
+            case m.Begin():
+                self._take(self._step(question, r.read(r.Begin, message.line)))
+            case m.Recall():
+                self._take(self._step(question, r.read(r.Recall, message.line)))
+            case m.Schedule():
+                step = self._step(question, r.read(r.Schedule, message.line))
+                step.cells = message.cells
+                self._take(step)
+            case m.Admit() | m.Result() if question.task.id in self._tasks.ended:
+                out.refuse(question, "This task has already ended.", "cell")
+            case m.Admit():
+                self._tasks.admit(question)
+            case m.Result():
+                result = r.read(r.Result, message.line)
+                if self._goes_on(
+                    question, cancelled=bool(result.error and result.error.type.endswith(":CancelledError"))
+                ):
+                    self._tasks.end(question, result, message.time)
+            case m.TimerFell():
+                self._timer_fell(question, message.tick)
+            case m.AwaitTimer():
+                question.lane = message.tick.lane
+                if self._goes_on(question, cancelled=True):
+                    self._matching.await_timer(question, message.tick, blocking=message.blocking)
+            case m.AwaitStop():
+                question.lane = message.lane
+                out.refuse(question, out.stopping.message if out.stopping else "The run has stopped.", "run")
+            case m.AskTapes():
+                self._matching.tapes(question)
+            case m.Unseen():
+                call = self.revision.calls[message.call]
+                if calls is not None and not call.unseen and not out.told_to_stop:
+                    out.record(r.Unseen(), call.task, call.seq)
+            case m.Withdraw():
+                self._matching.withdraw(question.peer, message.question)
+                if calls is not None:
+                    calls.withdraw(question.peer, message.question)
+            case m.GiveUp(why="difference"):
+                finding = Finding("call_differs", message.text, message.call, question.task.name)
+                self._differences.diverge(question, finding)
+            case m.GiveUp():
+                out.stop("error", message.text, USAGE)
+                out.refuse(question, message.text, "run")
+            case _:
+                assert_never(message)
+
+    def _step(self, question: Question, record: r.Record, payload: bytes = b"", key: bytes = b"") -> Step:
+        if not isinstance(record, r.Step):
+            raise Illegal("it is no step")
+        task = question.task
+        while task.id in self._tasks.ended and task.parent is not None:
+            task = task.parent  # a thread that outlived its task
+        if record.within not in self.revision.pending:
+            record.within = None
+        by_key = bool(key) and self._calls is None
+        return Step(
+            question.peer,
+            question.id,
+            task,
+            record.lane,
+            question.waiting,
+            record=record,
+            key=key if by_key else self.revision.key_of(record, payload),
+            payload=payload,
+            has_payload=not by_key,
+        )
+
+    def _goes_on(self, question: Question, *, cancelled: bool = False) -> bool:
+        """False if the study is past its stop. A study that goes on has really given up what it withdrew."""
+        out = self._out
+        if out.told_to_stop and out.stopping is not None:
+            out.refuse(question, out.stopping.message, "run")
+            return False
+        if self._calls is not None and self._calls.withdrawn and not cancelled:
+            self._calls.record_withdrawn()
+        return True
+
+    def _take(self, step: Step) -> None:
+        if self._goes_on(step) and (following := self._matching.match(step)):
+            self._follow(following)
+
+    def _follow(self, following: Next) -> None:
+        out, step, recorded = self._out, following.step, following.recorded
+        if isinstance(recorded, Call):
+            self._attestations.begin(step, recorded, step.credentials)
+        elif recorded is not None:
+            self._tasks.answer(step, recorded)
+        elif isinstance(step.record, r.Intent) and self._calls is not None:
+            self._calls.request(step, step.record)
+        elif self._differences.count and out.stopping is not None:
+            out.refuse(step, out.stopping.message, "run")
+        else:
+            self._tasks.record(step)
+
+    def _note(self, question: Question, record: r.Record) -> None:
+        out = self._out
+        out.reply(question, replies.Ok(question.id))
+        if self._calls is None:
+            if not isinstance(record, r.Ambient):
+                out.effects.append(Observed(question.task.id, record))
+        elif (once := _once(record)) is not None:
+            if once not in self._noted:
+                self._noted.add(once)
+                out.record(record, question.task.id)
+        elif not out.told_to_stop or isinstance(record, r.Uncaptured):
+            out.record(record, question.task.id)
+
+    def _timer_fell(self, question: Question, tick: r.Tick) -> None:
+        """A live timer takes its turn among the returns."""
+        out = self._out
+        seq = out.record(tick, question.task.id).seq if self._calls is not None and not out.told_to_stop else 0
+        out.reply(question, replies.Proceed(question.id, replies.Turn(seq, out.now, True)))
+
+    def _disconnected(self, peer: int) -> None:
+        self._matching.withdraw(peer, None)
+        self._out.drop_stops(peer)
+        if self._calls is not None:
+            self._calls.lose(peer)
+
+    def _exited(self, code: int | None) -> None:
+        out, revision, self._exit_code = self._out, self.revision, code
+        if self._calls is None:
+            ran_through = revision.close is not None and revision.close.exit_code == 0
+            if out.stopping is None or out.stopping.reason == "end_of_record":
+                self.ended_early = code != 0 and (
+                    ran_through or (self._matching.cursors.main.playback.steps_left > 0 and out.stopping is None)
+                )
+                if not self.ended_early:
+                    self._matching.finish()
+            return
+        if revision.freezing or (code == 0 and not out.stopping):
+            self._calls.record_withdrawn()
+        out.lose_pending()
+        if code == 0 and not out.stopping and not revision.freezing:
+            self._matching.finish()
+
+    # What is due once the runner has nothing more to pass on.
+
+    def _advance(self) -> None:
+        out, wake = self._out, [self._advance_the_record()]
+        if self._calls is not None:
+            wake.append(self._attestations.advance())
+            self._calls.advance()
+        while out.stops and not self._can_restart() and not self._any_in_flight():
+            out.release_stops()
+        wake += self._advance_the_stop(), out.flush()
+        if times := [time for time in wake if time is not None]:
+            out.effects.append(WakeAt(min(times)))
+
+    def _advance_the_record(self) -> int | None:
+        matching, silence = self._matching, self._silence
+        for following in matching.advance():
+            self._follow(following)
+        if (patience_s := matching.patience_s()) is None:
+            return None
+        if not silence.has_stalled(patience_s, matching.cursors.longest_gap_s):
+            return silence.measure()
+        silence.end()
+        for following in matching.stalled(calls_in_flight=self._any_in_flight()):
+            self._follow(following)
+        return self._advance_the_record()
+
+    def _any_in_flight(self) -> bool:
+        return self._calls is not None and (bool(self._attestations.polls) or any(self._calls.in_flight()))
+
+    def _can_restart(self) -> bool:
+        """Can the process end where it stands? If it holds up calls, it has to unwind so that they can end."""
+        return self.stopping is not None and self.stopping.reason == "restart" and not self.revision.pending
+
+    def _advance_the_stop(self) -> int | None:
+        """Ends a study that is stopped and has nothing in flight, if it doesn't end by itself."""
+        out, silence = self._out, self._silence
+        if not (out.stopping or (self._calls is not None and self.revision.freezing)) or self._any_in_flight():
+            self._drained_at = None
+            return None
+        if self._drained_at is None:
+            self._drained_at = out.now
+            silence.end()
+        if self._can_restart() or silence.idle_s >= GRACE_S or abs(out.now - self._drained_at) > MAX_GRACE_US:
+            out.after_commit.append(EndStudy())
+        return silence.measure()
+
+
+def _once(record: r.Record) -> str | None:
+    """What makes two notes the same, for those that are recorded only once."""
+    return record.name if isinstance(record, r.Variable) else None

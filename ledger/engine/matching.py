@@ -1,0 +1,291 @@
+"""Matching each step to the record, and answering it from there in the recorded order.
+
+A resume goes live where the record ends, and a replay never does. A fresh run is a resume of an empty record.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from ledger.engine.cursors import Cursors
+from ledger.engine.differences import Differences, unexpected
+from ledger.engine.outbox import Outbox
+from ledger.engine.playback import Playback, RecordedStep, shares_work
+from ledger.engine.questions import Question, Step
+from ledger.state import records as r
+from ledger.state.admission import WITHDRAWN
+from ledger.state.entities import Call, Entry, Task
+from ledger.values.tolerance import compare, explain
+from ledger.wire import replies
+from seals.findings import Finding
+
+UNMATCHED_PATIENCE_S = 5.0
+"""How long a study may be idle before a step that waits for the rest of the record gives that up."""
+END_OF_RECORD = "The record ends here."
+
+
+class Next(Struct):
+    """A step that another part of the engine has to answer: live, or from the `recorded` step that it matches."""
+
+    step: Step
+    recorded: RecordedStep | None = None
+
+
+class Matching:
+    def __init__(self, out: Outbox, differences: Differences, *, live: bool, on_cluster: bool) -> None:
+        self._out, self._revision, self._differences, self._live = out, out.revision, differences, live
+        self.cursors = Cursors(out.revision, on_cluster=on_cluster)
+        self.counts: Counter[str] = Counter()
+        self._unmatched: list[Step] = []
+        """Steps that match nothing in their own lanes. They wait until the record has been asked for again."""
+        self._at_the_freeze: list[tuple[Question, str]] = []
+        self._froze = False
+        self._any_lane = not live
+
+    def _playback(self, task: Task) -> Playback:
+        return self.cursors.of(task).playback
+
+    def match(self, step: Step) -> Next | None:
+        """None if the step is answered, or has to wait."""
+        record, task, playback, found = step.record, step.task, self._playback(step.task), None
+        if playback.offers(task.id, step.key):
+            # Only a request costs money, so only a request waits to be sure that it isn't a new one.
+            renamed = not isinstance(record, r.Intent) and self._has_other_work(step)
+            any_lane = self._any_lane or renamed or shares_work(record.lane)
+            found = playback.take(task.id, step.key, record.lane, any_lane=any_lane, fits=_fit(record))
+        if found is None and not step.has_payload:
+            self._out.reply(step, replies.SendBody(step.id))
+        elif found is None:
+            return self._new_live(step) if self._live else self._new_in_replay(step)
+        elif isinstance(record, r.Rejection) != (isinstance(found, Entry) and found.record.kind == "rejection"):
+            was, now = ("accepted", "rejects") if isinstance(record, r.Rejection) else ("rejected", "accepts")
+            message = f"The action {getattr(record, 'action', '')} was {was}, and its check now {now} it."
+            self._differences.diverge(step, Finding("action_verdict_differs", message, found.seq, task.name))
+        else:
+            return self._call(step, found) if isinstance(found, Call) else self._entry(step, found)
+        return None
+
+    def _call(self, step: Step, call: Call) -> Next | None:
+        self.cursors.of(step.task).order.reached(call.seq)
+        if call.action is not None:
+            self.counts["actions"] += call.ok
+        else:
+            self.counts["safe_requests" if call.safe else "requests"] += 1
+        awaits_attestation = call.state == "held" and not call.unseen
+        if awaits_attestation and self._live:
+            return Next(step, call)
+        if awaits_attestation or self._cut_off(call):
+            self._past_the_end(step)
+        elif call.released is None or call.unseen or call.lost or call.within is not None:
+            self._out.deliver(step, call)
+        else:
+            self.cursors.wait(call.released, (step, call), (call.task, call.lane))
+        return None
+
+    def _cut_off(self, call: Call) -> bool:
+        """Did the recorded run end with the call in flight? A cell that outlived its worker got an error instead."""
+        if self._live or not (call.lost or call.state == "pending") or call.seq < self._revision.last_start:
+            return False
+        cell = self._revision.tasks[call.task].cell()
+        return cell is None or cell.result is None
+
+    def _entry(self, step: Step, entry: Entry) -> Next | None:
+        out, was, record = self._out, entry.record, step.record
+        if isinstance(was, r.Refusal):
+            if was.reason == WITHDRAWN.reason:
+                cancelled = r.encode(r.Failure(unsent=True, cancelled=True))
+                out.reply(step, replies.Recorded(step.id, None, "failure", True, cancelled))
+            elif was.ends == "revision":
+                self._freeze_at(step, was.message)
+            else:
+                out.refuse(step, was.message, was.ends)
+        elif isinstance(was, r.Resubmission):
+            self.counts["resubmissions"] += 1
+            out.deliver(step, self._revision.calls[entry.ref or 0])
+        elif isinstance(was, r.Fact | r.Score) and isinstance(record, r.Fact | r.Score):
+            ulps = was.ulps if isinstance(was, r.Fact) else 0
+            verdict = compare(was.value, record.value, ulps)
+            self.counts[f"{was.kind}s_{verdict}"] += 1
+            if verdict == "beyond":
+                message = f"The {was.kind} {was.name!r} differs: {explain(was.value, record.value, ulps)}"
+                self._differences.find(Finding(f"{was.kind}_differs", message, entry.seq, step.task.name))
+            out.reply(step, replies.RecordedValue(step.id, was.value) if verdict == "within" else replies.Ok(step.id))
+        else:
+            self.counts[f"{was.kind}s"] += 1
+            return Next(step, entry)
+        return None
+
+    def _has_other_work(self, step: Step) -> bool:
+        """Does the record have the step's lane doing something else next?"""
+        lane = step.record.lane
+        return bool(self._playback(step.task).left_in_lane(step.task.id, lane)) and not shares_work(lane)
+
+    def _new_in_replay(self, step: Step) -> Next | None:
+        if self._ran_to_its_end(step.task) or self._has_other_work(step):
+            self._unexpected(step)
+        else:
+            self._past_the_end(step)
+        return None
+
+    def _new_live(self, step: Step) -> Next | None:
+        record, task = step.record, step.task
+        free = isinstance(record, r.Intent) and record.method in r.SAFE_METHODS
+        off_track = not free and self._has_other_work(step)
+        # Another lane may yet take that work, if this one has only inherited its number. A task's first has none.
+        may_be_renamed = bool(record.lane) and isinstance(record, r.Intent)
+        if record.within is not None:
+            return Next(step)
+        if task.result is not None or (off_track and not may_be_renamed):
+            self._unexpected(step)
+        elif off_track or (isinstance(record, r.Intent) and not free and self._waits_for_the_record(step)):
+            self._unmatched.append(step)
+        else:
+            return Next(step)
+        return None
+
+    def _waits_for_the_record(self, step: Step) -> bool:
+        """Nothing new is paid for until the study has asked for its recorded calls again. A retry is nothing new."""
+        if not self._playback(step.task).calls_left(step.task.id):
+            return False
+        return not any(call.superseded for call in step.task.failed.get(step.key, ()))
+
+    def _ran_to_its_end(self, task: Task) -> bool:
+        close = self._revision.close
+        return task.result is not None or (task.id is None and close is not None and close.exit_code == 0)
+
+    def _unexpected(self, step: Step) -> None:
+        difference = unexpected(self._playback(step.task), step)
+        if isinstance(step.record, r.Fact | r.Score | r.Abstention):
+            self._differences.find(difference)
+            self._out.reply(step, replies.Ok(step.id))
+        else:
+            self._differences.diverge(step, difference)
+
+    def _past_the_end(self, step: Step) -> None:
+        """Where the recorded run was stopped. Other lanes finish their part of the record first."""
+        if isinstance(step.record, r.Fact | r.Score | r.Abstention):
+            self._out.reply(step, replies.Ok(step.id))
+        elif step.task.cell() is not None:
+            self._out.refuse(step, END_OF_RECORD, "cell")
+        else:
+            self._unmatched.append(step)
+
+    def _freeze_at(self, question: Question, message: str) -> None:
+        """The stop that froze the revision. As in the run, it waits for the other lanes, which it might cancel."""
+        if question.task.cell() is not None:
+            self._out.refuse(question, message, "cell")
+        else:
+            self._at_the_freeze.append((question, message))
+
+    def _release_the_freeze(self) -> None:
+        for question, message in self._at_the_freeze:
+            self._out.reply(question, replies.Stop(question.id, message, "revision"))
+        self._at_the_freeze.clear()
+        self._froze = True
+
+    def end_task(self, task: Task) -> None:
+        """Whatever the task hasn't asked for by now, it never will."""
+        cursor = self.cursors.of(task)
+        cursor.order.end_task(task.id)
+        if left := cursor.playback.give_up(task.id):
+            self._differences.never_asked(task, left)
+            if not self._differences.has_diverged(task):
+                self.counts["skipped_gets"] += sum(isinstance(x, Call) and x.safe and not x.within for x in left)
+
+    def finish(self) -> None:
+        """The study has ended by itself."""
+        for task_id in self.cursors.tasks_left():
+            self.end_task(self._revision.tasks[task_id])
+
+    def tapes(self, question: Question) -> None:
+        cursor, task = self.cursors.of(question.task), question.task.id
+        tapes = replies.Tapes(question.id, cursor.playback.tapes.get(task, {}), list(cursor.order.timers.get(task, ())))
+        self._out.reply(question, tapes)
+
+    def await_timer(self, question: Question, tick: r.Tick, *, blocking: bool) -> None:
+        task = question.task.id
+        timers = self.cursors.of(question.task).order.timers.get(task, {})
+        entry = timers.get((tick.lane, tick.site, tick.number)) or Entry(0, task, None, 0, tick)
+        self.cursors.wait(entry.seq, (question, entry), (task, tick.lane) if blocking else None)
+
+    def withdraw(self, peer: int, question: int | None) -> None:
+        """With no `question`, all of the peer's."""
+        if self._unmatched:
+            self._unmatched = [s for s in self._unmatched if s.peer != peer or question not in (None, s.id)]
+
+    def advance(self) -> list[Next]:
+        """Answers what is due."""
+        out, main = self._out, self.cursors.main.playback
+        for question, recorded in self.cursors.due():
+            if isinstance(recorded, Entry):
+                out.reply(question, replies.Proceed(question.id, out.turn(recorded.seq, recorded.time)))
+            elif recorded.state == "quarantined":
+                self._freeze_at(question, f"The reply to intent {recorded.seq} is quarantined.")
+            else:
+                out.deliver(question, recorded)
+        if self._at_the_freeze and self.cursors.patience_s() is None:
+            lanes = {(question.task.id, question.lane or "") for question, _ in self._at_the_freeze}
+            if main.steps_left == sum(main.left_in_lane(*lane) for lane in lanes):
+                self._release_the_freeze()
+        if self._froze and not main.steps_left and not self._ran_to_its_end(self._revision.root):
+            out.stop("end_of_record", END_OF_RECORD)
+        if not self._unmatched:
+            return []
+        if self._live and out.stopping is None:
+            return [Next(step) for step in self._take_unmatched(self._record_is_used_up)]
+        if out.stopping is not None or (self.cursors.patience_s() is None and not main.steps_left):
+            self._end_unmatched()
+        return []
+
+    def _record_is_used_up(self, step: Step) -> bool:
+        return not self._playback(step.task).calls_left(step.task.id) and not self._has_other_work(step)
+
+    def _take_unmatched(self, ready: Callable[[Step], bool]) -> list[Step]:
+        if taken := [step for step in self._unmatched if ready(step)]:
+            gone = set(taken)
+            self._unmatched = [step for step in self._unmatched if step not in gone]
+        return taken
+
+    def _end_unmatched(self) -> None:
+        if self._revision.status != "completed":  # otherwise the script ended with these calls in flight
+            self._out.stop("end_of_record", END_OF_RECORD)
+        if (stopping := self._out.stopping) is not None:
+            for step in self._unmatched:
+                self._out.refuse(step, stopping.message, "run")
+            self._unmatched.clear()
+
+    def patience_s(self) -> float | None:
+        """How long the study may be idle before `stalled` is due. None if nothing waits for it."""
+        patience_s = self.cursors.patience_s()
+        return UNMATCHED_PATIENCE_S if patience_s is None and (self._unmatched or self._at_the_freeze) else patience_s
+
+    def stalled(self, *, calls_in_flight: bool) -> list[Next]:
+        """The study is waiting for us, and we for it. Gives up the least that lets it go on."""
+        if self.cursors.patience_s() is not None:
+            self.cursors.skip()
+        elif self._at_the_freeze:
+            self._release_the_freeze()
+        elif not self._live:
+            self._out.stop("end_of_record", END_OF_RECORD)
+        elif calls_in_flight:  # the lanes that wait for those may still ask for their part of the record
+            pass
+        elif elsewhere := self._take_unmatched(lambda step: self._playback(step.task).offers(step.task.id, step.key)):
+            self._any_lane = True  # the lanes aren't those that were recorded
+            return [each for step in elsewhere if (each := self.match(step))]
+        elif on_track := self._take_unmatched(self._has_finished_its_record):
+            return [Next(step) for step in on_track]  # they fill the pool that the other lanes wait for
+        elif self._unmatched:
+            self._unexpected(self._unmatched.pop(0))
+        return []
+
+    def _has_finished_its_record(self, step: Step) -> bool:
+        return self._playback(step.task).made_calls(step.task.id, step.record.lane) and not self._has_other_work(step)
+
+
+def _fit(record: r.Step) -> Callable[[RecordedStep], bool] | None:
+    """Among facts or scores of one name, the one with the same value fits."""
+    if not isinstance(record, r.Fact | r.Score):
+        return None
+    value, ulps = record.value, record.ulps if isinstance(record, r.Fact) else 0
+    return lambda step: compare(step.record.value, value, ulps) != "beyond"  # type: ignore[union-attr]

@@ -1,0 +1,155 @@
+"""The recorded steps that a study has yet to ask for again, by task, match key and lane."""
+
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator
+
+from ledger.engine.order import Lane
+from ledger.state import records as r
+from ledger.state.entities import Call, Entry
+from ledger.state.revision import Revision
+
+RecordedStep = Call | Entry
+
+
+def lane_of(step: RecordedStep) -> str:
+    return step.lane if isinstance(step, Call) else step.record.lane  # type: ignore[attr-defined]
+
+
+def shares_work(lane: str) -> bool:
+    """A plain thread may take its work from a queue, so its steps can turn up in a sibling's lane."""
+    return lane.startswith("t") or "/t" in lane
+
+
+def required(step: RecordedStep) -> bool:
+    """Does the study have to ask for the step again?
+
+    A GET may never be repeated, as when a cache is warm. Steps inside an action go with its body. Which requests
+    are still made once a revision has frozen is a race.
+    """
+    if isinstance(step, Call):
+        return not step.safe and step.within is None
+    return not (isinstance(step.record, r.Refusal) and step.record.reason == "frozen")
+
+
+class Playback:
+    """Follows the given calls and entries: the whole revision's, or those of a cell that runs apart."""
+
+    def __init__(self, revision: Revision, calls: Collection[Call], entries: Iterable[Entry]) -> None:
+        self._revision = revision
+        self._steps: dict[tuple[int | None, bytes], dict[str, deque[RecordedStep]]] = {}
+        self._left: dict[int | None, dict[int, RecordedStep]] = {}
+        self._left_in_lane: dict[Lane, int] = {}
+        self._calls_left: dict[int | None, int] = {}
+        self._renamed: dict[Lane, str] = {}
+        """By lane, the recorded lane whose steps it has been taking. Lanes are numbered as they start, so one
+        helper more or less gives the later ones other names."""
+        self.steps_left = 0
+        self.tapes: dict[int | None, dict[str, dict[str, list[r.Tree]]]] = {}
+        self.ticks: list[tuple[Entry, r.Tick]] = []
+        self._known_lanes = {(call.task, call.lane) for call in calls}
+        self.calls = [call for call in calls if self._offered(call)]
+
+        steps: list[RecordedStep] = list(self.calls)
+        for entry in entries:
+            record = entry.record
+            if isinstance(record, r.Ambient):
+                lanes = self.tapes.setdefault(entry.task, {})
+                lanes.setdefault(record.lane, {}).setdefault(record.name, []).extend(record.values)
+            elif isinstance(record, r.Tick):
+                self.ticks.append((entry, record))
+            elif isinstance(record, r.Step) and record.within is None and not _left_revision_open(record):
+                steps.append(entry)
+        steps.sort(key=lambda step: step.seq)
+        for step in steps:
+            self._offer(step)
+
+    def _offered(self, call: Call) -> bool:
+        if call.within is None:
+            return not call.superseded
+        # The calls of an action that runs again are answered from the record, if it makes them again.
+        return not call.superseded and self._revision.calls[call.within].superseded
+
+    def _owner(self, step: RecordedStep) -> int | None:
+        """The task that takes the step. A task's own beginning is a step of the task around it."""
+        if isinstance(step, Entry) and isinstance(step.record, r.Begin):
+            return (self._revision.tasks[step.task].parent or self._revision.root).id
+        return step.task
+
+    def _offer(self, step: RecordedStep) -> None:
+        task, lane = self._owner(step), lane_of(step)
+        self._steps.setdefault((task, step.key), {}).setdefault(lane, deque()).append(step)
+        self._left.setdefault(task, {})[step.seq] = step
+        self._count(step, task, lane, 1)
+
+    def _count(self, step: RecordedStep, task: int | None, lane: str, change: int) -> None:
+        if required(step):
+            self.steps_left += change
+            self._left_in_lane[task, lane] = self._left_in_lane.get((task, lane), 0) + change
+            if isinstance(step, Call):
+                self._calls_left[task] = self._calls_left.get(task, 0) + change
+
+    def take(
+        self,
+        task: int | None,
+        key: bytes,
+        lane: str,
+        *,
+        any_lane: bool,
+        fits: Callable[[RecordedStep], bool] | None = None,
+    ) -> RecordedStep | None:
+        """The next recorded step with this key: its own lane's, else another's. `fits` picks among lanes."""
+        lanes = self._steps.get((task, key))
+        if not lanes:
+            return None
+        own = renamed if (renamed := self._renamed.get((task, lane), lane)) in lanes else lane
+        chosen = own if own in lanes else next(iter(lanes)) if any_lane else None
+        if fits and any_lane and not (chosen is not None and fits(lanes[chosen][0])):
+            others = lanes if own not in lanes else filter(shares_work, lanes if shares_work(lane) else ())
+            chosen = next((other for other in others if fits(lanes[other][0])), chosen)
+        if chosen is None:
+            return None
+        if chosen != own and lane and chosen and not shares_work(lane):
+            self._renamed.setdefault((task, lane), chosen)
+        step = lanes[chosen].popleft()
+        if not lanes[chosen]:
+            del lanes[chosen]
+            if not lanes:
+                del self._steps[task, key]
+        del self._left[task][step.seq]
+        self._count(step, task, chosen, -1)
+        return step
+
+    def offers(self, task: int | None, key: bytes) -> bool:
+        return (task, key) in self._steps
+
+    def calls_left(self, task: int | None) -> int:
+        return self._calls_left.get(task, 0)
+
+    def recorded_lane(self, task: int | None, lane: str) -> str:
+        return self._renamed.get((task, lane), lane)
+
+    def made_calls(self, task: int | None, lane: str) -> bool:
+        """Did the lane make any call in the record?"""
+        return (task, self.recorded_lane(task, lane)) in self._known_lanes
+
+    def left_in_lane(self, task: int | None, lane: str) -> int:
+        return self._left_in_lane.get((task, self.recorded_lane(task, lane)), 0)
+
+    def left(self, task: int | None) -> Iterator[RecordedStep]:
+        return iter(self._left.get(task, {}).values())
+
+    def tasks_left(self) -> list[int | None]:
+        return [task for task, steps in self._left.items() if steps]
+
+    def give_up(self, task: int | None) -> list[RecordedStep]:
+        """Takes all that is left of a task."""
+        steps = list(self._left.pop(task, {}).values())
+        for step in steps:
+            self._steps.pop((task, step.key), None)
+            self._count(step, task, lane_of(step), -1)
+        return steps
+
+
+def _left_revision_open(record: r.Step) -> bool:
+    """Such a refusal only stopped one attempt. The next one asks afresh."""
+    return isinstance(record, r.Refusal) and record.ends == "run"

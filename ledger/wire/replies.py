@@ -1,0 +1,190 @@
+"""What the runner answers a tap. Each reply has the `id` of the question that it answers."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from ledger.state import records as r
+
+Reach = Literal["call", "cell", "run", "revision"]
+"""How far a refusal or a stop reaches."""
+
+Listing = dict[str, tuple[int, int] | None]
+"""By name, a file's size and modification time, or None for a folder."""
+
+
+class Turn(Struct, array_like=True, gc=False):
+    """The tap hands replies that have a turn to the study one at a time, in the order in which they came.
+
+    `seq` and `time` are those of the event that released the reply. `live` is false if that event is from the
+    record. `overtaken` is set if later turns began before this one had ended, when it was recorded.
+    """
+
+    seq: int
+    time: int
+    live: bool
+    overtaken: r.Overtaken | None = None
+
+
+class Reply(Struct, array_like=True, gc=False, tag=True):
+    id: int
+
+
+class Ok(Reply):
+    """There is nothing to say but that the question has been dealt with."""
+
+
+class Stop(Reply):
+    """The tap raises `Stopped`. If that `ends` only the call, it raises the client's own error."""
+
+    message: str
+    ends: Reach
+
+
+class Go(Reply):
+    """The intent is on disk as the event `call`, so the request may leave.
+
+    With `hold`, the study may see none of the reply until all of it is recorded.
+    """
+
+    call: int
+    hold: bool
+
+
+class Proceed(Reply):
+    """The tap already has the reply, or a timer has fallen. The study goes on when its turn comes."""
+
+    turn: Turn
+
+
+class Recorded(Reply):
+    """How a call ended, from the record: the JSON `line` of a return or a failure, and its payload.
+
+    `cancelled`: the study cancelled the call when it was recorded, and has to do so again.
+    """
+
+    turn: Turn | None
+    kind: str
+    cancelled: bool = False
+    line: bytes = b""
+    payload: bytes = b""
+
+
+class SendBody(Reply):
+    """The match key fits nothing in the record. The tap has to ask again with the request's body."""
+
+
+class RecordedValue(Reply):
+    """A fact is within its tolerance, and the study goes on with the value that was recorded."""
+
+    value: r.Tree
+
+
+class TaskBegun(Reply):
+    task: int
+
+
+class Scheduled(Reply):
+    """The cells are the tasks from `first` on. With `apart`, each has random generators of its own."""
+
+    first: int
+    apart: bool
+
+
+class TaskStatus(Reply):
+    status: str
+
+
+class RecalledAction(Struct, array_like=True, gc=False):
+    seq: int
+    labels: r.Tree
+    arguments: bytes
+    result: bytes
+
+
+class Recalled(Reply):
+    actions: list[RecalledAction]
+
+
+class Tapes(Reply):
+    """A task's ambient values by lane and source, and the lane, site and number of each timer that fell."""
+
+    values: dict[str, dict[str, list[r.Tree]]]
+    timers: list[tuple[str, str, int]]
+
+
+class Source(Reply):
+    """The sealed bytes of a registered source."""
+
+    content: bytes
+
+
+# Only a run on a cluster has the rest.
+
+
+class Welcome(Reply):
+    """To a worker's process: the project's files, and the packages that its sources import."""
+
+    listing: Listing
+    packages: list[str]
+
+
+class RunCell(Reply):
+    task: int
+
+
+class Job(Struct, array_like=True):
+    """What the cells of one `ledger.map` need: their pickled function, the project's files, and variables."""
+
+    function: bytes
+    listing: Listing
+    variables: dict[str, str]
+
+
+class Claimed(Reply):
+    """The worker now holds the cell. `job` is None if it is that of the worker's last cell."""
+
+    own_labels: r.Tree
+    labels: r.Tree
+    apart: bool
+    job: Job | None
+
+
+class Chunk(Reply):
+    data: bytes
+    mode: int
+
+
+class CellOutcome(Struct, array_like=True):
+    status: str
+    value: r.Tree
+    error: str | None
+
+
+class CellOutcomes(Reply):
+    """`restarts` is how many restarts the cells passed."""
+
+    outcomes: list[CellOutcome]
+    restarts: int
+
+
+AnyReply = (
+    Ok
+    | Stop
+    | Go
+    | Proceed
+    | Recorded
+    | SendBody
+    | RecordedValue
+    | TaskBegun
+    | Scheduled
+    | TaskStatus
+    | Recalled
+    | Tapes
+    | Source
+    | Welcome
+    | RunCell
+    | Claimed
+    | Chunk
+    | CellOutcomes
+)
