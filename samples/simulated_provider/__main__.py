@@ -17,8 +17,9 @@ def main() -> None:
     add("--drop", type=int, nargs="+", default=(), metavar="N", help="take the Nth chat, then hang up")
     add("--refuse-after", type=int, metavar="N", help="refuse connections after N chats")
     add("--gather", type=int, default=0, metavar="N", help="hold replies until N chats have come")
+    add("--job-polls", type=int, default=1, metavar="N", help="a job is still running at its first N polls")
     args = parser.parse_args()
-    faults = Faults(args.delay, args.record_delay, tuple(args.drop), args.refuse_after, args.gather)
+    faults = Faults(args.delay, args.record_delay, tuple(args.drop), args.refuse_after, args.gather, args.job_polls)
     try:
         provider = SimulatedProvider(faults, args.port)
     except (OSError, OverflowError) as error:

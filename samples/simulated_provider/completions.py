@@ -57,8 +57,13 @@ def complete(request: Json, generation_id: str, routed: bool) -> Json:
     }
     if routed:
         completion["provider"] = PROVIDER
-        usage["cost"] = (prompt_tokens * INPUT_USD_PER_MILLION + output_tokens * OUTPUT_USD_PER_MILLION) / 1e6
+        usage["cost"] = cost_usd(completion)
     return completion
+
+
+def cost_usd(completion: Json) -> float:
+    usage = completion["usage"]
+    return (usage["prompt_tokens"] * INPUT_USD_PER_MILLION + usage["completion_tokens"] * OUTPUT_USD_PER_MILLION) / 1e6
 
 
 def stream_events(completion: Json, with_usage: bool) -> Iterator[bytes]:

@@ -13,7 +13,8 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Self
 from urllib.parse import parse_qs, urlsplit
 
-from samples.simulated_provider.completions import Json, Refusal, complete, generation_record, stream_events
+from samples.simulated_provider.completions import Json, Refusal, complete, cost_usd, generation_record, stream_events
+from samples.simulated_provider.jobs import Jobs
 
 GATHER_TIMEOUT_S = 30
 
@@ -27,10 +28,14 @@ class Faults:
     drop: tuple[int, ...] = ()  # these chats are taken, and then hung up on
     refuse_after: int | None = None  # once this many chats are taken, connections are refused
     gather: int = 0  # no reply leaves until this many chats are taken
+    job_polls: int = 1  # this many polls find a batch or a background response still running
 
 
 class SimulatedProvider(ThreadingTCPServer):
-    """Serves on 127.0.0.1 inside a `with` block. `chats` and `lookups` count what arrived."""
+    """Serves on 127.0.0.1 inside a `with` block. `chats` and `lookups` count what arrived.
+
+    `bill_usd` is what it has charged so far, with batches at half price.
+    """
 
     allow_reuse_address = True
     daemon_threads = True
@@ -41,8 +46,10 @@ class SimulatedProvider(ThreadingTCPServer):
         self.faults = faults or Faults()
         self.chats = 0
         self.lookups = 0
-        self.base_url = f"http://127.0.0.1:{self.server_address[1]}/v1"
-        self.openrouter_url = f"http://127.0.0.1:{self.server_address[1]}/api/v1"
+        self.bill_usd = 0.0
+        self.origin = f"http://127.0.0.1:{self.server_address[1]}"
+        self.base_url, self.openrouter_url = f"{self.origin}/v1", f"{self.origin}/api/v1"
+        self.jobs = Jobs(self.origin, lambda: self.faults.job_polls, self.charge)
         self.records: dict[str, tuple[float, Json]] = {}
         self.connections: set[socket.socket] = set()
         self._arrival = threading.Condition()
@@ -76,6 +83,10 @@ class SimulatedProvider(ThreadingTCPServer):
             time.sleep(self.faults.delay_s)
         return number
 
+    def charge(self, completion: Json, batch: bool = False) -> None:
+        with self._arrival:
+            self.bill_usd += cost_usd(completion) * (0.5 if batch else 1)
+
     def look_up(self, generation_id: str) -> Json | None:
         with self._arrival:
             self.lookups += 1
@@ -107,21 +118,33 @@ class _Handler(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         generation_id = parse_qs(url.query).get("id", [""])[0]
         if url.path != "/api/v1/generation":
-            self._send_error(404, f"There is no route {url.path}.")
+            self._serve_job(b"")
         elif record := self.server.look_up(generation_id):
             self._send_json(200, {"data": record})
         else:
             self._send_error(404, f"Generation {generation_id} not found")
 
     def do_POST(self) -> None:
+        length = self.headers.get("content-length", "")
+        body = self.rfile.read(int(length) if length.isdecimal() else 0)
+        if urlsplit(self.path).path not in ("/v1/chat/completions", "/api/v1/chat/completions"):
+            return self._serve_job(body)
         try:
-            self._chat(self._read_request())
+            self._chat(self._parse(body))
         except Refusal as refusal:
             self._send_error(refusal.status, str(refusal))
 
-    def _read_request(self) -> Json:
+    def _serve_job(self, body: bytes) -> None:
         try:
-            request = json.loads(self.rfile.read(int(self.headers.get("content-length", 0))))
+            answer = self.server.jobs.answer(self.command, self.path, body)
+        except Refusal as refusal:
+            self._send_error(refusal.status, str(refusal))
+        else:
+            self._send_json(200, answer.body, answer.headers)
+
+    def _parse(self, body: bytes) -> Json:
+        try:
+            request = json.loads(body)
         except ValueError:
             request = None
         if not isinstance(request, dict):
@@ -130,15 +153,13 @@ class _Handler(BaseHTTPRequestHandler):
         return request
 
     def _chat(self, request: Json) -> None:
-        path = urlsplit(self.path).path
-        if path not in ("/v1/chat/completions", "/api/v1/chat/completions"):
-            raise Refusal(404, f"There is no route {path}.")
-        routed = path.startswith("/api/")
+        routed = self.path.startswith("/api/")
         number = self.server.take_chat()
         if self.server.faults.refuse_after is not None:
             self.close_connection = True  # a kept-alive connection would outlive the refusal
         generation_id = f"gen-simulated-{number}"
         completion = complete(request, generation_id, routed)
+        self.server.charge(completion)
         if routed:
             self.server.records[generation_id] = (time.monotonic(), generation_record(completion))
         headers = {"X-Generation-Id": generation_id} if routed else {}
@@ -153,8 +174,8 @@ class _Handler(BaseHTTPRequestHandler):
     def _send_error(self, status: int, message: str) -> None:
         self._send_json(status, {"error": {"code": status, "message": message}})
 
-    def _send_json(self, status: int, document: Json, headers: dict[str, str] | None = None) -> None:
-        body = json.dumps(document).encode()
+    def _send_json(self, status: int, document: Json | bytes, headers: dict[str, str] | None = None) -> None:
+        body = document if isinstance(document, bytes) else json.dumps(document).encode()
         self._start(status, "application/json", {"Content-Length": str(len(body)), **(headers or {})})
         self.wfile.write(body)
 
