@@ -4,8 +4,11 @@ from msgspec import structs
 
 from ledger.chain.event import payload_of
 from ledger.chain.store import Store
-from ledger.providers.read import read_reply
+from ledger.providers.records import Reading, Usage
+from ledger.state import job_replies
 from ledger.state import records as r
+from ledger.state.entities import Call
+from ledger.state.metering import reading_of
 from ledger.state.revision import Revision
 from seals.findings import Finding
 
@@ -13,15 +16,29 @@ from seals.findings import Finding
 def recount(store: Store, revision: Revision) -> list[Finding]:
     """The fold has already summed the stated usage, and held the stated totals to that sum."""
     for call in revision.calls.values():
+        counted = call.reserved is not None or call.results
         # The end of a call that was ever ambiguous is its failure, even if a late return followed.
-        if call.reserved is not None and call.end is not None and call.state != "unsent" and not call.doubtful:
+        if counted and call.end is not None and call.state != "unsent" and not call.doubtful:
             data = store.data(call.end)
             stated = r.read(r.Return, data)
-            headers = [(name.lower(), value) for name, value in stated.headers]
-            usage = read_reply(call.format, stated.status or 0, headers, payload_of(data)).usage
-            if usage != stated.usage:
-                was, now = structs.asdict(stated.usage), structs.asdict(usage)
-                changes = ", ".join(f"{name} {was[name]} against {now[name]}" for name in was if was[name] != now[name])
-                message = f"The usage that was accounted isn't the reply's: {changes}."
+            if changes := _differences(stated.usage, _read_again(call, stated, payload_of(data)), revision.rules):
+                message = f"The usage that was accounted isn't the reply's: {', '.join(changes)}."
                 return [Finding("accounting_differs", message, call.end, revision.tasks[call.task].name)]
     return []
+
+
+def _read_again(call: Call, stated: r.Return, body: bytes) -> Reading:
+    if not call.results:
+        return reading_of(call, stated, body)
+    results = job_replies.results_in(call, job_replies.content_of(stated, body))
+    return Reading(job_replies.total_usage([job_replies.reading_of(result).usage for result in results]))
+
+
+def _differences(stated: Usage, reading: Reading, rules: int) -> list[str]:
+    if stated == reading.usage:
+        return []
+    was, now = structs.asdict(stated), structs.asdict(reading.usage)
+    names = [name for name in was if was[name] != now[name]]
+    if rules < 2:  # those readers knew fewer formats and fields, and left out an advisor's tokens
+        names = [] if reading.passes else [name for name in names if was[name] is not None]
+    return [f"{name} {was[name]} against {now[name]}" for name in names]

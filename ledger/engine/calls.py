@@ -25,6 +25,7 @@ from seals.findings import INCONCLUSIVE, USAGE
 
 MAX_ABANDONED_RETRIES = 100
 _GIVEN_UP = "This call was already given up."
+_CROWDED = Denial("budget", "The calls in flight may use up the seconds. This only makes a request wait.", "call")
 
 
 class _Request(Struct, eq=False):
@@ -68,7 +69,7 @@ class LiveCalls:
             else:
                 self._refuse(step, denial)
 
-    def _admit(self, request: _Request) -> Denial | None:
+    def _admit(self, request: _Request, patient: bool = True) -> Denial | None:
         """Lets the request go, or tells it of the run's stop, or returns why it can't go now."""
         out, revision, reusable, step, intent = self._out, self._revision, self._reusable, request.step, request.intent
         if out.stopping is not None and intent.within is None:
@@ -85,6 +86,8 @@ class LiveCalls:
             denial = reusable.deny(step.task, step.key)
         if denial is not None:
             return denial
+        if patient and intent.reserved is not None and budget.crowded(revision):
+            return _CROWDED
         event = out.record(intent, step.task.id, previous.seq if previous else None, step.payload, step.key)
         out.must_commit = True
         call = request.call = revision.calls[event.seq]
@@ -125,7 +128,10 @@ class LiveCalls:
                     if self._can_wait(request, denial) and self._room_may_come():
                         return
                     self._stop_waiting(request)
-                    self._refuse(request.step, denial)
+                    if denial is _CROWDED:  # nothing in flight can end before this request does
+                        self._admit(request, patient=False)
+                    else:
+                        self._refuse(request.step, denial)
             self._queue.popleft()
 
     def _room_may_come(self) -> bool:

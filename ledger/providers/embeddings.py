@@ -22,7 +22,7 @@ class _Reply(Struct):
 def read(frames: Frames) -> Reading:
     reply = next(frames.each(_Reply), None)
     if reply is None or reply.error:
-        return Reading()
+        return Reading(provider_fault=reply is not None)
     reported = (
         dig(reply.usage, "prompt_tokens"),
         dig(reply.usage, "total_tokens"),
@@ -31,4 +31,4 @@ def read(frames: Frames) -> Reading:
     )
     tokens = next((count(value) for value in reported if value is not None), None)
     usage = Usage(tokens, 0, None, cost(reply.usage, "cost"), amount(reply.load_duration, per=1e9))
-    return Reading(usage, name(reply.model), name(reply.id), name(reply.provider), whole=True)
+    return Reading(usage, name(reply.model), name(reply.id), name(reply.provider), whole=True, stated=reply.usage)

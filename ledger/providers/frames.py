@@ -1,4 +1,4 @@
-"""Splits a body into its JSON documents: one, an array of them, server-sent events, or one a line."""
+"""Splits a body into its JSON documents: one, an array, one a line, server-sent events or Amazon's events."""
 
 import re
 from codecs import BOM_UTF8
@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from ledger.providers import eventstream
 from ledger.providers.encoding import decode_content
 
 T = TypeVar("T")
@@ -50,11 +51,13 @@ class Frames:
 
     def __init__(self, headers: Sequence[tuple[str, str]], body: bytes) -> None:
         body = decode_content(body, header(headers, "content-encoding")).removeprefix(BOM_UTF8)
-        self.streamed = True
+        self.headers, self.streamed = headers, True
         self.done = False  # `data: [DONE]` came
         self.damaged = False  # a document that was read is cut short, or isn't of the format
         if _EVENT_STREAM.match(body):
             self._documents = self._events(body)
+        elif eventstream.begins(body):
+            self._documents, self.damaged = eventstream.documents(body)
         elif _LINES.match(body):
             self._documents = [line for line in body.split(b"\n") if line.strip()]
         elif _ARRAY.match(body):

@@ -62,8 +62,15 @@ def read_identity(via: str, asked_model: str | None, body: bytes) -> Identity | 
         for entry in models:
             listed = name(dig(entry, "name")) or name(dig(entry, "model"))
             if listed and _tagged(listed) == _tagged(asked_model):
+                if entry.get("remote_host") or entry.get("remote_model") or runs_in_the_cloud(listed):
+                    return Identity(provider=name(entry.get("remote_host")))
                 return Identity(name(entry.get("digest")))
     return None
+
+
+def runs_in_the_cloud(model: str) -> bool:
+    """Ollama keeps only a stub of such a model, so its digest covers no weights."""
+    return _tagged(model).endswith((":cloud", "-cloud"))
 
 
 def _tagged(model: str) -> str:

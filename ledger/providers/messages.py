@@ -27,7 +27,7 @@ def request_messages(format: str | None, body: bytes) -> list[Message]:
         for key in ("system", "instructions", "systemInstruction", "system_instruction"):
             if request.get(key):
                 messages.append(Message("system", render(request[key])))
-        for key in ("messages", "contents", "content", "requests", "input", "prompt"):
+        for key in ("messages", "contents", "content", "requests", "input", "inputs", "inputText", "prompt"):
             turns = items(request.get(key))
             if turns and isinstance(turns[0], int):
                 messages.append(Message("user", f"[{len(turns)} token ids]"))
@@ -147,6 +147,27 @@ def _gemini(documents: Documents) -> Iterator[Any]:
     return (draft.parts() for draft in drafts.values())
 
 
+def _bedrock(documents: Documents) -> Iterator[Any]:
+    draft = _Draft()
+    for event in documents:
+        draft.add("whole", dig(event, "output", "message") or event.get("generation") or event.get("outputText"))
+        block = event.get("contentBlockDelta") or event.get("contentBlockStart")
+        index, delta = dig(block, "contentBlockIndex"), dig(block, "delta") or dig(block, "start")
+        draft.add(f"thinking {index}", dig(delta, "reasoningContent", "text"))
+        draft.add(f"block {index}", dig(delta, "text") or dig(delta, "toolUse", "input"), dig(delta, "toolUse", "name"))
+    yield from [parts] if (parts := draft.parts()) else _chat(documents)
+
+
+def _interactions(documents: Documents) -> Iterator[Any]:
+    draft = _Draft()
+    for event in documents:
+        for step in items(event.get("steps") or event.get("outputs")):
+            if dig(step, "type") not in ("user_input", "thought"):
+                yield step
+        draft.add("text", dig(event, "delta", "text"))
+    yield from draft.parts()
+
+
 def _ollama(documents: Documents) -> Iterator[Any]:
     draft = _Draft()
     for position, line in enumerate(documents):
@@ -164,4 +185,6 @@ _ASSEMBLERS: dict[str, Callable[[Documents], Iterator[Any]]] = {
     "anthropic": _anthropic,
     "gemini": _gemini,
     "ollama": _ollama,
+    "bedrock": _bedrock,
+    "interactions": _interactions,
 }

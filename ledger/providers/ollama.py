@@ -27,11 +27,11 @@ def read(frames: Frames) -> Reading:
         if line.done is True:
             last = line
     if last is None:
-        return Reading(model=name(model))
+        return Reading(model=name(model), provider_fault=failed)
     usage = Usage(
         count(last.prompt_eval_count),
         count(last.eval_count),
         count(last.prompt_eval_cached_count),
         load_seconds=amount(last.load_duration, per=1e9),
     )
-    return Reading(usage, name(model), whole=not failed)
+    return Reading(usage, name(model), whole=not failed, provider_fault=failed)

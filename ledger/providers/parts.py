@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 _MEDIA_KEYS = ("inlineData", "inline_data", "fileData", "file_data")
-_WRAPPER_KEYS = ("function", "functionCall", "function_call", "functionResponse", "function_response")
+_WRAPPER_KEYS = ("function", "functionCall", "function_call", "functionResponse", "function_response", "toolUse")
 
 
 def items(value: Any) -> list[Any]:

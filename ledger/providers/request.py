@@ -16,15 +16,26 @@ TILED_IMAGE_TOKENS = 49_152  # gpt-4o-mini bills an image at some 33 times the u
 
 _GEMINI = re.compile(r"/([^/]+):(generateContent|streamGenerateContent|embedContent|batchEmbedContents)$")
 _BEDROCK = re.compile(r"/model/(.+)/(?:invoke|invoke-with-response-stream|converse|converse-stream)$")
+_VERTEX = re.compile(r"/models/([^/]+):(?:predict|predictLongRunning|rawPredict|streamRawPredict)$")
+_AZURE = re.compile(r"/openai/deployments/([^/]+)/")
 _OTHER_MODEL_PATH = re.compile(
     r"(?:/v\d+/chat|/audio/(?:transcriptions|translations)|/images/(?:edits|variations)|/threads(?:/[^/]+)?/runs"
     r"|/submit_tool_outputs|:(?:predict|rawPredict|streamRawPredict))$"
 )
 _HOUSEKEEPING_PATH = re.compile(
-    r"(?:/count[_-]tokens|:countTokens|/input_tokens|/(?:de)?tokenize|/apply-template"
-    r"|/api/(?:show|pull|push|create|copy|delete)|/assistants(?:/[^/]+)?|/fine_tuning/jobs"
-    r"|/cachedContents|/files|/uploads)$"
+    r"(?:/count[_-]tokens(?::rawPredict)?|:countTokens|/input_tokens|/(?:de)?tokenize|/apply-template"
+    r"|/api/(?:show|pull|push|create|copy|delete)|/assistants(?:/[^/]+)?|/threads(?:/[^/]+/messages)?"
+    r"|/cachedContents|/files|/uploads(?:/[^/]+/(?:parts|complete))?|[/:]cancel|/paths-info/[^/]+)$"
 )
+_SIGN_IN = re.compile(rb'(?:^|&)(?:grant_type=|Action=(?:AssumeRole|GetSessionToken|GetCallerIdentity))|"grant_type"')
+_ADDED_INPUT = re.compile(
+    rb'"type": ?"(?:web_search|web_fetch|file_search|x_search|code_interpreter|code_execution|mcp|advisor'
+    rb'|google_search|url_context)(?:_preview|_toolset)?[\d_]*"'
+    rb'|"(?:google_?search|url_?context|code_?execution|file_?search|retrieval)": ?\{',
+    re.IGNORECASE,
+)
+_IGNORES_COMPLETION_CAP = re.compile(r"//(?:api\.deepseek\.com|ollama\.com|[^/]+:11434)/")
+_OLLAMA_NAME = re.compile(r"[\w.-]+:[a-z\d][\w.-]+")
 _ATTACHMENT = re.compile(
     rb'"(?:url|image_url|file_id|file_url|fileUri|file_uri|data|images)": ?\[?"'
     rb"(?:(data:image/|iVBORw0KGg|/9j/|_9j_|R0lGOD)|https?:|gs:|file[-_])"
@@ -39,6 +50,14 @@ class Asked(Struct):
     is_model: bool = False
     input_bound: int = 0
     output_cap: int | None = None
+    opaque: bool = False
+    """It is a POST that isn't recognised, and so may be a paid call."""
+    open_input: bool = False
+    """The provider adds input of its own, such as a stored conversation or the results of a search."""
+    tier: str | None = None
+    body: bytes = b""
+    requests: "list[Asked] | None" = None
+    """Those of a batch, if they are known."""
 
 
 class _Body(Struct):
@@ -48,7 +67,18 @@ class _Body(Struct):
     prompt: Raw = Raw()
     tools: Raw = Raw()
     models: Raw = Raw()  # OpenRouter's fallbacks, which may be any model
+    inputs: Raw = Raw()
+    web_search_options: Raw = Raw()
+    anthropic_version: Any = None
+    service_tier: Any = None
+    speed: Any = None
+    previous_response_id: Any = None
+    previous_interaction_id: Any = None
+    conversation: Any = None
+    cached_content: Any = field(default=None, name="cachedContent")
     max_tokens: Any = None
+    max_gen_len: Any = None
+    parameters: Any = None
     max_completion_tokens: Any = None
     max_output_tokens: Any = None
     n_predict: Any = None
@@ -60,24 +90,49 @@ class _Body(Struct):
     inference_config: Any = field(default=None, name="inferenceConfig")
 
 
-def read_request(method: str, url: str, body: bytes) -> Asked:
+def read_request(method: str, url: str, body: bytes, provider: str | None = None) -> Asked:
+    """`provider` is the one that the protocol names for the URL's host."""
     if method.upper() != "POST":
         return Asked()
-    path = unquote(url.partition("?")[0].partition("#")[0]).rstrip("/")
+    path = path_of(url)
     if _HOUSEKEEPING_PATH.search(path):
         return Asked()
     fields = parse(body, _Body) or _Body()
-    in_path = _GEMINI.search(path) or _BEDROCK.search(path)
+    in_path = _GEMINI.search(path) or _BEDROCK.search(path) or _VERTEX.search(path)
+    in_path = in_path or (not fields.model and _AZURE.search(path)) or None
     model = name(in_path[1] if in_path else fields.model)
-    wire_format = _format(path, model)
-    if not (wire_format or model or fields.messages or fields.prompt or _OTHER_MODEL_PATH.search(path)):
-        return Asked()
-    return Asked(wire_format, model, True, _input_bound(body, fields, model), _output_cap(wire_format, fields))
+    wire_format = _format(path, model, fields)
+    has_prompt = fields.messages or fields.prompt or bytes(fields.inputs).startswith((b'"', b'["'))
+    if path.endswith("/fine_tuning/jobs") or not (wire_format or model or has_prompt or _OTHER_MODEL_PATH.search(path)):
+        return Asked() if _SIGN_IN.search(body) else Asked(input_bound=len(body), opaque=True)
+    if fields.max_completion_tokens is not None and _ignores_completion_cap(url, model, provider):
+        fields.max_completion_tokens = None
+    return Asked(
+        wire_format,
+        model,
+        True,
+        _input_bound(body, fields, model),
+        0 if wire_format == "bedrock" and "embed" in (model or "") else _output_cap(wire_format, fields),
+        open_input=_provider_adds_input(fields, model),
+        tier=name(fields.speed or fields.service_tier),
+        body=body,
+    )
 
 
-def _format(path: str, model: str | None) -> str | None:
+def path_of(url: str) -> str:
+    """The URL without its query."""
+    return unquote(url.partition("?")[0].partition("#")[0]).rstrip("/")
+
+
+def _format(path: str, model: str | None, fields: _Body) -> str | None:
     if gemini := _GEMINI.search(path):
         return "embeddings" if "mbed" in gemini[2] else "gemini"
+    if fields.anthropic_version:  # Claude on Bedrock or on Vertex
+        return "anthropic"
+    if _BEDROCK.search(path):
+        return "bedrock"
+    if fields.messages and path.endswith((":rawPredict", ":streamRawPredict")):
+        return "chat"
     if path.endswith("/completions"):
         return "chat" if path.endswith("/chat/completions") else "completions"
     if path.endswith(("/embeddings", "/api/embed")):
@@ -89,15 +144,26 @@ def _format(path: str, model: str | None) -> str | None:
         return "anthropic"
     if model and path.endswith(("/api/chat", "/api/generate")):
         return "ollama"
+    if model and path.endswith("/interactions"):
+        return "interactions"
     return None
 
 
-def _input_bound(body: bytes, fields: _Body, model: str | None) -> int:
-    """A token is at least a byte, and the JSON around a message outweighs its chat template.
+def _ignores_completion_cap(url: str, model: str | None, provider: str | None) -> bool:
+    """DeepSeek and Ollama take `max_completion_tokens`, and pay it no heed."""
+    if provider == "deepseek" or _IGNORES_COMPLETION_CAP.search(url):
+        return True
+    return url.startswith("http:") and _OLLAMA_NAME.fullmatch(model or "") is not None
 
-    What the provider adds from its own side (a stored conversation, a search, a long linked
-    document) can't be known from the request.
-    """
+
+def _provider_adds_input(fields: _Body, model: str | None) -> bool:
+    stored = fields.previous_response_id or fields.previous_interaction_id or fields.conversation
+    searches = bytes(fields.web_search_options).startswith(b"{") or (model or "").endswith(":online")
+    return bool(stored or fields.cached_content or searches or (fields.tools and _ADDED_INPUT.search(fields.tools)))
+
+
+def _input_bound(body: bytes, fields: _Body, model: str | None) -> int:
+    """A token is at least a byte, and the JSON around a message outweighs its chat template."""
     has_preamble = fields.tools or fields.models or any(word in (model or "") for word in MODELS_WITH_PREAMBLE)
     bound = len(body) + (PREAMBLE_TOKENS if has_preamble else 0)
     for attachment in _ATTACHMENT.finditer(body):
@@ -111,7 +177,7 @@ def _output_cap(wire_format: str | None, fields: _Body) -> int | None:
     if wire_format == "embeddings":
         return 0
     choices = [fields.n, fields.best_of]
-    if wire_format == "gemini":
+    if wire_format in ("gemini", "interactions"):
         config = fields.camel_generation_config or fields.generation_config
         caps = [dig(config, "maxOutputTokens"), dig(config, "max_output_tokens")]
         choices = [dig(config, "candidateCount"), dig(config, "candidate_count")]
@@ -120,8 +186,9 @@ def _output_cap(wire_format: str | None, fields: _Body) -> int | None:
     elif wire_format == "responses":
         caps = [fields.max_output_tokens]
     else:
-        caps = [fields.max_tokens, fields.max_completion_tokens, fields.n_predict]
-        caps.append(dig(fields.inference_config, "maxTokens"))
+        caps = [fields.max_tokens, fields.max_completion_tokens, fields.n_predict, fields.max_gen_len]
+        caps += [dig(fields.inference_config, "maxTokens"), dig(fields.parameters, "max_new_tokens")]
+        choices.append(dig(fields.parameters, "best_of"))
     # Servers differ in which cap wins, so the largest counts. A negative one means no limit.
     given = [count(cap) for cap in caps if cap is not None]
     if not given or None in given:

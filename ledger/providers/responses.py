@@ -10,6 +10,10 @@ from ledger.providers.records import Reading, Usage, cost, count, dig, name
 FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
+class _Output(Struct):
+    type: Any = None
+
+
 class _Response(Struct):
     id: Any = None
     model: Any = None
@@ -17,6 +21,9 @@ class _Response(Struct):
     status: Any = None
     usage: Any = None
     error: Any = None
+    background: Any = None
+    service_tier: Any = None
+    output: list[_Output] | None = None
 
 
 class _Event(_Response):
@@ -38,6 +45,18 @@ def read(frames: Frames) -> Reading:
         count(dig(counts, "output_tokens")),
         count(dig(counts, "input_tokens_details", "cached_tokens")),
         cost(counts, "cost"),
+        cache_write_tokens=count(dig(counts, "input_tokens_details", "cache_write_tokens")) or None,
     )
-    whole = ended and not failed
-    return Reading(usage, name(response.model), name(response.id), name(response.provider), whole)
+    return Reading(
+        usage,
+        name(response.model),
+        name(response.id),
+        name(response.provider),
+        whole=ended and not failed,
+        provider_fault=failed,
+        background=bool(response.background),
+        running=bool(response.background) and response.status in ("queued", "in_progress"),
+        stated=counts,
+        tier=name(response.service_tier),
+        searches=sum(output.type == "web_search_call" for output in response.output or ()),
+    )

@@ -20,17 +20,43 @@ def priced(price: Price, input_tokens: int, output_tokens: int, cached_tokens: i
     return (fresh + cached * (price.cached_input or 0)) / 1e6
 
 
-def cost_of(call: Call, protocol: Protocol) -> float | None:
-    """The provider's own figure where it gives one, else from the protocol's prices."""
-    usage = call.usage
+def stated_cost(call: Call) -> float | None:
+    """The provider's own figure, from its record of the call or from the reply."""
     if call.lookups and call.lookups[-1].cost_usd is not None:
         return call.lookups[-1].cost_usd
-    if usage.cost_usd is not None:
-        return usage.cost_usd
-    price = protocol.prices.get(call.model or "")
+    return call.usage.cost_usd
+
+
+def cost_of(call: Call, protocol: Protocol) -> float | None:
+    """The provider's own figure, else the recorded charge, else by the protocol's prices. It may have been reused."""
+    if (stated := stated_cost(call)) is not None:
+        return stated
+    if call.charged is not None:
+        return call.charged
+    usage, price = call.usage, protocol.prices.get(call.model or "")
     if price is None or usage.input_tokens is None or usage.output_tokens is None:
         return None
     return priced(price, usage.input_tokens, usage.output_tokens, usage.cached_tokens or 0)
+
+
+def is_partial(call: Call) -> bool:
+    """Is its cost known only in part?"""
+    return call.partial and stated_cost(call) is None
+
+
+def is_turned_away(call: Call) -> bool:
+    """Such a request is taken as not run, so it cost nothing."""
+    return 300 <= (call.status or 0) < 500 and not call.billed
+
+
+def standalone_cost(call: Call, protocol: Protocol) -> float | None:
+    """What the call costs when it isn't reused. That of a job is counted where its results are fetched."""
+    if call.safe and not call.results:
+        return 0.0
+    if (cost := cost_of(call, protocol)) is not None:
+        return cost
+    free = not call.may_cost or call.state == "unsent" or call.job in ("open", "closed") or is_turned_away(call)
+    return 0.0 if free else None
 
 
 def count(totals: Totals, call: Call, protocol: Protocol, sign: int = 1) -> None:
@@ -51,11 +77,8 @@ def count(totals: Totals, call: Call, protocol: Protocol, sign: int = 1) -> None
     if state == "pending" or state == "ambiguous":
         totals.ambiguous += sign  # until a whole return is on disk
         if reserved is not None:
-            totals.held_calls += sign
-            totals.held_input_tokens += sign * reserved.input_tokens
-            totals.held_output_tokens += sign * (reserved.output_tokens or 0)
             totals.held_microseconds += sign * max(round(reserved.seconds * MICRO), call.microseconds)
-            _hold_cost(totals, reserved, sign)
+            _hold(totals, reserved, sign)
         return
 
     totals.returns += sign
@@ -65,16 +88,25 @@ def count(totals: Totals, call: Call, protocol: Protocol, sign: int = 1) -> None
         totals.quarantined += sign
     if call.reused:
         totals.reused += sign
-    if reserved is None:
-        return
+    elif call.results:
+        _count_use(totals, call, Reserved(calls=call.results), protocol, sign)
+    if reserved is not None:
+        totals.microseconds += sign * call.microseconds
+        if call.job is None:
+            _count_use(totals, call, reserved, protocol, sign)
+        elif call.job == "open":
+            _hold(totals, reserved, sign)
+
+
+def _count_use(totals: Totals, call: Call, reserved: Reserved, protocol: Protocol, sign: int) -> None:
     usage, status = call.usage, call.status or 0
-    totals.calls += sign
-    totals.microseconds += sign * call.microseconds
+    turned_away = is_turned_away(call)
+    calls = requests_in(reserved)
+    totals.calls += sign * (min(calls, 1) if turned_away else calls)
     totals.input_tokens += sign * (usage.input_tokens or 0)
     totals.output_tokens += sign * (usage.output_tokens or 0)
     if usage.load_seconds:
         totals.loading_microseconds += sign * min(round(usage.load_seconds * MICRO), call.microseconds)
-    turned_away = 300 <= status < 500  # taken as not run, so its reservation is released
     if not turned_away and (usage.input_tokens is None or usage.output_tokens is None):
         totals.unknown_usage += sign
         if usage.input_tokens is None:
@@ -84,11 +116,25 @@ def count(totals: Totals, call: Call, protocol: Protocol, sign: int = 1) -> None
     if (cost := cost_of(call, protocol)) is not None:
         totals.priced += sign
         totals.picodollars += sign * round(cost * PICO)
-    elif call.asks_model and not turned_away:
+        if call.partial and is_partial(call):
+            totals.partly_priced += sign
+    elif call.may_cost and not turned_away:
         if reserved.cost_usd is None and status < 300:
             totals.unpriced += sign
         else:
             _hold_cost(totals, reserved, sign)
+
+
+def requests_in(reserved: Reserved) -> int:
+    """A batch of unknown size counts as one."""
+    return 1 if reserved.calls is None else reserved.calls
+
+
+def _hold(totals: Totals, reserved: Reserved, sign: int) -> None:
+    totals.held_calls += sign * requests_in(reserved)
+    totals.held_input_tokens += sign * reserved.input_tokens
+    totals.held_output_tokens += sign * (reserved.output_tokens or 0)
+    _hold_cost(totals, reserved, sign)
 
 
 def _hold_cost(totals: Totals, reserved: Reserved, sign: int) -> None:
@@ -115,9 +161,9 @@ def call_counts(totals: Totals) -> dict[str, int]:
 
 
 def accounting(totals: Totals) -> dict[str, dict[str, Any]]:
-    """`actual`, `outstanding` and `committed`. A cost that isn't known is None."""
+    """`actual`, `outstanding` and `committed`. A cost of which no part is known is None."""
     t = totals
-    spent = None if t.unpriced or (t.calls and not t.priced) else t.picodollars
+    spent = None if t.calls and not t.priced else t.picodollars
     held = None if t.held_unpriced else t.held_picodollars
     both = None if held is None or t.unpriced or (spent is None and not held) else t.picodollars + held
     actual = t.calls, t.input_tokens, t.output_tokens, t.microseconds
@@ -141,6 +187,12 @@ def _amounts(counts: tuple[int, ...], picodollars: int | None) -> dict[str, Any]
     }
 
 
-def dollars(value: float) -> str:
+def cost_is_lower_bound(totals: Totals) -> bool:
+    """May the bill be higher than the actual cost? It may while a cost is unknown, partial or only reserved."""
+    return bool(totals.unpriced or totals.partly_priced or totals.held_unpriced or totals.held_picodollars)
+
+
+def dollars(value: float, lower_bound: bool = False) -> str:
     """Three digits of a small amount, so that it never shows as zero."""
-    return f"${value:,.2f}" if value >= 1 or not value else f"${Decimal(f'{value:.3g}'):f}"
+    figure = f"{value:,.2f}" if value >= 1 or not value else f"{Decimal(f'{value:.3g}'):f}"
+    return f"{'≥' * lower_bound}${figure}"

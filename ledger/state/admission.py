@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ledger.state import budget
 from ledger.state.entities import Call, Task
-from ledger.state.protocol import Protocol
+from ledger.state.protocol import Attest, Protocol
 from ledger.state.records import SAFE_METHODS, Intent, Refusal
 
 if TYPE_CHECKING:
@@ -61,6 +61,20 @@ def refused_repeats(revision: Revision) -> list[Call]:
     ]
 
 
+def _unattestable(intent: Intent, route: Attest) -> str | None:
+    if intent.opaque:
+        return f"[[attest]] can't be enforced: {budget.may_be_paid(intent)}"
+    elsewhere = "give [[attest]] a `host` that leaves this one out"
+    if intent.format == "batch":
+        return f"[[attest]] can't be enforced for a batch. Send its requests one by one, or {elsewhere}."
+    if intent.model in route.models:
+        return None
+    if intent.model is None:
+        host = budget.host_of(intent.url)
+        return f"A request to {host} names no model, so it can't be attested. Name one, or {elsewhere}."
+    return f"The model {intent.model!r} isn't among the [[attest]] models of ledger.toml. Add it there."
+
+
 def deny(revision: Revision, task: Task, intent: Intent, previous: Call | None) -> Denial | None:
     protocol = revision.protocol
     if revision.freezing is not None:
@@ -77,15 +91,15 @@ def deny(revision: Revision, task: Task, intent: Intent, previous: Call | None) 
         if out_of_retries(previous, protocol):
             message = f"Intent {previous.seq} failed, and max_retries = {protocol.stop.max_retries} allows no more."
             return Denial("retries", message, "cell" if in_cell else "revision")
-    if intent.asks_model and (route := protocol.route(intent.url)) and intent.model not in route.models:
-        message = f"The model {intent.model!r} isn't among the [[attest]] models of ledger.toml. Add it there."
-        return Denial("protocol", message, "run")
+    route = protocol.route(intent.url) if intent.asks_model or intent.opaque else None
+    if route and (why := _unattestable(intent, route)):
+        return Denial("protocol", why, "run")
     if intent.action is not None or intent.method in SAFE_METHODS or intent.reused is not None:
         return None
     if intent.reserved is None:
         return Denial("protocol", "The request has no reservation.", "run")
     if protocol.budget != budget.NO_BUDGET:
-        if why := budget.unenforceable(protocol.budget, intent.model, intent.reserved):
+        if why := budget.unenforceable(protocol.budget, intent, intent.reserved):
             return Denial("protocol", why, "run")
         if why := budget.too_large(protocol.budget, intent.reserved):
             return Denial("budget", why, "revision")

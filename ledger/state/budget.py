@@ -1,15 +1,15 @@
-"""Reserving before dispatch, and the ceilings that a reservation must stay under."""
+"""The ceilings that a reservation must stay under, and that real use must not pass."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
 
-from ledger.providers.request import Asked
-from ledger.state.accounting import MICRO, PICO, combined, cost_of, priced, totals_of
+from msgspec import Struct
+
+from ledger.state.accounting import MICRO, PICO, cost_of
 from ledger.state.entities import Call
 from ledger.state.protocol import Budget, Protocol
-from ledger.state.records import Reserved, Totals
+from ledger.state.records import Intent, Reserved, Totals
 
 if TYPE_CHECKING:
     from ledger.state.revision import Revision
@@ -17,71 +17,92 @@ if TYPE_CHECKING:
 NO_BUDGET = Budget()
 
 
-def reserve(protocol: Protocol, asked: Asked, url: str, totals: Totals, dearest: float) -> Reserved:
-    """An upper estimate of a request. `dearest` is the highest cost of a call so far."""
-    budget = protocol.budget
-    if not asked.is_model:
-        free = None if budget.cost_usd is None else 0.0
-        return Reserved(output_tokens=0, seconds=budget.seconds_per_call or 0, cost_usd=free)
-    output = budget.output_tokens_per_call if asked.output_cap is None else asked.output_cap
-    price, cost = protocol.prices.get(asked.model or ""), budget.cost_usd_per_call
-    if price is not None and output is not None:
-        cost = min(priced(price, asked.input_bound, output), 1e15)
-    elif cost is None and budget.cost_usd is not None and _reports_cost(protocol, url):
-        # Nothing bounds the first call, so it goes alone. Later ones reserve twice the dearest so far.
-        left = max(0.0, budget.cost_usd - totals.picodollars / PICO)
-        cost = 2 * dearest if totals.priced else left
-    return Reserved(
-        input_tokens=asked.input_bound,
-        output_tokens=output,
-        seconds=budget.seconds_per_call or 0,
-        cost_usd=cost,
-    )
+class Pace(Struct):
+    """What `crowded` goes by. It covers the requests that have a reservation."""
+
+    in_flight: int = 0
+    answered: int = 0
+    slowest_microseconds: int = 0
 
 
-def _reports_cost(protocol: Protocol, url: str) -> bool:
-    route = protocol.route(url)
-    return (route is not None and route.via == "openrouter") or urlsplit(url).hostname == "openrouter.ai"
-
-
-def unenforceable(budget: Budget, model: str | None, reserved: Reserved) -> str | None:
-    """Why a ceiling can't be held to for this request, if so."""
-    bound = "Give the request a max_tokens, or set [budget] output_tokens_per_call in ledger.toml."
-    if budget.output_tokens is not None and reserved.output_tokens is None:
-        return f"The output_tokens ceiling can't be enforced: nothing bounds this request's output. {bound}"
-    if budget.cost_usd is not None and reserved.cost_usd is None:
-        return (
-            f"The cost_usd ceiling can't be enforced: nothing bounds the cost of a request for {model}. In"
-            f' ledger.toml, set [budget] cost_usd_per_call, or add [prices."{model}"] with input and output'
-            f" in USD per million tokens.{f' {bound}' if reserved.output_tokens is None else ''}"
-        )
+def unenforceable(budget: Budget, intent: Intent, reserved: Reserved) -> str | None:
+    """Why a ceiling can't be held to for this request, and what to do about it."""
+    unbounded = {
+        "calls": reserved.calls is None,
+        "input_tokens": reserved.open_input,
+        "output_tokens": reserved.output_tokens is None,
+        "cost_usd": reserved.cost_usd is None,
+    }
+    for ceiling, lacks_bound in unbounded.items():
+        if lacks_bound and getattr(budget, ceiling) is not None:
+            return f"The {ceiling} ceiling can't be enforced: {_why_unbounded(ceiling, intent, reserved)}"
     return None
 
 
+def _why_unbounded(ceiling: str, intent: Intent, reserved: Reserved) -> str:
+    if reserved.calls is None:
+        return "this batch's requests can't be read. Upload its input file in the same run that submits it."
+    if intent.opaque:
+        return f"{may_be_paid(intent)} Otherwise set [budget] {ceiling}_per_call."
+    steps = []
+    if reserved.open_input and ceiling != "output_tokens":
+        steps.append("set [budget] input_tokens_per_call, since the provider adds input of its own to this request")
+    if reserved.output_tokens is None and ceiling != "input_tokens":
+        steps.append("give the request a max_tokens, or set [budget] output_tokens_per_call")
+    if ceiling != "cost_usd":
+        return f"nothing bounds this request's {ceiling.partition('_')[0]}. In ledger.toml, {steps[0]}."
+    host = host_of(intent.url)
+    text = (
+        f"nothing bounds the cost of a request for {intent.model or 'an unnamed model'} at {host}."
+        " In ledger.toml, set [budget] cost_usd_per_call."
+    )
+    if intent.model is None:
+        return f'{text} If that host charges nothing, add "{host}" = "free" under [providers].'
+    prices = (
+        f'add [prices."{intent.model}"] with input and output in USD per million tokens,'
+        f' or say whose prices the host has: "{host}" = "openai" (or "free") under [providers]'
+    )
+    return f"{text} Or {', and '.join([*steps, f'if the model has no list price, {prices}'])}."
+
+
+def may_be_paid(intent: Intent) -> str:
+    """What to tell the user about a POST in an unknown format."""
+    host = host_of(intent.url)
+    return (
+        f"a POST to {host} is in no known format, so it may be a paid call."
+        f' If it is none, add "{host}" = "free" under [providers] in ledger.toml.'
+    )
+
+
+def host_of(url: str) -> str:
+    return "".join(url.split("/", 3)[2:3]).rpartition("@")[2]
+
+
 def too_large(budget: Budget, reserved: Reserved) -> str | None:
-    """The per-call ceiling that a reservation passes, if any."""
-    return _passed(budget, "reserves", reserved.input_tokens, reserved.output_tokens, reserved.cost_usd)
+    """The per-call ceiling that a reservation passes, if any. A batch has that much for each of its requests."""
+    amounts = reserved.input_tokens, reserved.output_tokens, reserved.cost_usd
+    return _passed(budget, "reserves", *amounts, calls=reserved.calls or 1)
 
 
 def _passed(
-    budget: Budget, verb: str, input_tokens: int | None, output_tokens: int | None, cost: float | None
+    budget: Budget, verb: str, input_tokens: int | None, output_tokens: int | None, cost: float | None, calls: int = 1
 ) -> str | None:
     for name, ceiling, amount in (
         ("input_tokens_per_call", budget.input_tokens_per_call, input_tokens),
         ("output_tokens_per_call", budget.output_tokens_per_call, output_tokens),
         ("cost_usd_per_call", budget.cost_usd_per_call, cost),
     ):
-        if ceiling is not None and amount is not None and amount > ceiling:
+        if ceiling is not None and amount is not None and amount > ceiling * calls:
             return f"A request {verb} {amount:,} against the ceiling {name} = {ceiling:,}."
     return None
 
 
 def over_ceiling(budget: Budget, totals: Totals, reserved: Reserved) -> str | None:
-    """The ceiling that `committed` would pass with one more call, if any."""
+    """The ceiling that `committed` would pass with this reservation, if any."""
     t = totals
     cost = None if reserved.cost_usd is None else round(reserved.cost_usd * PICO)
     for name, ceiling, unit, committed, more in (
-        ("calls", budget.calls, 1, t.calls + t.held_calls, 1),
+        ("calls", budget.calls, 1, t.calls + t.held_calls, reserved.calls),
         ("input_tokens", budget.input_tokens, 1, t.input_tokens + t.held_input_tokens, reserved.input_tokens),
         ("output_tokens", budget.output_tokens, 1, t.output_tokens + t.held_output_tokens, reserved.output_tokens),
         ("seconds", budget.seconds, MICRO, t.microseconds + t.held_microseconds, round(reserved.seconds * MICRO)),
@@ -98,7 +119,7 @@ def over_ceiling(budget: Budget, totals: Totals, reserved: Reserved) -> str | No
 def overspent(protocol: Protocol, totals: Totals, call: Call) -> str | None:
     """The ceiling that a call's actual use has passed, if any. Only an estimate that was too low can do so."""
     budget, usage = protocol.budget, call.usage
-    if call.reserved is None:
+    if call.reserved is None and not call.results:
         return None
     for name, ceiling, actual in (
         ("input_tokens", budget.input_tokens, totals.input_tokens),
@@ -108,19 +129,19 @@ def overspent(protocol: Protocol, totals: Totals, call: Call) -> str | None:
     ):
         if ceiling is not None and actual > ceiling:
             return f"The budget is spent: {name} reached {actual:,.10g} of {ceiling:,.10g}."
-    return _passed(budget, "used", usage.input_tokens, usage.output_tokens, cost_of(call, protocol))
+    amounts = usage.input_tokens, usage.output_tokens, cost_of(call, protocol)
+    return _passed(budget, "used", *amounts, calls=call.results or 1)
 
 
-def fits_after(revision: Revision, reserved: Reserved, flying: list[Call]) -> bool:
-    """Might the request fit once these calls in flight have ended, and given up their reservations?"""
-    ceilings = revision.protocol.budget
-    if not flying or too_large(ceilings, reserved):
+def crowded(revision: Revision) -> bool:
+    """Should a request wait for the calls in flight, because together they may pass the ceiling on `seconds`?
+
+    Without `seconds_per_call`, nothing bounds a call's time. So each call in flight counts as the slowest so far,
+    and since a few quick replies prove little, each answer makes room for only one more call in flight.
+    """
+    budget, pace = revision.protocol.budget, revision.pace
+    if budget.seconds is None or budget.seconds_per_call is not None:
         return False
-    held = totals_of(flying, revision.protocol)
-    released = Totals(
-        held_input_tokens=-held.held_input_tokens,
-        held_output_tokens=-held.held_output_tokens,
-        held_microseconds=-held.held_microseconds,
-        held_picodollars=-held.held_picodollars,
-    )
-    return not over_ceiling(ceilings, combined([revision.totals, released]), reserved)
+    committed = revision.totals.microseconds + revision.totals.held_microseconds
+    expected = (pace.in_flight + 1) * pace.slowest_microseconds
+    return pace.in_flight > pace.answered or committed + expected > budget.seconds * MICRO

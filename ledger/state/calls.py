@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import lru_cache
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec import structs
 
@@ -24,8 +24,8 @@ _usage = lru_cache(4096)(lambda usage: usage)
 
 
 @lru_cache(4096)
-def _reserved(input_tokens: int, output_tokens: int | None, seconds: float, cost_usd: float | None) -> r.Reserved:
-    return r.Reserved(input_tokens=input_tokens, output_tokens=output_tokens, seconds=seconds, cost_usd=cost_usd)
+def _reserved(*amounts: Any) -> r.Reserved:
+    return r.Reserved(**dict(zip(r.Reserved.__struct_fields__, amounts, strict=True)))
 
 
 def apply(revision: Revision, event: Event, task: Task, record: r.Record, key: bytes) -> None:
@@ -115,6 +115,10 @@ def _intent(revision: Revision, event: Event, task: Task, intent: r.Intent, key:
         intent.reused,
         None if route is None else protocol.attest.index(route),
     )
+    if intent.asks_model or intent.opaque or intent.format:
+        call.url, call.opaque = sys.intern(intent.url), intent.opaque
+    if intent.reserved is not None:
+        revision.pace.in_flight += 1
     if previous is not None:
         _settle(task, previous)
         call.retry_of, call.attempt = previous, previous.attempt + 1
@@ -139,7 +143,15 @@ def _return(revision: Revision, event: Event, task: Task, call: Call, record: r.
     _leave(revision, call, "late return" if record.late else "held return" if held else "return")
     _end(call, event, record)
     call.ok = not record.late and answered(record)
-    call.whole, call.usage = record.whole, _usage(record.usage)
+    call.whole, call.usage, call.billed = record.whole, _usage(record.usage), record.billed
+    if record.charge is not None:
+        call.charged, call.partial = record.charge.usd, record.charge.partial
+    if record.job is not None and (started := revision.jobs.note(call, record.job)):
+        accounting.count(revision.totals, started, revision.protocol, -1)
+        started.job = "closed"
+        accounting.count(revision.totals, started, revision.protocol)
+    elif call.format == "upload" and record.whole:
+        revision.jobs.note_upload(call, record.id)
     if held:
         call.generation = record.id
     if call.ok and call.action is not None:
@@ -178,6 +190,7 @@ def _leave(revision: Revision, call: Call, move: str) -> None:
     accounting.count(revision.totals, call, revision.protocol, -1)
     if call.state == "pending":
         del revision.pending[call.seq]
+        revision.pace.in_flight -= call.reserved is not None
     elif call.state == "held":
         del revision.held[call.seq]
     call.state = state
@@ -202,10 +215,13 @@ def _arrive(revision: Revision, call: Call) -> None:
         if protocol.stop.on_ambiguous == "freeze" and not call.safe:
             revision.freeze("ambiguous", f'Intent {call.seq} is ambiguous, and on_ambiguous = "freeze".')
     elif protocol.budget != budget.NO_BUDGET:
-        revision.dearest = max(revision.dearest, accounting.cost_of(call, protocol) or 0)
+        if call.reserved is not None and call.may_cost:
+            pace = revision.pace
+            pace.answered += call.ok and call.state == "returned"
+            pace.slowest_microseconds = max(pace.slowest_microseconds, call.microseconds)
         if why := budget.overspent(protocol, revision.totals, call):
             revision.freeze("budget", why)
-    if not revision.detailed and call.ok and call.state == "returned" and call.action is None:
+    if not revision.detailed and call.ok and call.state == "returned" and call.action is None and call.job != "open":
         _let_go(revision, call)
 
 

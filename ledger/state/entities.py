@@ -62,6 +62,21 @@ class Call(Struct, eq=False, gc=False):
     lost: bool = False
     """Its process ended first."""
     superseded: bool = False
+    url: str = ""
+    """Kept only if it has a format, or may cost something."""
+    opaque: bool = False
+    billed: bool = False
+    charged: float | None = None
+    """The cost that was worked out from its recorded rates. The bill may be higher if it is `partial`."""
+    partial: bool = False
+    job: str | None = None
+    """Of a call that started a job, "open" and then "closed". Of one that asked after a job, the state it was told."""
+    results: int = 0
+    """How many requests of a job it was the first to fetch the results of."""
+
+    @property
+    def may_cost(self) -> bool:
+        return self.asks_model or self.opaque or self.results > 0
 
 
 class Scored(Struct, gc=False):
@@ -179,6 +194,8 @@ def answered(ending: r.Return) -> bool:
     status = ending.status
     if status is None:
         return ending.error is None
+    if ending.provider_fault:
+        return False
     return ending.whole or 300 <= status < 400 or status in OWN_FAULTS or (ending.closed and status < 300)
 
 

@@ -1,6 +1,6 @@
 """The protocol: what `ledger.toml` says, as stored in a registration."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct
@@ -8,6 +8,9 @@ from msgspec import Meta, Struct
 Count = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Amount = Annotated[float, Meta(ge=0)]
 
+FREE = "free"
+
+_T = TypeVar("_T")
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 
 
@@ -46,6 +49,7 @@ class Price(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     input: Amount
     output: Amount = 0
     cached_input: Amount | None = None
+    cache_write: Amount | None = None
 
 
 class Timestamp(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -66,19 +70,30 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     stop: StopRules = StopRules()
     attest: tuple[Attest, ...] = ()
     prices: dict[str, Price] = {}
+    providers: dict[str, str] = {}
+    """By host, the provider whose list prices it has, or FREE."""
     timestamp: Timestamp | None = None
 
     def route(self, url: str) -> Attest | None:
         """The entry for a URL: one with its host and port, else its host, else one that names no host."""
         if not self.attest:
             return None
-        routes = {address(entry.host) if entry.host else None: entry for entry in self.attest}
-        try:
-            parts = urlsplit(url)
-            host, port = (parts.hostname or "").rstrip("."), parts.port or _DEFAULT_PORTS.get(parts.scheme)
-        except ValueError:
-            return routes.get(None)
-        return routes.get((host, port)) or routes.get((host, None)) or routes.get(None)
+        return _most_specific({address(entry.host) if entry.host else None: entry for entry in self.attest}, url)
+
+    def provider(self, url: str) -> str | None:
+        """What [providers] says of the URL's host and port, else of its host."""
+        if not self.providers:
+            return None
+        return _most_specific({address(host): name for host, name in self.providers.items()}, url)
+
+
+def _most_specific(entries: dict[tuple[str, int | None] | None, _T], url: str) -> _T | None:
+    try:
+        parts = urlsplit(url)
+        host, port = (parts.hostname or "").rstrip("."), parts.port or _DEFAULT_PORTS.get(parts.scheme)
+    except ValueError:
+        return entries.get(None)
+    return entries.get((host, port)) or entries.get((host, None)) or entries.get(None)
 
 
 def address(host: str) -> tuple[str, int | None]:

@@ -13,7 +13,8 @@ from typing import Any
 import msgspec
 from msgspec import inspect as schema
 
-from ledger.state.protocol import Attest, Budget, Price, Protocol, StopRules, Timestamp, address
+from ledger.providers.identity import runs_in_the_cloud
+from ledger.state.protocol import FREE, Attest, Budget, Price, Protocol, StopRules, Timestamp, address
 from seals.errors import Unusable
 
 MAX_BYTES = 1 << 20
@@ -48,6 +49,7 @@ def parse_protocol(data: bytes) -> Protocol:
     protocol = msgspec.convert(document, Protocol)
     _check_globs(protocol)
     _check_routes(protocol.attest)
+    _check_providers(protocol.providers)
     if protocol.timestamp and not _SERVICE.fullmatch(protocol.timestamp.url):
         raise _fault("timestamp.url must start with https:// or http://, and hold no password, since it is public.")
     return protocol
@@ -105,7 +107,7 @@ def _check_entry(model: str, value: Any, kind: schema.Type, where: str) -> None:
         for rest, inner in value.items():
             if isinstance(inner, dict) or isinstance(kind, schema.StrType):
                 name = f"{model}.{rest}"
-                raise _fault(f"a model's name with a dot needs quotes. In {where}, write {name!r:.80}.")
+                raise _fault(f"a name with a dot needs quotes. In {where}, write {name!r:.80}.")
     _check(value, kind, f"{where}.{model!r:.80}")
 
 
@@ -124,7 +126,7 @@ def _wanted(kind: schema.Type, where: str) -> str:
         case schema.StructType():
             return f"a table (its keys: {', '.join(field.name for field in kind.fields)})"
         case schema.DictType():
-            return "a table keyed by model name"
+            return f"a table keyed by {'host' if where == 'providers' else 'model name'}"
     return "text in quotes"
 
 
@@ -174,11 +176,27 @@ def _check_routes(routes: tuple[Attest, ...]) -> None:
                 f"{where}.models must name each model asked for and the identity to accept, "
                 'such as models = { "vendor/model" = "vendor/model-20260709" }.'
             )
-        place = None if route.host is None else _address(route.host, where)
+        if route.via == "ollama" and (cloud := next(filter(runs_in_the_cloud, route.models), None)):
+            raise _fault(
+                f"{where}: {cloud!r:.80} runs in Ollama's cloud, so its digest covers no weights and can't attest it."
+                ' Use a local model, or via = "response".'
+            )
+        place = None if route.host is None else _address(route.host, f"{where}.host")
         if place in taken:
             covered = f"the host {route.host!r}" if route.host else "every host"
             raise _fault(f"two [[attest]] entries cover {covered}. Merge them, or give each its own `host`.")
         taken.add(place)
+
+
+def _check_providers(providers: dict[str, str]) -> None:
+    for host, name in providers.items():
+        _address(host, "each key under [providers]")
+        if name != FREE:
+            from ledger.providers.price_list import provider_names
+
+            if name not in provider_names():
+                advice = _nearest(name, [FREE, *provider_names()])
+                raise _fault(f"providers.{host!r} can't be {name!r:.60}: the price list has no such provider. {advice}")
 
 
 def _address(host: str, where: str) -> tuple[str, int | None]:
@@ -187,4 +205,4 @@ def _address(host: str, where: str) -> tuple[str, int | None]:
             return address(host)
     except ValueError:  # no such port, or no such IPv6 address
         pass
-    raise _fault(f'{where}.host must be a name with an optional port, such as "localhost:11434", not {host!r:.80}.')
+    raise _fault(f'{where} must be a name with an optional port, such as "localhost:11434", not {host!r:.80}.')

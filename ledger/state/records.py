@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from ledger.providers.records import Usage
+from ledger.providers.records import Charge, Job, Usage
 from ledger.state.protocol import Protocol
 
 RULES = 2
@@ -51,12 +51,17 @@ class Raised(Part, kw_only=True):
 
 
 class Reserved(Part, kw_only=True):
-    """The most that a call may use. None where nothing bounds it."""
+    """The most that a call may use. None where nothing bounds it.
+
+    `calls` is the number of requests in a batch. With `open_input`, the provider adds input that nothing bounds.
+    """
 
     input_tokens: Count = 0
     output_tokens: Count | None = None
     seconds: Quantity = 0
     cost_usd: Quantity | None = None
+    calls: Count | None = 1
+    open_input: bool = False
 
 
 class Totals(Part, kw_only=True):
@@ -87,6 +92,7 @@ class Totals(Part, kw_only=True):
     priced: int = 0
     unpriced: int = 0
     held_unpriced: int = 0
+    partly_priced: int = 0
 
 
 class Timing(Part, kw_only=True):
@@ -227,6 +233,8 @@ class Intent(Step, kw_only=True):
     format: str | None = None
     model: str | None = None
     asks_model: bool = False
+    opaque: bool = False
+    """It is a POST in no known format, which may be a paid call."""
     reserved: Reserved | None = None
     credential: str | None = None
     fresh: list[str] = []
@@ -316,6 +324,12 @@ class Return(Ending, kw_only=True):
     usage: Usage = Usage()
     model: str | None = None
     id: str | None = None
+    provider_fault: bool = False
+    """The provider failed, though the status is 2xx or blames the request."""
+    billed: bool = False
+    """It may have been charged for, though the status is 4xx."""
+    charge: Charge | None = None
+    job: Job | None = None
 
 
 class Failure(Ending, kw_only=True):

@@ -12,7 +12,9 @@ from ledger.chain.event import FORMAT, Event
 from ledger.state import accounting, calls, resumption
 from ledger.state import records as r
 from ledger.state.admission import CELL_STATUS
+from ledger.state.budget import Pace
 from ledger.state.entities import Call, Entry, Scored, Task, match_key, schedule_digest
+from ledger.state.jobs import Jobs
 from ledger.state.protocol import Protocol
 from ledger.state.tables import MISSING, REVISION, TASK, Illegal, after
 from ledger.values import number
@@ -54,7 +56,8 @@ class Revision:
         self.entries: list[Entry] = []
         self.starts: dict[int, r.Start] = {}
         self.totals = r.Totals()
-        self.dearest = 0.0
+        self.pace = Pace()
+        self.jobs = Jobs()
         self.stand_in: Call | None = None
         self.freezing: Freeze | None = None
         self.stop: r.Stop | None = None

@@ -1,9 +1,8 @@
 """A model that speaks each provider's wire format: it greets, or calls the `weather` tool once."""
 
 import json
-import struct
-import zlib
 
+from tests.support.aws_events import aws_event
 from tests.support.provider import DONE, completion
 
 WORDS, ARGUMENTS, INPUT, OUTPUT = ("Hello ", "there"), {"city": "Oslo"}, 11, 7
@@ -76,17 +75,6 @@ def ollama(request, reply, tool):
         return stream(reply, [json.dumps(line).encode() + b"\n" for line in lines], "application/x-ndjson")
     calls = [{"function": {"name": "weather", "arguments": ARGUMENTS}}]
     reply.send((answer("", tool_calls=calls) if tool else answer(TEXT)) | end)
-
-
-def aws_event(kind, data):
-    fields = {":message-type": "event", ":event-type": kind, ":content-type": "application/json"}
-    head = b"".join(
-        bytes([len(k)]) + k.encode() + struct.pack(">BH", 7, len(v)) + v.encode() for k, v in fields.items()
-    )
-    body = json.dumps(data).encode()
-    prelude = struct.pack(">II", len(head) + len(body) + 16, len(head))
-    message = prelude + struct.pack(">I", zlib.crc32(prelude)) + head + body
-    return message + struct.pack(">I", zlib.crc32(message))
 
 
 def converse(request, reply, tool):

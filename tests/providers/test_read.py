@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from ledger.providers.messages import reply_messages, request_messages
 from ledger.providers.read import Usage, read_reply, read_request
 
-FORMATS = ["chat", "completions", "responses", "embeddings", "anthropic", "gemini", "ollama"]
+FORMATS = ["chat", "completions", "responses", "embeddings", "anthropic", "gemini", "ollama", "bedrock", "interactions"]
 CHAT = "/v1/chat/completions"
 
 
@@ -60,8 +60,8 @@ def test_another_service_on_a_providers_path_is_no_model_call():
 
 
 def test_an_unknown_format_can_still_be_a_model_call():
-    asked = ask("/model/vendor.m-v1%3A0/converse", inferenceConfig={"maxTokens": 9})
-    assert (asked.format, asked.model, asked.is_model, asked.output_cap) == (None, "vendor.m-v1:0", True, 9)
+    asked = ask("/generate", inputs="Once", parameters={"max_new_tokens": 9})
+    assert (asked.format, asked.model, asked.is_model, asked.output_cap) == (None, None, True, 9)
 
 
 def test_an_image_counts_by_allowance_and_not_by_its_bytes():

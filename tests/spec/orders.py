@@ -75,6 +75,7 @@ class Call:
         self.state, self.microseconds = "pending", 0
         self.reply = self.payload = self.end = self.decision = self.metadata = None
         self.doubtful = self.lost = self.superseded = self.has_failed = False
+        self.started, self.job_is_open, self.results = False, False, 0
 
     @property
     def ok(self):
@@ -83,6 +84,8 @@ class Call:
             return False
         if self.is_action:
             return reply.error is None
+        if reply.provider_fault:
+            return False
         return reply.whole or reply.status in (*range(300, 401), 413, 422) or (reply.closed and reply.status < 300)
 
     def verdict(self):
@@ -99,8 +102,8 @@ class Call:
     def cost(self, prices):
         if self.reply is None:
             return None
-        usage, price = self.reply.usage, prices.get(self.intent.model or "")
-        for stated in (self.metadata and self.metadata.cost_usd, usage.cost_usd):
+        usage, charge, price = self.reply.usage, self.reply.charge, prices.get(self.intent.model or "")
+        for stated in (self.metadata and self.metadata.cost_usd, usage.cost_usd, charge and charge.usd):
             if stated is not None:
                 return stated
         if price is None or None in (usage.input_tokens, usage.output_tokens):
@@ -114,36 +117,51 @@ class Call:
             return Counter(actions=1, accepted_actions=self.ok, ambiguous=self.state == "ambiguous")
         sums, reserved = Counter(intents=1, retries=self.attempt > 0), self.intent.reserved
 
-        def hold_cost():
-            sums["held_unpriced"] += reserved.cost_usd is None
-            sums["held_picodollars"] += round((reserved.cost_usd or 0) * 1e12)
-
         if self.state == "unsent":
             sums["unsent"] = 1
         elif self.state in ("pending", "ambiguous"):
             sums["ambiguous"] = 1
             if reserved:
-                sums.update(held_calls=1, held_microseconds=max(round(reserved.seconds * 1e6), self.microseconds))
-                sums.update(held_input_tokens=reserved.input_tokens, held_output_tokens=reserved.output_tokens or 0)
-                hold_cost()
+                sums.update(held(reserved), held_microseconds=max(round(reserved.seconds * 1e6), self.microseconds))
         else:
             sums.update(returns=1, late=self.state == "late", quarantined=self.state == "quarantined")
             sums["reused"] = self.intent.reused is not None
+            if self.results and self.intent.reused is None:
+                sums.update(self.use(shaped({"calls": self.results}, "Reserved"), prices))
             if reserved:
-                usage, ran = self.reply.usage, not 300 <= self.reply.status < 500
-                sums.update(calls=1, microseconds=self.microseconds)
-                sums["loading_microseconds"] = min(round((usage.load_seconds or 0) * 1e6), self.microseconds)
-                for name in ("input_tokens", "output_tokens"):
-                    sums[name] = getattr(usage, name) or 0
-                    if ran and getattr(usage, name) is None:
-                        sums["unknown_usage"], sums[f"held_{name}"] = 1, getattr(reserved, name) or 0
-                if (cost := self.cost(prices)) is not None:
-                    sums.update(priced=1, picodollars=round(cost * 1e12))
-                elif self.intent.asks_model and ran and reserved.cost_usd is None and self.reply.status < 300:
-                    sums["unpriced"] = 1
-                elif self.intent.asks_model and ran:
-                    hold_cost()
+                sums.update(microseconds=self.microseconds)
+                sums.update(held(reserved) if self.job_is_open else {} if self.started else self.use(reserved, prices))
         return sums
+
+    def use(self, reserved, prices):
+        reply, usage, calls = self.reply, self.reply.usage, held(reserved)["held_calls"]
+        ran = reply.billed or not 300 <= reply.status < 500
+        sums = Counter(calls=calls if ran else min(calls, 1))
+        sums["loading_microseconds"] = min(round((usage.load_seconds or 0) * 1e6), self.microseconds)
+        for name in ("input_tokens", "output_tokens"):
+            sums[name] = getattr(usage, name) or 0
+            if ran and getattr(usage, name) is None:
+                sums["unknown_usage"], sums[f"held_{name}"] = 1, getattr(reserved, name) or 0
+        if (cost := self.cost(prices)) is not None:
+            charged = usage.cost_usd is None and not (self.metadata and self.metadata.cost_usd is not None)
+            sums.update(priced=1, picodollars=round(cost * 1e12))
+            sums["partly_priced"] = bool(charged and reply.charge and reply.charge.partial)
+        elif ran and (self.intent.asks_model or self.intent.opaque or self.results):
+            sums.update({"unpriced": 1} if reserved.cost_usd is None and reply.status < 300 else held_cost(reserved))
+        return sums
+
+
+def held_cost(reserved):
+    return {"held_unpriced": reserved.cost_usd is None, "held_picodollars": round((reserved.cost_usd or 0) * 1e12)}
+
+
+def held(reserved):
+    return {
+        "held_calls": 1 if reserved.calls is None else reserved.calls,
+        "held_input_tokens": reserved.input_tokens,
+        "held_output_tokens": reserved.output_tokens or 0,
+        **held_cost(reserved),
+    }
 
 
 def identity(intent, payload):
@@ -394,7 +412,7 @@ class Revision(Tasks):
             parts = urlsplit(url)
             return (parts.hostname or "").rstrip("."), parts.port or ports.get(parts.scheme)
 
-        if not intent.asks_model or not self.protocol.attest:
+        if not (intent.asks_model or intent.opaque) or not self.protocol.attest:
             return None
         routes = {place(f"//{each.host}", {}) if each.host else None: each for each in self.protocol.attest}
         host, port = place(intent.url, {"http": 80, "https": 443})
@@ -406,7 +424,7 @@ class Revision(Tasks):
         return not (
             self.halted
             or (retries and (not self.resendable(retries) or self.out_of_retries(retries)))
-            or (route and intent.model not in route.models)
+            or (route and (intent.opaque or intent.format == "batch" or intent.model not in route.models))
             or (not free and (intent.reserved is None or self.breaks_budget(intent.reserved)))
             or (None not in (intent.action, intent.key) and self.holder(intent.action, intent.key))
         )
@@ -441,7 +459,7 @@ class Revision(Tasks):
         if call.state == "ambiguous":
             call.doubtful = True
             self.halted |= self.protocol.stop.on_ambiguous == "freeze" and not call.safe
-        elif call.intent.reserved:
+        elif call.intent.reserved or call.results:
             self.halted |= self.overspent(call)
 
     def is_late(self, call, microseconds):
@@ -458,8 +476,22 @@ class Revision(Tasks):
             need((first.reply.status, first.payload) == (record.status, event.payload))
         call.end = call.end if call.doubtful else event.seq
         call.reply, call.payload, call.microseconds = record, event.payload, record.microseconds
+        if record.job:
+            self.follow(call, record.job)
         held = call.route and (record.whole or (record.status < 300 and (record.id or record.model)))
         self.move(call, "late_return" if record.late else "held_return" if held else "return")
+
+    def follow(self, call, job):
+        earlier = [each for each in self.calls.values() if each is not call and each.reply and each.reply.job]
+        starters = [each for each in earlier if each.job_is_open and each.reply.job.id == job.id]
+        if job.state != "settled":
+            call.started = call.job_is_open = not call.safe and not starters
+            return
+        for starter in starters:
+            starter.job_is_open = False
+        settled = [each.reply.job for each in earlier if each.reply.job.state == "settled"]
+        if call.safe and (job.file or job.id) not in [each.file or each.id for each in settled]:
+            call.results = len(job.items)
 
     def call_failure(self, event, call, record):
         call.end, call.lost, call.microseconds = event.seq, record.lost, record.microseconds
@@ -497,19 +529,22 @@ class Revision(Tasks):
             sums.update(call.totals(self.protocol.prices))
         return {name: int(value) for name, value in sums.items() if value}
 
-    def over_per_call(self, tokens, cost):
+    def over_per_call(self, tokens, cost, calls):
         budget = self.protocol.budget
-        return (
-            over(tokens.input_tokens, budget.input_tokens_per_call)
-            or over(tokens.output_tokens, budget.output_tokens_per_call)
-            or over(cost, budget.cost_usd_per_call)
+        return any(
+            ceiling is not None and over(amount, ceiling * (calls or 1))
+            for amount, ceiling in (
+                (tokens.input_tokens, budget.input_tokens_per_call),
+                (tokens.output_tokens, budget.output_tokens_per_call),
+                (cost, budget.cost_usd_per_call),
+            )
         )
 
     def breaks_budget(self, reserved):
         budget, sums = self.protocol.budget, Counter(self.totals())
         for ceiling, name, unit, more in (
-            (budget.calls, "calls", 1, 1),
-            (budget.input_tokens, "input_tokens", 1, reserved.input_tokens),
+            (budget.calls, "calls", 1, reserved.calls),
+            (budget.input_tokens, "input_tokens", 1, None if reserved.open_input else reserved.input_tokens),
             (budget.output_tokens, "output_tokens", 1, reserved.output_tokens),
             (budget.seconds, "microseconds", 10**6, reserved.seconds),
             (budget.cost_usd, "picodollars", 10**12, reserved.cost_usd),
@@ -518,7 +553,7 @@ class Revision(Tasks):
                 more is None or sums[name] + sums[f"held_{name}"] + round(more * unit) > round(ceiling * unit)
             ):
                 return True
-        return self.over_per_call(reserved, reserved.cost_usd)
+        return self.over_per_call(reserved, reserved.cost_usd, reserved.calls)
 
     def overspent(self, call):
         budget, sums = self.protocol.budget, Counter(self.totals())
@@ -527,7 +562,10 @@ class Revision(Tasks):
             or over(sums["output_tokens"], budget.output_tokens)
             or over(sums["microseconds"] / 10**6, budget.seconds)
             or over(sums["picodollars"] / 10**12, budget.cost_usd)
-            or (call.reply is not None and self.over_per_call(call.reply.usage, call.cost(self.protocol.prices)))
+            or (
+                call.reply is not None
+                and self.over_per_call(call.reply.usage, call.cost(self.protocol.prices), call.results)
+            )
         )
 
     # Resuming

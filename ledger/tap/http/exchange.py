@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Protocol, TypeVar
 
+import msgspec
 from msgspec import Struct
 
 from ledger.exceptions import Stopped
@@ -18,6 +19,7 @@ from ledger.tap.round_trip import Answer, RoundTrip, is_cancellation
 from ledger.tap.stopwatch import PROVIDER
 from ledger.text import storable
 from ledger.wire.replies import Stop
+from ledger.wire.trust import TRUST_KEY, Trust
 
 T = TypeVar("T")
 _STREAM_TYPES = re.compile("event-stream|ndjson|jsonl")
@@ -51,6 +53,9 @@ class Transport(Protocol):
         """The next bytes of the body as soon as there are any, with its content coding; b"" at its end."""
 
     async def close(self) -> None: ...
+
+    def trust(self) -> Trust:
+        """The certificates that the client accepts for this request."""
 
     def unsent(self, error: BaseException) -> bool:
         """Does this error from `send` prove that no byte of the request left?"""
@@ -91,7 +96,9 @@ class Exchange:
             headers=kept,
             credential=credential,
         )
-        reply = await self._call.begin(intent, body, credentials if recorder.config.attested else None)
+        reply = await self._call.begin(
+            intent, body, self._for_lookups(credentials) if recorder.config.attested else None
+        )
         if isinstance(reply, Stop):
             raise self._transport.connection_error(reply.message)
         if isinstance(reply, Answer):
@@ -110,6 +117,10 @@ class Exchange:
         if self._hold or self._left == 0:
             await self._receive(to_the_end=True)
         return head
+
+    def _for_lookups(self, credentials: dict[str, str]) -> dict[str, str]:
+        """What the runner needs to ask the same server about this call."""
+        return {**credentials, TRUST_KEY: msgspec.json.encode(self._transport.trust()).decode()}
 
     def _expect(self, method: str, head: Head) -> None:
         for name, value in head.headers:

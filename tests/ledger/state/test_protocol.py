@@ -95,7 +95,7 @@ def test_storing_a_protocol_twice_gives_the_same_protocol(text):
         (f'{ROUTE}host = "a"\n{ROUTE}host = "A"', "cover the host 'A'"),
         ("[prices.gpt-4.1]\ninput = 1", "write 'gpt-4.1'"),
         ("[prices.a]\noutput = 1", "has no 'input'"),
-        ("[prices]\na = 1", "must be a table (its keys: input, output, cached_input)"),
+        ("[prices]\na = 1", "must be a table (its keys: input, output, cached_input, cache_write)"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("#" * (2**20 + 1), "larger than 1 MiB"),
     ],

@@ -1,0 +1,30 @@
+"""The reply to a model request of no known format: whatever it says in the words that most APIs share."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from ledger.providers.frames import Frames
+from ledger.providers.records import Reading, Usage, cost, count, dig, name
+
+
+class _Document(Struct):
+    model: Any = None
+    usage: Any = None
+    error: Any = None
+
+
+def read(frames: Frames) -> Reading:
+    model = counts = None
+    failed = False
+    for document in frames.each(_Document):
+        model, counts = document.model or model, document.usage or counts
+        failed = failed or bool(document.error)
+    frames.damaged = False  # it need not be JSON at all: it may be speech or an image
+
+    def first(*keys: str) -> int | None:
+        return next((count(dig(counts, key)) for key in keys if dig(counts, key) is not None), None)
+
+    tokens = first("input_tokens", "prompt_tokens"), first("output_tokens", "completion_tokens")
+    usage = Usage(*tokens, cost_usd=cost(counts, "cost"))
+    return Reading(usage, name(model), whole=not failed, provider_fault=failed, stated=counts)
