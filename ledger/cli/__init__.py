@@ -15,6 +15,8 @@ COMMANDS = {
     "note": "amending",
     "lookup": "amending",
     "verify": "checking",
+    "ls": "billing",
+    "cost": "billing",
     "show": "reading",
     "log": "reading",
     "diff": "comparing",

@@ -6,7 +6,7 @@ from ledger.cli.options import counted, say
 from ledger.cli.progress import cell_counts, usage
 from ledger.runner import run as runner
 from ledger.state import resumption
-from ledger.state.accounting import PICO, accounting, dollars
+from ledger.state.accounting import PICO, dollars
 from ledger.state.admission import WITHDRAWN, out_of_retries
 from ledger.state.entities import Call
 from ledger.state.pipeline import made_by_hand, recorded_origins
@@ -130,8 +130,6 @@ def _summary(revision: Revision) -> str:
     text = usage(revision)
     if totals.reused:
         text += f" ({totals.reused:,} of the calls reused, at no cost)"
-    if cost := accounting(totals)["actual"]["cost_usd"]:
-        text += f", {dollars(cost)}"
     if totals.actions:
         text += f", {counted(totals.actions, 'action')}"
     if cells:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from ledger.cli.options import counted, say
+from ledger.state.accounting import PICO, cost_is_lower_bound, dollars
 
 if TYPE_CHECKING:
     from ledger.state.revision import Revision
@@ -28,6 +29,10 @@ def usage(revision: Revision) -> str:
     text = counted(totals.intents, "call")
     if totals.input_tokens or totals.output_tokens:
         text += f", {totals.input_tokens:,} tokens in and {totals.output_tokens:,} out"
+    if totals.picodollars:
+        # The reservations of calls in flight are no doubt about what has been spent.
+        doubt = totals.unpriced or totals.partly_priced or (not revision.pending and cost_is_lower_bound(totals))
+        text += f", {dollars(totals.picodollars / PICO, bool(doubt))}"
     return text
 
 

@@ -17,7 +17,7 @@ from ledger.evidence.verify import refusing_damage
 from ledger.views import log as logs
 from ledger.views.conversation import conversation, locate
 from ledger.views.revision import RevisionView
-from ledger.views.summary import require_labels, summary
+from ledger.views.summary import by_calls_model, require_labels, summary
 from seals import console
 
 revision_argument = click.argument(
@@ -38,7 +38,7 @@ unblind_option = click.option(
     multiple=True,
     metavar="LABEL",
     shell_complete=completion.complete_label,
-    help="Group the tasks by this label. Repeatable.",
+    help="Group the tasks by this label, or the calls by `model`. Repeatable.",
 )
 @call_option
 @unblind_option
@@ -57,7 +57,8 @@ def show(
         return _show_call(ledger, revision, call, unblind, as_json)
 
     def chosen(reader: Reader) -> list[str]:
-        require_labels(reader.revision(revision), by)
+        state = reader.revision(revision)
+        require_labels(state, [name for name in by if not by_calls_model(state, name)])
         return [reader.resolve(revision)]
 
     if unblind:
@@ -68,7 +69,7 @@ def show(
             requests = RevisionView(reader, revision).requests
             replies = {each.seq: each.reply for each in requests if each.state == "quarantined"}
             found["unblinded_replies"] = msgspec.to_builtins(replies)
-    _print(found, "summary", as_json)
+    print_figures(found, "summary", as_json)
 
 
 def _pairs(context: click.Context, parameter: click.Parameter, values: tuple[str, ...]) -> list[tuple[str, str]]:
@@ -149,7 +150,7 @@ def _show_call(ledger: Path, revision: str | None, seq: int, unblind: bool, as_j
     if unblind:
         _unblind(ledger, lambda reader: [locate(reader, seq, revision)[0].name])
     with refusing_damage(ledger), Reader(ledger) as reader:
-        _print(conversation(*locate(reader, seq, revision)), "conversation", as_json)
+        print_figures(conversation(*locate(reader, seq, revision)), "conversation", as_json)
 
 
 def _unblind(ledger: Path, choose: Callable[[Reader], list[str]]) -> None:
@@ -166,7 +167,7 @@ def _unblind(ledger: Path, choose: Callable[[Reader], list[str]]) -> None:
         say(f"Recorded that {name} is unblinded.")
 
 
-def _print(found: dict[str, Any], layout: str, as_json: bool) -> None:
+def print_figures(found: dict[str, Any], layout: str, as_json: bool) -> None:
     if as_json:
         return console.print_json(found)
     from ledger.views import terminal

@@ -15,6 +15,8 @@ from ledger.views.revision import RevisionView
 from ledger.views.tasks import ActionView, RequestView
 from seals.errors import Unusable
 
+_OF_AN_ITEM = ("name", "model", "answered", "messages", "reply", "input_tokens", "output_tokens", "cost_usd")
+
 
 def locate(reader: Reader, seq: int, name: str | None = None) -> tuple[RevisionView, int]:
     """The revision and the intent of a call, from the seq of any of its events."""
@@ -90,6 +92,7 @@ def _before(view: RevisionView, seq: int) -> dict[str, Any]:
         "requests": [call.seq for call in around[0].state.calls if call.action is None and call.seq < seq],
         "accounting": tally.amounts(prefix.totals),
         "unknown_usage": prefix.totals.unknown_usage,
+        "lower_bounds": tally.lower_bounds(prefix.totals),
         "budget": tally.ceilings(state),
     }
 
@@ -105,6 +108,8 @@ def _request(view: RevisionView, request: RequestView) -> dict[str, Any]:
     return {
         **{name: getattr(request, name) for name in ("method", "url", "model", "status", "retry_of", "reused")},
         **{name: getattr(request, name) for name in ("input_tokens", "output_tokens", "seconds", "cost_usd")},
+        **{name: getattr(request, name) for name in ("standalone_usd", "lower_bound", "rates")},
+        "items": [{name: to_builtins(getattr(item, name)) for name in _OF_AN_ITEM} for item in request.items],
         "served_by": r.read(r.Return, returned.data).model if returned and returned.data else None,
         "reserved": call.reserved and structs.asdict(call.reserved),
         "request": _payload(readable(reader.event(call.seq))),

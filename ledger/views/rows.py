@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from ledger.providers.messages import Message
+from ledger.state import accounting
 from ledger.state import records as r
 from ledger.text import storable
 from ledger.values import number, plain
@@ -69,21 +71,38 @@ def _cells(view: Tasks) -> _Rows:
             "abstained": cell.abstained,
             "rejections": sum(task.rejections for task in tally.family(cell.state)),
             **used,
+            "lower_bound": accounting.cost_is_lower_bound(cell.totals),
             **{f"{name}_seconds": figure if cell.timed else None for name, figure in cell.time.items()},
         }
         yield cell.seq, cell.id, row
 
 
-_CALL = (
-    *("method", "url", "model", "state", "status", "answered", "retry_of", "reused"),
-    *("input_tokens", "output_tokens", "cached_tokens", "seconds", "cost_usd"),
-)
+_ATTEMPT = ("method", "url", "model", "state", "status", "answered", "retry_of", "reused")
+_USE = ("input_tokens", "output_tokens", "cached_tokens", "seconds", "cost_usd", "standalone_usd", "lower_bound")
+_OF_AN_ITEM = ("model", "status", "answered", *_USE)
 
 
 def _calls(view: Tasks) -> _Rows:
+    """The call that fetched a job's results has a row for each of the job's requests, and none of its own."""
     for request in view.requests:
-        row = {"time": request.call.time, **{name: getattr(request, name) for name in _CALL}}
-        yield request.seq, request.call.task, row
+        row = {"time": request.call.time, **{name: getattr(request, name) for name in (*_ATTEMPT, *_USE)}}
+        for item in request.items:
+            own = {name: getattr(item, name) for name in _OF_AN_ITEM}
+            yield request.seq, request.call.task, row | own | _texts(item.name, item.messages, item.reply)
+        if not request.items:
+            texts = (request.messages, request.reply) if request.call.asks_model else ([], [])
+            yield request.seq, request.call.task, row | _texts(None, *texts)
+
+
+def _texts(item: str | None, messages: list[Message], reply: list[Message]) -> Row:
+    """A prompt of several turns names the role of each."""
+    turns = [f"{each.role}: {each.text}" if len(messages) > 1 else each.text for each in messages]
+    answers = [each.text for each in reply if each.role != "error"]
+    return {
+        "item": item,
+        "prompt": storable("\n\n".join(turns)) if turns else None,
+        "reply": storable("\n\n".join(answers)) if answers else None,
+    }
 
 
 def _facts(view: Tasks) -> _Rows:

@@ -15,6 +15,7 @@ from ledger.state.memory import Memory
 from ledger.state.protocol import Protocol
 from ledger.state.revision import Revision
 from ledger.values import from_tree, loads
+from ledger.views.items import JobItem, job_items
 
 
 def error_text(error: r.Raised | None) -> str | None:
@@ -71,7 +72,7 @@ class Request(Step):
     def __init__(self, view: Source, call: Call) -> None:
         super().__init__(view, call.seq, call.task)
         self.call = call
-        self.model, self.format, self.status = call.model, call.format, call.status
+        self.model, self.format, self.status = view.state.jobs.model_of(call), call.format, call.status
         self.state, self.answered = call.state, call.ok and call.state == "returned"
         self.input_tokens, self.output_tokens = call.usage.input_tokens, call.usage.output_tokens
         self.cached_tokens = call.usage.cached_tokens
@@ -80,8 +81,31 @@ class Request(Step):
         self.reused = call.reused is not None
 
     @property
+    def standalone_usd(self) -> float | None:
+        """What it would have cost with no reuse."""
+        return accounting.standalone_cost(self.call, self._view.protocol)
+
+    @property
     def cost_usd(self) -> float | None:
-        return accounting.cost_of(self.call, self._view.protocol)
+        """What was paid for it."""
+        return 0.0 if self.reused else self.standalone_usd
+
+    @property
+    def lower_bound(self) -> bool:
+        """May it have cost more than its figures say?"""
+        return accounting.is_partial(self.call) or self.call.job == "open" or self.standalone_usd is None
+
+    @property
+    def rates(self) -> dict[str, float]:
+        """The rates that it was priced at. Empty if its cost is unknown, or the provider's own figure."""
+        ending = self._ending(self.call)
+        charge = ending[0].charge if ending and isinstance(ending[0], r.Return) else None
+        return dict(charge.rates) if charge else {}
+
+    @cached_property
+    def items(self) -> list[JobItem]:
+        """If it fetched the results of a batch or a background response, each of that job's requests."""
+        return job_items(self._view.reader, self._view.state, self.call)
 
     @cached_property
     def intent(self) -> r.Intent:
@@ -120,10 +144,14 @@ class Request(Step):
 
     @property
     def messages(self) -> list[Message]:
+        if self.items:
+            return [message for item in self.items for message in item.named(item.messages)]
         return request_messages(self.format, decode_content(self.body, self.intent.headers.get("content-encoding", "")))
 
     @property
     def reply(self) -> list[Message]:
+        if self.items:
+            return [message for item in self.items for message in item.named(item.reply)]
         body = self.reply_body
         return [] if body is None else reply_messages(self.format, (), body)
 

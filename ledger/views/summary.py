@@ -1,8 +1,8 @@
 """A revision in figures: what `ledger show --json` prints. It reads the fold, and no call's body."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import structs
@@ -11,7 +11,7 @@ from ledger.evidence.pipeline import origins
 from ledger.evidence.reading import Reader
 from ledger.state import accounting
 from ledger.state import records as r
-from ledger.state.entities import Task
+from ledger.state.entities import Call, Task
 from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import STATUSES
@@ -27,6 +27,7 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
     revision = reader.revision(name)
     tasks = list(revision.tasks.values())
     names = list(dict.fromkeys(score.name for task in tasks for score in task.scores))
+    uncaptured = revision.name in tally.with_uncaptured(reader.store)
     found = {
         "revision": revision.name,
         "status": revision.status,
@@ -36,7 +37,9 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
         "question": revision.protocol.question,
         "restarts": revision.restarts,
         "unanswered": revision.unanswered(),
-        **_figures(revision, tasks, revision.totals, names),
+        "command": None if isinstance(revision, PublicRevision) else revision.registration.command,
+        **_figures(revision, tasks, revision.totals, names, uncaptured),
+        "unpriced": tally.unpriced(revision, revision.calls.values()),
         "budget": tally.ceilings(revision),
         "quarantined": [call.seq for call in revision.calls.values() if call.state == "quarantined"],
         "unblinded": revision.name in reader.verdict().unblinded,
@@ -46,8 +49,8 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
     }
     if by:
         found["groups"] = [
-            {"labels": labels, **_figures(revision, members, tally.totals_of(revision, members), names)}
-            for labels, members in groups(revision, by)
+            {"labels": labels, **_figures(revision, members, totals, names, uncaptured)}
+            for labels, members, totals in _groups_with_totals(revision, by)
         ]
     return found
 
@@ -79,6 +82,34 @@ def groups(revision: Revision, by: Sequence[str]) -> list[tuple[dict[str, Any], 
     return list(found.values())
 
 
+def by_calls_model(revision: Revision, name: str) -> bool:
+    """`--by model` needs no label of that name, since each call has a model."""
+    return name == "model" and not isinstance(revision, PublicRevision) and name not in tally.label_names(revision)
+
+
+def _groups_with_totals(revision: Revision, by: Sequence[str]) -> Iterator[tuple[Figures, list[Task], r.Totals]]:
+    labelled = [name for name in by if not by_calls_model(revision, name)]
+    for labels, members in groups(revision, labelled):
+        if len(labelled) == len(by):
+            yield labels, members, tally.totals_of(revision, members)
+            continue
+        for model, (tasks, calls) in _split_by_model(revision, members).items():
+            ordered = {name: labels.get(name, model) for name in by}
+            yield ordered, tasks, accounting.totals_of(calls, revision.protocol)
+
+
+def _split_by_model(revision: Revision, members: list[Task]) -> dict[str | None, tuple[list[Task], list[Call]]]:
+    """A task, and so its scores, goes with a model only if it and the tasks inside it asked no other."""
+    found: dict[str | None, tuple[list[Task], list[Call]]] = defaultdict(lambda: ([], []))
+    for task in members:
+        for call in task.calls:
+            found[revision.jobs.model_of(call)][1].append(call)
+        models = {revision.jobs.model_of(call) for inner in tally.family(task) for call in inner.calls} - {None}
+        if task.id is not None or task.scores:
+            found[models.pop() if len(models) == 1 else None][0].append(task)
+    return found
+
+
 def counted_scores(revision: Revision, tasks: Sequence[Task]) -> dict[str, list[float]]:
     """By name, the values of the tasks' own scores that count."""
     values: dict[str, list[float]] = {}
@@ -89,7 +120,9 @@ def counted_scores(revision: Revision, tasks: Sequence[Task]) -> dict[str, list[
     return values
 
 
-def _figures(revision: Revision, tasks: Sequence[Task], totals: r.Totals, names: list[str]) -> Figures:
+def _figures(
+    revision: Revision, tasks: Sequence[Task], totals: r.Totals, names: list[str], uncaptured: bool
+) -> Figures:
     cells = Counter(task.status or "open" for task in tasks if task.is_cell)
     missing = cells.total() - cells["completed"]
     values = counted_scores(revision, tasks)
@@ -111,6 +144,7 @@ def _figures(revision: Revision, tasks: Sequence[Task], totals: r.Totals, names:
         "rejections": sum(task.rejections for task in tasks),
         "abstentions": sum(task.abstained for task in tasks),
         "failures": cells["failed"],
+        "lower_bounds": tally.lower_bounds(totals, uncaptured),
         "time": _time(revision, tasks, totals),
     }
 

@@ -5,9 +5,11 @@ from typing import Any
 
 from msgspec import structs
 
+from ledger.chain.store import Store
 from ledger.state import accounting
 from ledger.state import records as r
-from ledger.state.entities import Task
+from ledger.state.budget import host_of
+from ledger.state.entities import Call, Task
 from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 
@@ -63,6 +65,29 @@ def amounts(totals: r.Totals) -> dict[str, dict[str, Any]]:
     for part, name in doubtful:
         found[part][name] = found[part][name] or None
     return found
+
+
+def lower_bounds(totals: r.Totals, uncaptured: bool = False) -> list[str]:
+    """The names of the actual amounts that may be too low. With an uncaptured connection, all of them may."""
+    if uncaptured:
+        return ["calls", "input_tokens", "output_tokens", "seconds", "cost_usd"]
+    tokens = ["input_tokens", "output_tokens"] if totals.unknown_usage or totals.held_calls else []
+    return tokens + ["cost_usd"] * accounting.cost_is_lower_bound(totals)
+
+
+def unpriced(revision: Revision, calls: Iterable[Call]) -> list[str]:
+    """The models of the calls that were answered and have no cost. A host stands in where there is no model."""
+    costless = (
+        call
+        for call in calls
+        if call.may_cost and call.ok and accounting.standalone_cost(call, revision.protocol) is None
+    )
+    return sorted({revision.jobs.model_of(call) or host_of(call.url) for call in costless})
+
+
+def with_uncaptured(store: Store) -> set[str | None]:
+    """The revisions that made a connection which nothing recorded."""
+    return {event.revision for event in store.select("kind = 'uncaptured'", bodies=False)}
 
 
 def used(amounts: dict[str, dict[str, Any]]) -> dict[str, Any]:

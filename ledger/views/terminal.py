@@ -1,6 +1,7 @@
 """A summary and a call, laid out for a terminal. Users' text enters only through `_text`."""
 
 import json
+import shlex
 import time
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
@@ -97,17 +98,13 @@ def _pairs(pairs: Iterable[tuple[str, str]]) -> Padding:
 
 def _used(amounts: Figures, partial: Collection[str] = ()) -> list[str]:
     """Those named in `partial` are lower bounds."""
-    return [("≥" if name in partial and amounts[name] else "") + _figure(amounts[name], name) for name in _AMOUNTS]
-
-
-def _partial(figures: Figures) -> Collection[str]:
-    doubt = figures["unknown_usage"] or figures["accounting"]["outstanding"]["calls"]
-    return ("input_tokens", "output_tokens", "cost_usd") if doubt else ()
+    marks = {name: "≥" * (name in partial and amounts[name] is not None) for name in _AMOUNTS}
+    return [mark + _figure(amounts[name], name) for name, mark in marks.items()]
 
 
 def _accounting(figures: Figures) -> Padding:
     accounting, budget = figures["accounting"], figures["budget"]
-    rows = [["actual", *_used(accounting["actual"], _partial(figures))]]
+    rows = [["actual", *_used(accounting["actual"], figures["lower_bounds"])]]
     if any(figure != 0 for figure in accounting["outstanding"].values()):
         unbounded = [name for name, figure in accounting["outstanding"].items() if figure is None]
         rows += [[part, *_used(accounting[part], unbounded)] for part in ("outstanding", "committed")]
@@ -144,6 +141,7 @@ def summary(found: Figures) -> Iterator[RenderableType]:
 
 
 def _overview(found: Figures) -> Iterator[tuple[str, str]]:
+    yield "command", shlex.join(found["command"] or ())
     yield "cells", _counts(found["cells"])
     calls = found["calls"]
     yield "calls", "unknown" if calls["intents"] is None else _counts(calls) or "none"
@@ -157,6 +155,7 @@ def _overview(found: Figures) -> Iterator[tuple[str, str]]:
     yield "inputs", "\n".join(_inputs(found["inputs"]))
     if found["unknown_usage"]:
         yield "usage", f"unknown for {found['unknown_usage']:,} of the replies, which keep their reservations"
+    yield "no price", ", ".join(found["unpriced"][:MAX_LISTED])
     if found["unanswered"]:
         yield "unanswered", "a model request outside every task, so no score there counts"
     if seqs := found["quarantined"]:
@@ -203,10 +202,7 @@ def _times(names: list[str], groups: _Named) -> Iterator[RenderableType]:
 def _groups(found: Figures) -> Iterator[RenderableType]:
     """The labels share one column, which leaves the figures their room."""
     names = [", ".join(found["groups"][0]["labels"])]
-    groups = [
-        ([", ".join("(none)" if value is None else str(value) for value in group["labels"].values())], group)
-        for group in found["groups"][:MAX_GROUPS]
-    ]
+    groups = [([_label_values(group)], group) for group in found["groups"][:MAX_GROUPS]]
     yield from _scores(names, groups, found["estimable"])
     extras = [name for name in ("rejections", "abstentions") if found[name]]
     if found["cells"]:
@@ -216,11 +212,63 @@ def _groups(found: Figures) -> Iterator[RenderableType]:
         )
         yield _table([*names, "cells"], extras, rows)
     if found["calls"]["intents"]:
-        rows = ([*labels, *_used(tally.used(group["accounting"]), _partial(group))] for labels, group in groups)
+        rows = ([*labels, *_used(tally.used(group["accounting"]), group["lower_bounds"])] for labels, group in groups)
         yield _table(names, list(_AMOUNTS.values()), rows)
     yield from _times([f"seconds by {names[0]}"], groups)
     if len(found["groups"]) > MAX_GROUPS:
         yield _heading(f"These are the first {MAX_GROUPS} of {len(found['groups']):,} groups. --json has all.")
+
+
+def revisions(found: Figures) -> Iterator[RenderableType]:
+    """`ledger ls`. The ledger has a column only when there are several."""
+    listed = found["revisions"]
+    several = len({each["ledger"] for each in listed}) > 1
+    rows = (
+        [
+            *([each["ledger"]] if several else []),
+            each["revision"] + " *" * each["current"],
+            each["status"],
+            _date(each["time"])[:16],
+            "(withheld)" if each["command"] is None else shlex.join(each["command"]),
+            f"{each['calls']:,}",
+            "unknown" if each["cost_usd"] is None else dollars(each["cost_usd"], each["lower_bound"]),
+        ]
+        for each in listed
+    )
+    names = [*(["ledger"] if several else []), "revision", "status", "began (UTC)", "command"]
+    yield _table(names, ["calls", "cost"], rows).renderable if listed else _text("There is no revision yet.")
+    if any(each["current"] for each in listed):
+        yield _text("* current", "dim")
+
+
+def bill(found: Figures) -> Iterator[RenderableType]:
+    """`ledger cost`."""
+
+    def amounts(figures: Figures) -> list[str]:
+        return [dollars(figures[name], figures["lower_bound"]) for name in ("paid_usd", "standalone_usd")]
+
+    paid, standalone = amounts(found)
+    yield _text(f"Paid: {paid}" + f". With no reuse: {standalone}" * (paid != standalone), "bold")
+    if groups := found.get("groups"):
+        rows = ([_label_values(group), *amounts(group)] for group in groups[:MAX_GROUPS])
+        yield _table([", ".join(groups[0]["labels"])], ["paid", "with no reuse"], rows)
+        if len(groups) > MAX_GROUPS:
+            yield _heading(f"These are the first {MAX_GROUPS} of {len(groups):,} groups. --json has all.")
+    if models := found["priced_today"]:
+        yield _text(f"Priced at today's rates, since the run had none: {', '.join(models[:MAX_LISTED])}.")
+    if models := found["unpriced"]:
+        yield _text(
+            f"No price, or no stated usage, for: {', '.join(models[:MAX_LISTED])}."
+            " [prices] or [providers] in ledger.toml gives a price to past calls too."
+        )
+    elif found["lower_bound"]:
+        yield _text(
+            "The bill may be higher: a call is unfinished, went unrecorded, or used something that has no rate."
+        )
+
+
+def _label_values(group: Figures) -> str:
+    return ", ".join("(none)" if value is None else str(value) for value in group["labels"].values())
 
 
 def _record(record: Figures) -> str:
@@ -275,11 +323,18 @@ def conversation(call: Figures) -> Iterator[RenderableType]:
         parts = {"Arguments": _json(call["args"]), "Result": call["accepted"] and _json(call["result"])}
         yield from _turns([{"role": k, "text": v} for k, v in {**parts, "Error": call["error"]}.items() if v])
         return
-    request = call["request"] if call["messages"] else {}
+    request = call["request"] if call["messages"] and isinstance(call["request"], dict) else {}
     settings = ", ".join(f"{name}={_json(value):.200}" for name, value in request.items() if name not in _IN_MESSAGES)
     pairs += [("request", f"{call['method']} {call['url']}"), ("model", call["model"]), ("settings", settings)]
     yield _pairs([*pairs, ("retry of", f"{call['retry_of'] or ''}")])
     yield from _context(call["before"])
+    if call["items"]:
+        for item in call["items"]:
+            prefix = f"{item['name']}: " if item["name"] else ""
+            yield from _turns(item["messages"], prefix)
+            yield from _turns(item["reply"], f"{prefix}Reply: ")
+        yield _pairs(_ending(call))
+        return
     yield from _turns(call["messages"] or _raw("request", call["request"]))
     if call["hidden"]:
         yield _heading("Reply")
@@ -300,9 +355,10 @@ def _ending(call: Figures) -> Iterator[tuple[str, str]]:
     yield "ended", f"{call['state']}, {status}{took}{', reused from an earlier revision' * call['reused']}"
     yield "error", call["error"]
     yield "served by", call["served_by"]
-    if call["reserved"]:
+    if call["reserved"] or call["items"]:
         yield "tokens", f"{_figure(call['input_tokens'])} in, {_figure(call['output_tokens'])} out"
-        yield "cost", _figure(call["cost_usd"], "cost_usd")
+        yield "cost", "unknown" if call["cost_usd"] is None else dollars(call["cost_usd"], call["lower_bound"])
+        yield "rates", ", ".join(f"{name} {rate:g}" for name, rate in call["rates"].items())
     for record in call["metadata"]:
         yield f"metadata {record['slot'] + 1}", _record(record)
     yield "quarantined", call["quarantine"]

@@ -66,7 +66,7 @@ class Reply:
         headers = self._headers()
         body = decode_content(self.payload, header(headers, "content-encoding"))
         try:
-            if call.format is not None and (frames := Frames((), body)).streamed:
+            if call.asks_model and call.format is not None and (frames := Frames((), body)).streamed:
                 messages = [[each.role, each.text] for each in reply_messages(call.format, (), body)]
                 if not messages:
                     return json.dumps(_stripped(frames.objects())).encode() if frames.objects() else body
@@ -84,6 +84,11 @@ class Reply:
 
     def text(self) -> str:
         return "\n".join(each.text for each in reply_messages(self._call.format, self._headers(), self.payload))
+
+
+def said_in(body: bytes) -> bytes:
+    """The content of a reply that is one JSON document, as each of a batch's is."""
+    return json.dumps(_stripped(Frames((), body).objects()), sort_keys=True).encode()
 
 
 def _stripped(value: Any) -> Any:

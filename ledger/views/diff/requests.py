@@ -10,6 +10,7 @@ from ledger.views.changes import short
 from ledger.views.diff import replies
 from ledger.views.diff.edits import Edits, Request
 from ledger.views.diff.examples import Tally
+from ledger.views.diff.jobs import Jobs
 from ledger.views.diff.pairing import lane_order, matched
 from ledger.views.diff.replies import Reply
 from ledger.views.diff.result import Diff, counted
@@ -39,6 +40,7 @@ class Requests:
         self._replies = Tally()
         self._alone = {"removed": Tally(), "added": Tally()}
         self._unsent: defaultdict[str, Tally] = defaultdict(Tally)
+        self._jobs = Jobs(left, right)
         self._hidden = 0
         self._counted: Call | None = None
 
@@ -55,7 +57,7 @@ class Requests:
 
     def compare(self, a: Task, b: Task) -> None:
         self._compare_unsent(a, b)
-        old, new = last_attempts(a), last_attempts(b)
+        old, new = self._jobs.compare(a, last_attempts(a), last_attempts(b))
         opening = _opening(old)
         pairs, old, new = matched(old, new, attrgetter("key"))
         in_line = [other.seq for one, other in pairs if not one.lane and not other.lane]
@@ -135,6 +137,7 @@ class Requests:
             tally.report(diff, "requests", change, f"{counted(tally.count, 'request')} only in {side.name}")
         share = f"{self._replies.count:,} of {counted(self._replies.compared, 'identical request')}"
         self._replies.report(diff, "requests", "reply", f"{share} got a different reply")
+        self._jobs.report(diff)
         for kind, tally in self._unsent.items():
             tally.report(diff, "requests", kind, f"{_UNSENT[kind]} on one side only: {tally.count:,}")
         if self._hidden:
