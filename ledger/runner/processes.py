@@ -16,10 +16,12 @@ from typing import Protocol, Self
 import msgspec
 
 from ledger.runner.command import search_path
+from ledger.runner.gateway.launch import Gateway
 from ledger.runner.relay import Relay
 from ledger.text import storable
 from ledger.wire.config import FOLDER_FD, FOLDER_VARIABLE, POSITION_VARIABLE, SITE, Config, fingerprint, open_folder_fd
 from ledger.wire.frames import Frames, Peer, frame, message_decoder
+from ledger.wire.gateway import route
 from ledger.wire.messages import AnyMessage
 from ledger.wire.replies import AnyReply
 from seals.errors import Unusable
@@ -113,6 +115,8 @@ class Processes:
         self._poller.register(self._alarm, select.POLLIN)
         self._lifeline: int | None = None
         self.killed = False
+        self._gateway: Gateway | None = None
+        self._environment = environment
 
         paths = os.pathsep.join(filter(None, [SITE, environment.get("PYTHONPATH")]))
         self._variables = {**environment, "PYTHONPATH": paths, FOLDER_VARIABLE: self._folder}
@@ -161,8 +165,13 @@ class Processes:
             for fd in inherited:
                 os.close(fd)
 
-    def begin(self, config: Config) -> Self:
+    def begin(self, config: Config, gateway: Gateway | None = None) -> Self:
         inherited = {name: fingerprint(value) for name, value in self._variables.items() if storable(name) == name}
+        if gateway is not None:
+            self._gateway, config.gateway = gateway, gateway.prefix
+            self._poller.register(gateway.listener, select.POLLIN)
+            if self._program:
+                route(gateway.prefix, self._variables)
         streams = []
         for fd in (0, 1):
             with suppress(OSError):
@@ -182,6 +191,8 @@ class Processes:
             os.close(self._lifeline)
         if self.relay is not None:
             self.relay.finish()
+        if self._gateway is not None:
+            self._gateway.close()
         self._config.close()
         for stream in (self._listener, self._alarm, self._bell, *(each.stream for each in self._connections.values())):
             stream.close()
@@ -205,6 +216,9 @@ class Processes:
     def finish(self, receiver: Receiver) -> None:
         """Ends the processes. What they said last is still in their sockets."""
         self.kill()
+        if self._gateway is not None:
+            self._stop_listening(self._gateway)
+            self._gateway.close(orderly=self.process.returncode == 0)
         while self.turn(receiver, 0):
             pass
         for fd in list(self._connections):
@@ -222,12 +236,19 @@ class Processes:
                     self._read(receiver, fd, connection)
             elif fd == self._alarm.fileno():
                 self._alarm.recv(4096)
+            elif self._gateway is not None and fd == self._gateway.listener.fileno():
+                self._stop_listening(self._gateway)
+                self._gateway.start(self._folder, self.process.pid, self._root, self._environment)
             else:
                 with suppress(BlockingIOError):
                     stream, _ = self._listener.accept()
                     self._connections[stream.fileno()] = _Connection(stream, self._poller)
                     self._poller.register(stream, select.POLLIN)
         return bool(ready)
+
+    def _stop_listening(self, gateway: Gateway) -> None:
+        if gateway.listener.fileno() >= 0:
+            self._poller.unregister(gateway.listener)
 
     def _read(self, receiver: Receiver, fd: int, connection: _Connection) -> None:
         try:

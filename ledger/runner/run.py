@@ -19,12 +19,14 @@ from ledger.files.tracking import Files, changed
 from ledger.runner import closing, registration
 from ledger.runner.command import is_program, scripts
 from ledger.runner.environment import record_shell_variables, study_environment
+from ledger.runner.exposures import Exposures
 from ledger.runner.ignoring import keep_out_of_git
 from ledger.runner.lookup import load_function
 from ledger.runner.server import Study
 from ledger.runner.session import Recording, Session
 from ledger.runner.start import HeadStart, Options
 from ledger.state import resumption
+from ledger.state.protocol import Budget
 from ledger.state.records import RULES
 from ledger.state.reuse import Reusable
 from ledger.state.revision import Revision
@@ -255,6 +257,7 @@ class _Run:
             rules=revision.rules if revision else RULES,
             history=revision is not None,
             attested=bool(self._project.protocol.attest),
+            restricted=bool(self._project.protocol.attest) or self._project.protocol.budget != Budget(),
             environment=variables,
             silent_until_restart=restarts,
             on_cluster=self._cluster is not None,
@@ -269,6 +272,7 @@ class _Run:
         journal.record(resumption.next_start(revision))
         if first and self._program:
             record_shell_variables(journal, self._project.command, self._secrets)
+        exposures = Exposures(journal, self._secrets, self._warn)
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)
         for script in self._scripts:
             files.load(script)
@@ -292,6 +296,7 @@ class _Run:
 
         if study.relay is not None:
             study.relay.record(journal, self._secrets)
+        exposures.check()
         exit_code = None if study.killed else code
         stopping, conclusion = session.engine.stopping, session.engine.conclusion()
         outcome = Outcome(revision, None, stopping, exit_code, session.findings)

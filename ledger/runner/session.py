@@ -98,6 +98,9 @@ class Session:
     def handle(self, peer: Peer, message: m.AnyMessage) -> None:
         if isinstance(message, m.Touch):
             self._touch(peer, message)
+        elif isinstance(message, m.Learnt):
+            if self._recording is not None:
+                self._recording.secrets.learn(message.value, message.placeholder)
         elif isinstance(message, m.Remark):
             self._remark(message)
         elif not isinstance(message, m.ForCluster):

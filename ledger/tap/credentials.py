@@ -9,12 +9,32 @@ from ledger.tap.frames import installed
 from ledger.tap.hooks import when_audited
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
+from ledger.text import storable
+from ledger.wire.config import fingerprint
+from ledger.wire.messages import Learnt
 
 _SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties", ".txt", ".ipynb")
 _NOT_OURS = ("/proc/", "/sys/", "/dev/", "/usr/", "/etc/ssl/")
 
 
+def share(recorder: Recorder) -> None:
+    """Tells the runner of each credential that this process comes upon, since it stores files and printed text."""
+    config = recorder.config
+    if config.replay or config.worker is not None:
+        return
+
+    def tell(value: str, placeholder: str) -> None:
+        recorder.link.post(Learnt(value=storable(value), placeholder=placeholder))
+
+    inherited = set(config.inherited.values())
+    for value, placeholder in recorder.secrets.known.placeholders.items():
+        if fingerprint(value) not in inherited:
+            tell(value, placeholder)
+    recorder.secrets.on_learnt = tell
+
+
 def install(recorder: Recorder) -> None:
+    share(recorder)
     secrets, root = recorder.secrets, recorder.config.root
     seen: set[str] = set()
 

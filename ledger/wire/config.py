@@ -60,6 +60,10 @@ class Config(Struct, kw_only=True):
     replay: bool = False
     attested: bool = False
     """Only then does the runner need the credentials of a request, for its lookups."""
+    restricted: bool = False
+    """Whether the protocol has a budget or attestation, which no unrecorded call may get round."""
+    gateway: str | None = None
+    """What the gateway's addresses begin with."""
     guard: str | None = None
     """A "module:function" that each process calls first, with its recorder."""
     home: str | None = None

@@ -164,6 +164,13 @@ class Touch(Message[Ok | replies.Source], kw_only=True):
     action: int = 0
 
 
+class Learnt(Message[Ok], kw_only=True):
+    """A credential that the tap has come upon, for the runner to replace too. It is never stored."""
+
+    value: str
+    placeholder: str
+
+
 Topic = Literal["warning", "cause", "imported", "denied", "redirected", "guard"]
 
 
@@ -231,4 +238,4 @@ class CellDone(Message[Ok], kw_only=True):
 
 
 ForCluster = FarmOut | Hello | Imported | NextCell | Claim | Fetch | Upload | CellDone
-AnyMessage = ForEngine | Touch | Remark | ForCluster
+AnyMessage = ForEngine | Touch | Learnt | Remark | ForCluster

@@ -23,6 +23,7 @@ class Kernel:
     def listen(self, port: int = 0) -> socket.socket:
         """A loopback listener of this process that the study may connect to. Call it before `enter`."""
         listener = self.namespaces.new_socket() if self.namespaces else socket.socket()
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(("127.0.0.1", port))
         listener.listen(socket.SOMAXCONN)
         if self._landlock is not None:
