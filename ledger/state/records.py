@@ -447,7 +447,10 @@ class Input(Record, kw_only=True):
 
 
 class Write(Record, kw_only=True):
-    """The study is about to change `path` for the first time. `original` is what it held."""
+    """The study is about to change `path` for the first time. `original` is what it held.
+
+    `action` is the intent of the `@ledger.action` whose body changes it. `temporary`: it is private and no evidence.
+    """
 
     kind = "write"
     path: str
@@ -455,6 +458,8 @@ class Write(Record, kw_only=True):
     folder: bool = False
     log: bool = False
     original: File | None = None
+    action: int | None = None
+    temporary: bool = False
 
 
 class Output(Record, kw_only=True):
