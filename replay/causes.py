@@ -28,10 +28,15 @@ def explain(findings: list[Finding], remarks: list[str], modules: list[str], rev
     if first is None:
         return findings
     causes = sorted(remarks, key=lambda cause: cause.startswith(IN_LIBRARY))[:MAX_CAUSES]
-    causes += [cause for shape, cause in _SHAPES.items() if _changed_value_is(shape, first.message)][:1]
+    causes += filter(None, [ambient_value(first.message)])
     causes += _versions(revision, modules, re.findall(r"No module named '(\w+)", first.message))
     hints = "".join(f"\nLikely cause: {cause}" for cause in causes)
     return [structs.replace(each, message=each.message + hints) if each is first else each for each in findings]
+
+
+def ambient_value(message: str) -> str | None:
+    """The cause to give if the first change that a message shows is in a time, an id or an address."""
+    return next((cause for shape, cause in _SHAPES.items() if _changed_value_is(shape, message)), None)
 
 
 def _changed_value_is(shape: str, message: str) -> bool:

@@ -50,7 +50,6 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         history=True,
         replay=True,
         guard="replay.guard.start:start",
-        home=launch.world.prefix,
         sign_ins=launch.layout.sign_ins,
         mirror=launch.world.prefix or None,
         environment=launch.variables,
@@ -69,7 +68,7 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         raise KeyboardInterrupt
     if stopping is not None and reason == "error":
         failures.append(Finding("study_failed", stopping.message))
-    elif engine.ended_early:
+    elif engine.ended_early or (revision.close and not stopping and recorded_exit(revision) not in (None, code)):
         failures.append(_failure(code, launch))
     skipped = engine.counts["skipped_gets"]
     return Execution(

@@ -9,6 +9,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+from ledger.views.formats import without_addresses
 from ledger.views.formats.databases import Unordered
 from replay.guard.writers import FILE_PREFIX, OPENER, PIPED, ROWS
 
@@ -36,7 +37,7 @@ class Writers:
     def lanes(self, name: str | None) -> list[bytes]:
         """What each lane wrote to the file. Where Python didn't open it, that may be what lanes printed to a pipe."""
         lanes = self._pieces.get(name or PIPED) or self._pieces.get(PIPED, {})
-        return [self._clean(b"".join(parts)) for parts in lanes.values()]
+        return [without_addresses(self._clean(b"".join(parts))) for parts in lanes.values()]
 
     def library(self, name: str) -> str | None:
         """The line of the library that opened the file to write it, if one did."""

@@ -13,6 +13,7 @@ from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import outside
 from ledger.views import formats
+from replay.causes import ambient_value
 from replay.execution import recorded_exit
 from replay.launch import Launch
 from replay.order import Writers, reordered
@@ -91,6 +92,11 @@ class Outputs:
         if difference is None:
             return None
         advice = f"{f'A library writes it, at {line}. ' if (line := self.writers.library(name)) else ''}{excuse(path)}"
+        logged = path in space.writes and space.writes[path].log
+        if self._revision.rules < 2 and (logged or ambient_value(difference.where)):
+            difference = formats.Difference(
+                f"{difference.where}. Libraries' clocks and ids weren't recorded then", False
+            )
         if difference.certain:
             return self._finding("output_differs", path, f"It differs{difference.where}. {advice}")
         self.compared -= 1
@@ -146,8 +152,8 @@ class Outputs:
             return difference
         if self._world.prefix and os.fsencode(self._world.prefix) in now:
             return formats.Difference(f"{difference.where}, and holds a path that only mounts reproduce", certain=False)
-        lanes = self.writers.lanes(name)
-        same = len(was) == len(now) and reordered(was, now, lanes)
+        was, now = formats.without_addresses(was), formats.without_addresses(now)
+        same = len(was) == len(now) and reordered(was, now, self.writers.lanes(name))
         if same is None and self._side_by_side():
             return formats.Difference(" in the order of its lines, and nothing shows who wrote which", certain=False)
         return None if same else difference

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ledger.state import records as r
 from ledger.state.revision import Revision
-from ledger.views.formats import first_changed_line
+from ledger.views.formats import first_changed_line, without_addresses
 from ledger.wire.stdout import OTHER_PROGRAMS
 from replay.execution import recorded_exit
 from replay.order import Writers, reordered, same_by_lane, within
@@ -70,7 +70,7 @@ def _by_task_and_lane(prints: _Prints) -> defaultdict[int | None, _Lanes]:
     texts: defaultdict[int | None, _Lanes] = defaultdict(dict)
     for (task, lane), pieces in parts.items():
         if text := as_shown("".join(pieces)):
-            texts[task][lane] = text.encode()
+            texts[task][lane] = without_addresses(text.encode())
     return texts
 
 

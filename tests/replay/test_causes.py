@@ -104,10 +104,10 @@ def test_a_librarys_shared_generator_its_file_and_an_address_are_named(with_toy)
         import concurrent.futures, toy
         with concurrent.futures.ThreadPoolExecutor(3) as pool:
             list(pool.map(toy.sample, [ask] * 3, range(3)))
-        toy.save("<Thing object at 0x7f0000001000>")
+        toy.save("id 0x7f0000001000")
     """)
     with_toy.run()
-    with_toy.edit("1000>", "2000>")
+    with_toy.edit("01000", "02000")
     receipt = with_toy.replay("--allow-changed-sources", code=1)
     shared, address = causes(receipt)
     assert shared.startswith("In a library, toy/__init__.py:5 draws from a generator that threads share")

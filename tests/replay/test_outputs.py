@@ -1,5 +1,8 @@
 """No difference in a file is excused, and a finding says where the difference is."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 
 from tests.support.project import Project, codes
@@ -36,7 +39,7 @@ STUDY = """
         member.size, member.mtime = 3, 1000
         archive.addfile(member, io.BytesIO(b"n=5"))
     open("model.h5", "wb").write(b"\\x89HDF\\r\\n" + b"weights 1")
-    open("address.txt", "w").write(f"<thing at {0x7F0000001000:#x}>")
+    open("address.txt", "w").write(f"{object()} is at {0x7F0000001000:#x}")
     open("scores.log", "w").write("accuracy 0.6")
     open("run.log", "w").write("12:00:01 began")
     logging.basicConfig(filename="results.txt", level="WARNING")
@@ -109,3 +112,12 @@ def test_what_differs_and_cannot_be_read_is_unchecked_until_it_is_called_volatil
     assert '`volatile = ["model.h5"]`' in receipt["findings"][0]["message"]
     receipt = replay_with(recorded, ("weights 1", "weights 2"), flags=["--volatile", "model.h5"], code=0)
     assert "model.h5 is volatile, and wasn't compared." in receipt["notes"]
+
+
+def test_in_an_old_revision_a_time_is_unchecked_and_a_result_is_a_finding(tmp_path):
+    folder = shutil.copytree(Path(__file__).parents[1] / "kept/format-1", tmp_path / "kept")
+    project, trust = Project(folder, "", tmp_path / "keys"), ["--key", next(folder.glob("study.seals/*.pem"))]
+    project.edit("time.time(), file", "time.time() + 100, file")
+    assert project.replay("--allow-changed-sources", *trust, code=3)["unchecked"] == ["results.txt"]
+    project.edit("outcome.value for", "outcome.value.lower() for")
+    assert codes(project.replay("--allow-changed-sources", *trust, code=1)) == ["output_differs"]

@@ -8,10 +8,10 @@ from ledger.state.entities import Task
 from ledger.values import canonical, plain
 from ledger.views.changes import changed_fields, short, shown
 from ledger.views.diff.examples import Tally
-from ledger.views.diff.likeness import without_addresses
 from ledger.views.diff.pairing import Pairing, labels, lane_order, matched
 from ledger.views.diff.result import Diff, counted, differ
 from ledger.views.diff.sides import Side
+from ledger.views.formats import without_addresses
 
 _Fact = tuple[r.Fact, bytes]
 

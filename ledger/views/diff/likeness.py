@@ -1,12 +1,10 @@
-"""What `ledger diff` passes over when it compares two different runs. A replay passes over none of it."""
+"""What `ledger diff` passes over when it compares two different runs."""
 
-import re
 from collections import Counter
 
 from ledger.state import records as r
 from ledger.state.revision import Revision
-
-_ADDRESS = rb"(?<= at )0x[0-9a-f]{6,16}"
+from ledger.views.formats import without_addresses
 
 
 def concurrent(revision: Revision) -> bool:
@@ -15,10 +13,6 @@ def concurrent(revision: Revision) -> bool:
         or any(call.lane and call.within is None for call in revision.calls.values())
         or any(isinstance(e.record, r.Schedule) and e.record.concurrency > 1 for e in revision.entries)
     )
-
-
-def without_addresses(data: bytes) -> bytes:
-    return re.sub(_ADDRESS, b"", data)
 
 
 def text_excuse(was: bytes, now: bytes, *, any_order: bool) -> str | None:

@@ -41,10 +41,17 @@ def embeds_time(name: str, start: bytes) -> bool:
     return magic or name.endswith((*_DRAWN, ".ipynb"))
 
 
+def without_addresses(text: bytes) -> bytes:
+    """Python's default `repr` shows where an object lies in memory. No replay can give it the same place again."""
+    return re.sub(rb"(?<= at 0x)[0-9a-f]{6,16}(?=>|&gt;|[,;] )", b"", text)
+
+
 def difference(
     name: str, was: bytes, now: bytes, unordered: databases.Unordered | None = None, depth: int = 0
 ) -> Difference | None:
     """None if the two have the same content."""
+    if b"\0" not in was and not embeds_time("", was):
+        was, now = without_addresses(was), without_addresses(now)
     if was == now:
         return None
     if was.startswith(_HDF5) or depth > _MAX_NESTING:
