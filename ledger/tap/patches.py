@@ -24,7 +24,9 @@ PATCHES: dict[str, str] = {
         urllib3.response:HTTPResponse#_connection urllib3.response:HTTPResponse#_body""",
     "http.client": "HTTPConnection#_tunnel_host HTTPConnection#_tunnel_port",
     "requests": "",
-    "socket": "",
+    "socket": "socket._real_close socket._sendfile_use_send",
+    "asyncio.selector_events": """BaseSelectorEventLoop._make_socket_transport
+        BaseSelectorEventLoop._make_ssl_transport protocols._feed_data_to_buffered_proto""",
     "ssl": "",
     "grpc": "",
     # Threads, tasks and processes

@@ -70,7 +70,7 @@ PROGRAMS = {
     "inspect": Program(
         ("inspect-ai", "openai"),
         grade,
-        "inspect eval evals/sums.py --model openai/gpt-4o-mini -M responses_api=false --log-format json",
+        "inspect eval evals/sums.py --model openai/gpt-4o-mini --log-format json",
         inspect_scores,
     ),
     "lm_eval": Program(
@@ -87,7 +87,7 @@ PROGRAMS = {
         fix_calc,
         "mini --model openai/gpt-4o-mini --task Fix-calc.add --yolo --exit-immediately --output trajectory.json",
         lambda folder: [(folder / name).read_text() for name in ("calc.py", "answer.txt")],
-        {"MSWEA_CONFIGURED": "true"},
+        {"MSWEA_CONFIGURED": "true", "MSWEA_COST_TRACKING": "ignore_errors"},
     ),
     "hydra": Program(
         ("hydra-core", "datasets", "openai"),

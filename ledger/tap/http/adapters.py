@@ -13,7 +13,9 @@ ADAPTERS = {
     "aiohttp": "aiohttp",
     "urllib3.connectionpool": "urllib3",
     "http.client": "urllib",
-    "socket": "probes",
+    "socket": "watched",
+    "ssl": "watched_tls",
+    "asyncio.selector_events": "bare_asyncio",
 }
 
 

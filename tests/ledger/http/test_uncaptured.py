@@ -31,7 +31,7 @@ CONNECTIONS = {
     "socket": """
         import socket
         with socket.create_connection(("127.0.0.1", PORT)) as sock:
-            sock.sendall(b"GET / HTTP/1.0\\r\\n\\r\\n")
+            sock.sendall(b"GET / HTTP/1.0\\r\\nUpgrade: other\\r\\n\\r\\n")
             assert sock.recv(4) == b"HTTP"
         """,
     "descriptor": """
@@ -44,7 +44,7 @@ CONNECTIONS = {
         import asyncio
         async def main():
             reader, writer = await asyncio.open_connection("127.0.0.1", PORT)
-            writer.write(b"GET / HTTP/1.0\\r\\n\\r\\n")
+            writer.write(b"get / HTTP/1.0\\r\\n\\r\\n")
             assert await reader.readexactly(4) == b"HTTP"
         asyncio.run(main())
         """,
