@@ -6,13 +6,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import growth, overheads, peers, worlds
+from benchmarks import growth, overheads, peers, viewing, worlds
 from benchmarks.harness import Bench
 
 SUITES = {
     suite.__name__: suite
     for suite in (
         overheads.disk,
+        viewing.viewer,
         *(peers.reeltime, peers.vcrpy, peers.inspect, peers.dbos, peers.eventsourcing, peers.sha256sum),
         *(overheads.stacks, overheads.computing, overheads.concurrency, overheads.resuming, overheads.recall),
         *(overheads.cluster, overheads.syncing),

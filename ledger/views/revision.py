@@ -35,7 +35,7 @@ class RevisionView(Tasks):
         """A source as it was registered, or an input as it was first read, less any credentials."""
         if self.public:
             raise Unusable(f"{self.reader.path} is a public copy, which holds no sources. Use the original.")
-        space = self._workspace
+        space = self.workspace
         files = {name: each.file for name, each in space.inputs.items() if each.file} | space.sources
         if path not in files:
             raise Unusable(f"{self.name} has no source or input {path!r}. {tally.nearest(path, files)}")
@@ -48,7 +48,8 @@ class RevisionView(Tasks):
         return rows(self, table)
 
     @cached_property
-    def _workspace(self) -> Workspace:
+    def workspace(self) -> Workspace:
+        """Its files and environment. A public copy has none."""
         return Workspace(self.state)
 
     def __repr__(self) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from math import ceil
 
 from ledger.state import accounting
 from ledger.state import records as r
@@ -24,7 +25,7 @@ def timeline(view: RevisionView) -> Data:
     store, calls = view.reader.store, view.state.calls
     intents = [event.seq for event in store.select("revision = ? AND kind = 'intent'", view.name, bodies=False)]
     troubled = [seq for seq, call in calls.items() if state_of(call) != "returned"]
-    chosen = {seq for each in (intents, troubled) for seq in each[:: 1 + len(each) // MAX_SPANS]}
+    chosen = {seq for each in (intents, troubled) for seq in each[:: ceil(len(each) / MAX_SPANS) or 1]}
     spans: dict[int | None, Data] = {}
     origin = 0
     kinds = "kind IN ('intent', 'return', 'failure', 'metadata', 'terminal')"

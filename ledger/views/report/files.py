@@ -12,7 +12,7 @@ from msgspec import structs
 
 from ledger.evidence.pipeline import origins
 from ledger.state import records as r
-from ledger.state.workspace import Workspace, outside
+from ledger.state.workspace import outside
 from ledger.views.report.tables import column
 from ledger.views.report.wording import Data, Turn, text_of
 from ledger.views.revision import RevisionView
@@ -28,7 +28,7 @@ class Files:
         self._view = view
         self.listed: list[tuple[str, str, r.File | None]] = []
         if not view.public:
-            space = Workspace(view.state)
+            space = view.workspace
             self.listed += [("output", path, file) for path, file in space.outputs.items() if file]
             self.listed += [("input", path, each.file) for path, each in space.inputs.items()]
             self.listed += [("source", path, file) for path, file in space.sources.items()]

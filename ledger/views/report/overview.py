@@ -11,9 +11,8 @@ from ledger.evidence.reading import Reader
 from ledger.files.tracking import changed
 from ledger.state import records as r
 from ledger.state.public import UNCHECKED
-from ledger.state.workspace import Workspace
 from ledger.views import tally
-from ledger.views.report.wording import Data, figure, used
+from ledger.views.report.wording import Data, figure, summed_use, used
 from ledger.views.revision import RevisionView
 from ledger.views.summary import summary
 
@@ -76,11 +75,10 @@ def revision_overview(view: RevisionView, groupings: list[list[str]]) -> Data:
     state, figures = view.state, summary(view.reader, view.name)
     limitations = view.protocol.limitations or []
     models = sorted({call.model for call in state.calls.values() if call.model})
-    stated = figures["calls"]["intents"] is not None
     return {
         **{key: each for key, each in figures.items() if key not in ("scores", "quarantined", "inputs")},
         "edited_inputs": [each for each in figures["inputs"] if each["edited"]],
-        "used": used(state.totals) if stated else None,
+        "used": summed_use(figures),
         "why": _why_stopped(view),
         "groupings": groupings,
         "models": models,
@@ -122,20 +120,22 @@ def _why_stopped(view: RevisionView) -> list[str]:
 
 def _private(view: RevisionView) -> Data:
     """What a public copy withholds."""
-    registration, space = view.state.registration, Workspace(view.state)
+    registration, space = view.state.registration, view.workspace
     return {
         "command": shlex.join(registration.command),
-        "replay": None if view.status == "open" else _replay_command(view, space),
+        "replay": None if view.status == "open" else _replay_command(view),
         "environment": {name: getattr(registration, name) for name in ("python", "platform", "git_commit", "reuse")}
         | {"watched": space.watched, "seed": str(registration.seed), "packages": list(registration.packages.items())},
         "uncaptured": sorted({f"{each.address} ({each.program})".removesuffix(" ()") for each in space.uncaptured}),
     }
 
 
-def _replay_command(view: RevisionView, space: Workspace) -> str:
+def _replay_command(view: RevisionView) -> str:
     """It asks for the sealed sources unless the project is still as this revision left it."""
     reader, words = view.reader, ["replay", "--provider-disabled"]
-    if view.name not in current_revisions(reader) or changed(reader.path.parent, space.sealed_files().values()):
+    if view.name not in current_revisions(reader) or changed(
+        reader.path.parent, view.workspace.sealed_files().values()
+    ):
         words.append("--sealed-sources")
     if reader.path.name != _DEFAULT_LEDGER:
         words += ["--ledger", reader.path.name]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from math import isfinite
 
 from ledger.state.entities import Task
 from ledger.values import canonical
@@ -11,7 +12,7 @@ from ledger.views.diff.result import Diff
 from ledger.views.diff.scores import compare_paired
 from ledger.views.diff.sides import Side
 from ledger.views.intervals import mean_interval
-from ledger.views.report.wording import Data, figure, text_of, used
+from ledger.views.report.wording import Data, figure, summed_use, text_of
 from ledger.views.revision import RevisionView
 from ledger.views.summary import Figures, counted_scores, groups, summary
 
@@ -77,13 +78,12 @@ class Arms:
     def _group(self, index: int, found: Figures) -> Data:
         labels, tasks = self.groups[index]
         values = counted_scores(self._view.state, tasks) if self._view.estimable else {}
-        stated = found["calls"]["intents"] is not None
         return {
             "name": self.name(index) if labels else "all",
             "labels": [[name, None if value is None else text_of(value)] for name, value in labels.items()],
             **{key: found[key] for key in ("cells", "time", "actions", "rejections", "abstentions")},
             "requests": found["calls"]["intents"],
-            "used": used(tally.totals_of(self._view.state, tasks)) if stated else None,
+            "used": summed_use(found),
             "scores": [_estimate(score, values.get(score["name"], [])) for score in found["scores"]],
         }
 
@@ -97,7 +97,7 @@ class Arms:
 
 
 def _estimate(score: Figures, values: list[float]) -> Data:
-    ordered = sorted(value for value in values if figure(value) == value)
+    ordered = sorted(filter(isfinite, values))
     count = min(len(ordered), _MAX_DOTS)
     return {
         **{key: score[key] for key in ("n", "missing", "excluded")},

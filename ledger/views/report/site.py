@@ -1,12 +1,13 @@
 """The names that the page asks for, and their answers."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
+from ledger.chain.event import Event
 from ledger.evidence.reading import Reader
 from ledger.evidence.stamping import add_stamps
 from ledger.state.entities import Call, Task
@@ -32,6 +33,13 @@ class BlindReader(Reader):
     """A reply that isn't attested stays out of the page even after `--unblind`, since pages get passed on."""
 
     honours_unblinding = False
+
+    def __init__(self, path: Path, trust: frozenset[str]) -> None:
+        super().__init__(path, trust=trust)
+        self._recent = lru_cache(2)(super().event)  # showing one call reads each of its two events several times
+
+    def event(self, seq: int) -> Event:
+        return self._recent(seq)
 
 
 class Options(Struct, frozen=True):

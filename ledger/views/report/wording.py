@@ -58,9 +58,13 @@ def label_pairs(trees: dict[str, r.Tree]) -> list[list[str]]:
 
 
 def used(totals: r.Totals) -> Data:
-    """Each amount as [figure, whether it is a lower bound]. A figure that isn't known is None."""
-    actual = tally.amounts(totals)["actual"]
-    low = ("input_tokens", "output_tokens", "cost_usd") if totals.unknown_usage or totals.held_calls else ()
+    return summed_use({"accounting": tally.amounts(totals), "unknown_usage": totals.unknown_usage})
+
+
+def summed_use(figures: Data) -> Data:
+    """From a summary, each amount as [figure, whether it is a lower bound]. A figure that isn't known is None."""
+    actual, outstanding = figures["accounting"]["actual"], figures["accounting"]["outstanding"]
+    low = ("input_tokens", "output_tokens", "cost_usd") if figures["unknown_usage"] or outstanding["calls"] else ()
     return {name: [actual[name] or None, True] if name in low else [actual[name], False] for name in AMOUNTS}
 
 

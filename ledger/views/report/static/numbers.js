@@ -1,6 +1,14 @@
 // Numbers and times as text. What isn't known is said to be unknown, and is never a zero.
 
-const integer = (value) => value.toLocaleString("en-US");
+const formats = new Map(); // making one takes far longer than using it
+
+function formatted(value, options) {
+  const key = JSON.stringify(options);
+  if (!formats.has(key)) formats.set(key, new Intl.NumberFormat("en-US", options));
+  return formats.get(key).format(value);
+}
+
+const integer = (value) => formatted(value, {});
 const counted = (count, noun, plural = `${noun}s`) => `${integer(count)} ${count === 1 ? noun : plural}`;
 const moment = (microseconds) => {
   const date = new Date(microseconds / 1000);
@@ -12,7 +20,7 @@ function rounded(value, digits) {
   const size = Math.abs(value);
   if (size >= 1e15 || (size && size < 1e-7)) return String(Number(value.toPrecision(digits))).replace("-", "−");
   const whole = size >= 1 ? Math.floor(Math.log10(size)) + 1 : 0;
-  return value.toLocaleString("en-US", { maximumSignificantDigits: Math.max(digits, whole), signDisplay: "negative" }).replace("-", "−");
+  return formatted(value, { maximumSignificantDigits: Math.max(digits, whole), signDisplay: "negative" }).replace("-", "−");
 }
 
 // The fewest significant digits, from four up, at which different values look different,
@@ -35,7 +43,7 @@ function figure(value, digits = digitsFor([value]), text = rounded(value, digits
 const signed = (value, digits = digitsFor([value])) => figure(value, digits, (value > 0 ? "+" : "") + rounded(value, digits));
 
 function dollars(value) {
-  return `$${value >= 1 || !value ? value.toLocaleString("en-US", { minimumFractionDigits: 2, maximumFractionDigits: 2 }) : rounded(value, 3)}`;
+  return `$${value >= 1 || !value ? formatted(value, { minimumFractionDigits: 2, maximumFractionDigits: 2 }) : rounded(value, 3)}`;
 }
 
 const duration = (value) => (value < 1 ? `${rounded(value * 1000, 2)} ms` : `${rounded(value, 3)} s`);

@@ -3,6 +3,7 @@
 
 const ROWS_A_PAGE = 50;
 const MOST_CHOICES = 24;
+const MOST_COLUMNS_ON_PAPER = 10; // with more, each row is printed as a list
 const NUMERIC = ["score", "count", "cost", "seconds", "time"];
 const collator = new Intl.Collator("en", { numeric: true });
 const COMPARISONS = { "<": (a, b) => a < b, "<=": (a, b) => a <= b, ">": (a, b) => a > b, ">=": (a, b) => a >= b };
@@ -42,26 +43,40 @@ function rowTest(table, word) {
 function sortKeys(column) {
   const { values } = column;
   if (NUMERIC.includes(column.kind) || values.every((value) => value == null || value === "" || !isNaN(numberOf(value)))) {
-    return Float64Array.from(values, numberOf);
+    return new Float64Array(values.map(numberOf));
   }
   const distinct = [...new Set(values)].filter((value) => value != null).sort((a, b) => collator.compare(a, b));
   const ranks = new Map(distinct.map((value, rank) => [value, rank]));
-  return Float64Array.from(values, (value) => ranks.get(value) ?? NaN);
+  return new Float64Array(values.map((value) => ranks.get(value) ?? NaN));
 }
 
-// The rows that pass the filter, in order. Empty values come last in either direction.
+// Equal keys keep their order, and NaN comes last in either direction. Each row's rank and place are packed into
+// one number, since a typed array sorts several times faster with no comparing function.
+function sortedRows(keys, descending) {
+  if (descending) keys = keys.map((key) => -key);
+  const ordered = keys.slice().sort();
+  const packed = keys.map((key, row) => {
+    let [low, high] = [0, keys.length];
+    while (low < high) {
+      const middle = (low + high) >>> 1;
+      if (ordered[middle] < key || Number.isNaN(key)) low = middle + 1;
+      else high = middle;
+    }
+    return low * keys.length + row;
+  });
+  return packed.sort().map((each) => each % keys.length);
+}
+
+// The rows that pass the filter, in order.
 function arranged(table, { filter, sort }) {
   prepared(table);
   const asked = JSON.stringify([filter, sort]);
   if (table.arrangedFor === asked) return table.rows;
   const tests = wordsOf(filter).map((word) => rowTest(table, word));
-  let rows = [];
-  for (let row = 0; row < table.ids.length; row++) if (tests.every((test) => test(row))) rows.push(row);
   const column = table.byKey.get(sort?.slice(1));
-  if (column) {
-    const [keys, sign] = [(column.sortKeys ??= sortKeys(column)), sort[0] === "-" ? -1 : 1];
-    const ranked = rows.filter((row) => !isNaN(keys[row])).sort((a, b) => sign * (keys[a] - keys[b]) || a - b);
-    rows = ranked.concat(rows.filter((row) => isNaN(keys[row])));
+  const rows = [];
+  for (const row of column ? sortedRows(sortKeys(column), sort[0] === "-") : table.ids.keys()) {
+    if (tests.every((test) => test(row))) rows.push(row);
   }
   return Object.assign(table, { arrangedFor: asked, rows }).rows;
 }
@@ -99,7 +114,7 @@ function cellContent(column, row, digits, revision) {
   if (column.kind === "score") return figure(value, digits);
   if (column.kind === "time") return h("span", { title: moment(value) }, moment(value).slice(11, 19));
   if (column.kind === "reply") return later(h(".preview"), () => preview(revision, value, column.name === "exchange"));
-  return h("span.clamp", { title: String(value).length > 30 ? shortened(String(value), 2000) : null }, shortened(String(value), 2000));
+  return h("span.clamp", { title: String(value).length > 16 ? shortened(String(value), 2000) : null }, shortened(String(value), 2000));
 }
 
 function changeContent(was, now, change) {
@@ -137,9 +152,9 @@ function rowsTable(table, rows, { label, sort, sortable = true, revision, linkOf
     const open = (event) => href && !event.target.closest("a") && getSelection().isCollapsed && go(href);
     return h("tr", { onclick: open, class: href && "link" },
       h("th.id", { scope: "row" }, href ? h("a", { href, "data-row": true, "data-focus": href }, idText(table.ids[row])) : idText(table.ids[row])),
-      columns.map((column, at) => h("td", { class: NUMERIC.includes(column.kind) ? "n" : column.kind === "reply" ? "reply" : null }, cellContent(column, row, digits[at], revision))));
+      columns.map((column, at) => h("td", { "data-name": column.key, class: NUMERIC.includes(column.kind) ? "n" : column.kind === "reply" ? "reply" : null }, cellContent(column, row, digits[at], revision))));
   };
-  return h(".scroll.card.flush", { role: "region", "aria-label": label, tabindex: 0 }, h("table.rows",
+  return h(".scroll.card.flush", { role: "region", "aria-label": label, tabindex: 0 }, h("table.rows", { class: columns.length > MOST_COLUMNS_ON_PAPER ? "many" : null },
     h("thead", h("tr", h("th.id", { scope: "col" }, "#"), columns.map((column) => (sortable ? heading(column, sort) : h("th", column.name))))),
     h("tbody", rows.map(line))));
 }
