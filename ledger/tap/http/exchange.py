@@ -8,11 +8,16 @@ from typing import Protocol, TypeVar
 import msgspec
 from msgspec import Struct
 
+from ledger.credentials import PLACEHOLDER, signing_in
+from ledger.credentials.fresh import fresh_fields
+from ledger.credentials.http import may_ask_a_model
 from ledger.exceptions import Stopped
-from ledger.providers.encoding import decode_content, ends_stream
+from ledger.providers.encoding import ends_stream
 from ledger.state import records as r
 from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
+from ledger.tap.http.bodies import rewritten
+from ledger.tap.http.sign_in import SignIn
 from ledger.tap.position import MUTED, Position, RunningTask, at
 from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import Answer, RoundTrip, is_cancellation
@@ -24,6 +29,10 @@ from ledger.wire.trust import TRUST_KEY, Trust
 T = TypeVar("T")
 _STREAM_TYPES = re.compile("event-stream|ndjson|jsonl")
 _TAIL_BYTES = 256
+_PLACEHOLDER_SENT = (
+    "A request was sent with a placeholder for its credential, which came from a recorded reply or result, where"
+    " none is stored. If it is refused, get that credential outside the study and pass it in a variable."
+)
 
 unfinished: set["Exchange"] = set()
 """Live replies that the study has neither read to their end nor closed."""
@@ -65,9 +74,15 @@ class Transport(Protocol):
 
 
 class Exchange:
-    """After `open`, `live` says whether the transport was used."""
+    """After `open`, `live` says whether the transport was used.
 
-    def __init__(self, recorder: Recorder, position: Position, transport: Transport) -> None:
+    The gateway `reads_ahead`: it asks for more of a reply before it knows whether its program wants any.
+    """
+
+    def __init__(
+        self, recorder: Recorder, position: Position, transport: Transport, *, reads_ahead: bool = False
+    ) -> None:
+        self._reads_ahead = reads_ahead
         self._call = RoundTrip(recorder, position, PROVIDER, blocking=transport.blocking)
         self._transport = transport
         self.live = False
@@ -77,15 +92,26 @@ class Exchange:
         self._error: BaseException | None = None
         self._ended = False
         self._left: int | None = None
-        self._is_stream = self._hold = False
+        self._is_stream = self._hold = self._asks_model = False
         self._recorded: r.Ending | None = None
         self._parked = self._interrupted = self._waiting = False
 
     async def open(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Head:
         """Raises the client's own error, live or recorded, if no response came."""
         recorder, position = self._call.recorder, self._call.position
-        url, kept, credentials = recorder.secrets.request(sockets.stable_url(url), headers)
-        credential = recorder.secrets.name_of(credentials) if credentials else None
+        if recorder.config.gateway and url.startswith(f"{recorder.config.gateway}/"):  # which records it
+            return await self._unrecorded()
+        secrets, sent_to = recorder.secrets, url
+        url, kept, credentials = secrets.request(sockets.stable_url(url), headers)
+        credential = secrets.name_of(credentials) if credentials else None
+        self._asks_model = may_ask_a_model(url, body)
+        subject = signing_in.subject(sent_to, kept, body) if recorder.config.rules >= 2 else None
+        if subject is not None:
+            signing_in.learn_request(secrets, sent_to, body)
+            variables.before_request(url, b"", credential)
+            return await self._sign_in(SignIn(recorder, method, url, subject))
+        if not self._asks_model:
+            body = secrets.request_body(kept.get("content-type", ""), body)
         variables.before_request(url, body, credential)
         intent = r.Intent(
             lane=position.lane,
@@ -95,6 +121,7 @@ class Exchange:
             url=storable(url),
             headers=kept,
             credential=credential,
+            fresh=fresh_fields(url, body, asks_model=self._asks_model) if recorder.config.rules >= 2 else [],
         )
         reply = await self._call.begin(
             intent, body, self._for_lookups(credentials) if recorder.config.attested else None
@@ -104,6 +131,8 @@ class Exchange:
         if isinstance(reply, Answer):
             return await self._open_recorded(reply.ending, reply.payload, parked=reply.cancelled)
         self.live = True
+        if any(PLACEHOLDER in text for text in (sent_to, *credentials.values())):
+            recorder.remark("warning", _PLACEHOLDER_SENT)
         try:
             head = self._head = await self._live(self._transport.send)
         except BaseException as error:
@@ -121,6 +150,28 @@ class Exchange:
     def _for_lookups(self, credentials: dict[str, str]) -> dict[str, str]:
         """What the runner needs to ask the same server about this call."""
         return {**credentials, TRUST_KEY: msgspec.json.encode(self._transport.trust()).decode()}
+
+    async def _sign_in(self, sign_in: SignIn) -> Head:
+        """A token exchange is no call of the study's. Only its outline is kept."""
+        if self._call.recorder.config.replay:
+            if (recorded := sign_in.stand_in()) is None:
+                raise self._transport.connection_error("This sign-in got no reply when it was recorded.")
+            return await self._open_recorded(*recorded, parked=False)
+        try:
+            head = await self._unrecorded()
+        except Exception:
+            sign_in.note(None)
+            raise
+        sign_in.note(head.status, head.header("content-type"), head.header("content-encoding"), b"".join(self._ready))
+        return head
+
+    async def _unrecorded(self) -> Head:
+        """Sends the request with no intent, and reads its reply whole."""
+        self.live = self._ended = True
+        head = await self._live(self._transport.send)
+        while chunk := await self._live(self._transport.read):
+            self._ready.append(chunk)
+        return head
 
     def _expect(self, method: str, head: Head) -> None:
         for name, value in head.headers:
@@ -151,9 +202,10 @@ class Exchange:
         if self._error is not None:
             raise self._error
         if self._recorded is not None:
-            if self._parked:
+            closed = isinstance(self._recorded, r.Return) and self._recorded.closed
+            if self._parked or (closed and self._reads_ahead):
                 await self._call.await_cancellation(self._recorded)
-            if isinstance(self._recorded, r.Return) and self._recorded.closed:
+            if closed:
                 self._call.leave_record("The study reads more of this reply than it did when recorded.")
         return b""
 
@@ -219,19 +271,9 @@ class Exchange:
         ending.status, ending.reason, ending.version = head.status, storable(head.reason), head.version
         ending.headers = [(name, storable(value)) for name, value in secrets.response_headers(head.headers)]
         body = b"".join(chunks)
-        coding = head.header("content-encoding")
-        content = decode_content(body, coding) if coding else body
-        if (scrubbed := secrets.scrub(content)) is content:
-            ending.chunks = [len(chunk) for chunk in chunks] if len(chunks) > 1 else []
-            return body
-        replaced = {"content-encoding": "gzip"} if content is not body else {}
-        if replaced:
-            import gzip
-
-            scrubbed = gzip.compress(scrubbed, mtime=0)
-        replaced["content-length"] = str(len(scrubbed) + (self._left or 0))
-        ending.headers = [(name, replaced.get(name.lower(), value)) for name, value in ending.headers]
-        return scrubbed
+        stored = rewritten(ending, body, lambda content: secrets.reply(content, by_model=self._asks_model), self._left)
+        ending.chunks = [len(chunk) for chunk in chunks] if len(chunks) > 1 and len(stored) == len(body) else []
+        return stored
 
     async def close(self) -> None:
         """Where the study stops reading, the part received is the return."""
@@ -257,6 +299,9 @@ class Exchange:
             self._error = self._transport.connection_error("The call was cut off, and then abandoned.")
         if ending.status is None:
             raise self._error or await self._call.await_cancellation(ending)
+        if (known := self._call.recorder.secrets.known).can_restore:
+            size, body = len(body), rewritten(ending, body, known.restore)
+            ending.chunks = ending.chunks if len(body) == size else []
         at_byte = 0
         for size in ending.chunks or ([len(body)] if body else []):
             self._ready.append(body[at_byte : at_byte + size])
