@@ -52,5 +52,10 @@ class RevisionView(Tasks):
         """Its files and environment. A public copy has none."""
         return Workspace(self.state)
 
+    @cached_property
+    def uncaptured(self) -> bool:
+        """Did it make a connection that nothing recorded? Its totals are then lower bounds."""
+        return self.name in tally.with_uncaptured(self.reader.store)
+
     def __repr__(self) -> str:
         return f"<revision {self.name} of {self.reader.path}>"

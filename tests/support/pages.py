@@ -179,11 +179,10 @@ def _name(group):
 
 
 def _used(figures):
-    """Tokens and cost. Where a call's usage is missing, a figure is a lower bound, and a zero is unknown."""
-    actual, outstanding = figures["accounting"]["actual"], figures["accounting"]["outstanding"]
-    doubt = figures["unknown_usage"] or outstanding["calls"]
-    values = (actual[name] for name in ("input_tokens", "output_tokens", "cost_usd"))
-    return [[] if value is None or (doubt and not value) else ["≥", value] if doubt else [value] for value in values]
+    """Tokens and cost. A lower bound of zero says nothing, so the page calls it unknown."""
+    actual, names = figures["accounting"]["actual"], ("input_tokens", "output_tokens", "cost_usd")
+    pairs = ((actual[name], name in figures["lower_bounds"]) for name in names)
+    return [[] if value is None or (low and not value) else ["≥", value] if low else [value] for value, low in pairs]
 
 
 def ledger_json(project, *options):

@@ -60,7 +60,7 @@ def by_model_and_step(transcripts: Transcripts) -> list[Data]:
     common = {key for key, count in counts.most_common(_MAX_OPENINGS) if count > 1 or len(counts) <= _MAX_OPENINGS}
     groups: dict[tuple[str | None, str | None, tuple[str, ...] | None], tuple[list[Call], list[str]]] = {}
     for call, opening, key in zip(calls, openings, keys, strict=True):
-        step = call.model, transcripts.program(call), key if key in common else None
+        step = view.state.jobs.model_of(call), transcripts.program(call), key if key in common else None
         members, texts = groups.setdefault(step, ([], []))
         members.append(call)
         texts.append(opening)
@@ -72,7 +72,7 @@ def by_model_and_step(transcripts: Transcripts) -> list[Data]:
             "first": members[0].seq,
             "requests": len(members),
             "failed": sum(state_of(call) != "returned" for call in members),
-            "used": used(accounting.totals_of(members, view.protocol)),
+            "used": used(accounting.totals_of(members, view.protocol), view.uncaptured),
         }
         for (model, program, key), (members, texts) in groups.items()
     ]

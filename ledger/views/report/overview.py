@@ -51,7 +51,7 @@ def ledger_overview(reader: Reader, trust: frozenset[str]) -> Data:
 def _revisions(reader: Reader) -> list[Data]:
     """Read from each revision's first and last events, so that none has to be folded."""
     found: dict[str | None, Data] = {}
-    current = current_revisions(reader)
+    current, uncaptured = current_revisions(reader), tally.with_uncaptured(reader.store)
     for event in reader.store.select("revision NOTNULL AND kind IN ('registration', 'start', 'stop', 'close')"):
         record = None if event.data is None else r.decode(event.kind, event.data)
         if event.kind == "registration":
@@ -64,8 +64,9 @@ def _revisions(reader: Reader) -> list[Data]:
                 "command": shlex.join(record.command) if isinstance(record, r.Registration) else None,
             }
         elif isinstance(record, r.Stop | r.Close):
+            use = used(record.totals, event.revision in uncaptured)
             reason = getattr(record, "message", None) or record.reason
-            found[event.revision] |= {"reason": reason, "requests": record.totals.intents, "used": used(record.totals)}
+            found[event.revision] |= {"reason": reason, "requests": record.totals.intents, "used": use}
         else:  # it was resumed, so the figures of its last stop are out of date
             found[event.revision] |= {"reason": None, "requests": None, "used": None}
     return list(found.values())
@@ -74,7 +75,7 @@ def _revisions(reader: Reader) -> list[Data]:
 def revision_overview(view: RevisionView, groupings: list[list[str]]) -> Data:
     state, figures = view.state, summary(view.reader, view.name)
     limitations = view.protocol.limitations or []
-    models = sorted({call.model for call in state.calls.values() if call.model})
+    models = sorted({model for call in state.calls.values() if (model := state.jobs.model_of(call))})
     return {
         **{key: each for key, each in figures.items() if key not in ("scores", "quarantined", "inputs")},
         "edited_inputs": [each for each in figures["inputs"] if each["edited"]],

@@ -10,7 +10,7 @@ from ledger.values import plain
 from ledger.views import tally
 from ledger.views.diff.scores import mean
 from ledger.views.report.transcripts import Transcripts, cell_of, kind_of, state_of
-from ledger.views.report.wording import Data, Turn, figure, label_pairs, label_value, text_of, used
+from ledger.views.report.wording import AMOUNTS, Data, Turn, figure, label_pairs, label_value, text_of, used
 from ledger.views.revision import RevisionView
 from ledger.views.steps import Request
 from ledger.views.summary import counted_scores
@@ -36,9 +36,9 @@ def cell_scores(view: RevisionView, cell: Task) -> dict[str, float]:
 
 def _used(view: RevisionView, task: Task) -> Data:
     if view.public and task.status is None:  # a copy has a task's totals only once it has ended
-        return {name: [None, False] for name in used(r.Totals())}
+        return {name: [None, False] for name in AMOUNTS}
     inside = tally.family(task) if task.id else [task]
-    return used(tally.totals_of(view.state, inside))
+    return used(tally.totals_of(view.state, inside), view.uncaptured)
 
 
 def _requests(cell: Task) -> list[Call]:
@@ -55,14 +55,14 @@ def _models(labels: list[Data], models: list[str | None]) -> list[Data]:
 
 def cells_table(view: RevisionView, cells: Sequence[Task], total: int) -> Data:
     scores = [cell_scores(view, cell) for cell in cells]
-    amounts: dict[str, tuple[list[Any], list[int]]] = {name: ([], []) for name in used(r.Totals())}
+    amounts: dict[str, tuple[list[Any], list[int]]] = {name: ([], []) for name in AMOUNTS}
     models, last = [], []
     for row, cell in enumerate(cells):
         for name, (value, low) in _used(view, cell).items():
             amounts[name][0].append(value)
             amounts[name][1].extend([row] * low)
         requests = _requests(cell)
-        models.append(", ".join(dict.fromkeys(call.model for call in requests if call.model)) or None)
+        models.append(", ".join(dict.fromkeys(filter(None, map(view.state.jobs.model_of, requests)))) or None)
         last.append(max((call.seq for call in requests), default=None))
 
     def amount(name: str, kind: str, key: str) -> Data:
@@ -92,8 +92,10 @@ def calls_table(transcripts: Transcripts, calls: Sequence[Call], total: int) -> 
     view = transcripts.view
     names = ("model", "status", "input_tokens", "output_tokens", "cost_usd", "seconds")
     values: dict[str, list[Any]] = {name: [] for name in names}
-    for call in calls:
+    low = []
+    for row, call in enumerate(calls):
         request = Request(view, call)
+        low += [row] * request.lower_bound
         for name in names:
             values[name].append(getattr(request, name))
     ids, labels = [call.seq for call in calls], label_columns([view.state.tasks[call.task] for call in calls])
@@ -108,7 +110,7 @@ def calls_table(transcripts: Transcripts, calls: Sequence[Call], total: int) -> 
             column("http", "text", values["status"]),
             column("tokens_in", "count", values["input_tokens"]),
             column("tokens_out", "count", values["output_tokens"]),
-            column("cost", "cost", values["cost_usd"]),
+            column("cost", "cost", values["cost_usd"], at_least=low),
             column("seconds", "seconds", values["seconds"]),
             column("sent", "time", [call.time for call in calls]),
             column("exchange", "reply", ids),

@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from operator import attrgetter
@@ -15,6 +15,7 @@ from ledger.state import attestation
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry, Task
 from ledger.values import plain, to_tree
+from ledger.views.items import JobItem
 from ledger.views.report.wording import Data, Turn, label_pairs, shared_start, text_of
 from ledger.views.revision import RevisionView
 from ledger.views.steps import Action, Recall, Request, error_text
@@ -174,6 +175,9 @@ class Transcripts:
             "state": state_of(call),
             **{name: getattr(request, name) for name in figures},
             "reused": request.reused,
+            "lower_bound": request.lower_bound,
+            "waiting": call.job == "running",
+            "items": [[item.name, len(item.messages), len(item.reply)] for item in request.items],
             "superseded": call.superseded,
             "asked": [prompt[index] for index in new],
             "changes": changes,
@@ -209,10 +213,11 @@ class Transcripts:
         return [*_raw("request", request.body), *_raw("response", request.reply_body)]
 
     def _read_exchange(self, seq: int) -> tuple[list[Turn], list[Turn], set[Turn]]:
-        """A call's prompt, its reply, and the set of both."""
+        """A call's prompt, its reply, and the set of both. A call that fetched a batch has those of all its items."""
         request = Request(self.view, self._state.calls[seq])
-        prompt = _turns(request.messages) or _raw("request", request.body)
-        reply = _turns(request.reply) or _raw("response", request.reply_body)
+        parts: Sequence[Request | JobItem] = request.items or [request]
+        prompt = [turn for part in parts for turn in _turns(part.messages)] or _raw("request", request.body)
+        reply = [turn for part in parts for turn in _turns(part.reply)] or _raw("response", request.reply_body)
         if error := request.error:
             reply.append(Turn("error", error))
         return prompt, reply, {*prompt, *reply}
@@ -222,7 +227,7 @@ class Transcripts:
 
         For each, the second list has the stretch in which it differs from a similar message of the call before.
         """
-        calls = self._state.tasks[call.task].calls
+        calls = [] if call.results else self._state.tasks[call.task].calls
         at = bisect_left(calls, call.seq, key=_seq)
         before = [each for each in reversed(calls[max(0, at - _LANE_SEARCHED) : at]) if each.action is None]
         in_lane = next(([each] for each in before if each.lane == call.lane), [])

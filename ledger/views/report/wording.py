@@ -57,14 +57,13 @@ def label_pairs(trees: dict[str, r.Tree]) -> list[list[str]]:
     return [[name, text_of(plain(tree))] for name, tree in trees.items()]
 
 
-def used(totals: r.Totals) -> Data:
-    return summed_use({"accounting": tally.amounts(totals), "unknown_usage": totals.unknown_usage})
+def used(totals: r.Totals, uncaptured: bool) -> Data:
+    return summed_use({"accounting": tally.amounts(totals), "lower_bounds": tally.lower_bounds(totals, uncaptured)})
 
 
 def summed_use(figures: Data) -> Data:
     """From a summary, each amount as [figure, whether it is a lower bound]. A figure that isn't known is None."""
-    actual, outstanding = figures["accounting"]["actual"], figures["accounting"]["outstanding"]
-    low = ("input_tokens", "output_tokens", "cost_usd") if figures["unknown_usage"] or outstanding["calls"] else ()
+    actual, low = figures["accounting"]["actual"], figures["lower_bounds"] or ()
     return {name: [actual[name] or None, True] if name in low else [actual[name], False] for name in AMOUNTS}
 
 

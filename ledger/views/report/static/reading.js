@@ -116,7 +116,7 @@ async function callContents(name, seq, query) {
       labelChips(step.labels),
       note(joined([step.title, ...[stepFigures(step, name)].filter((figures) => figures.length), moment(step.time)], " · ")),
       h("p", h("a", { href: address(`${name}/cell/${step.cell}`, { at: seq, find: query.find }) }, step.cell ? `Read it in cell ${step.cell}` : "Read it in the whole transcript"))),
-    h(".step.call",
+    step.items.length ? h(".step.call", batchItems(step, words)) : h(".step.call",
       h(".step-head", h("b", "Prompt"), h("span.note", counted(prompt.messages.length, "message"), step.repeated > 0 && `, ${integer(prompt.new.length)} of them new`)),
       wholePrompt(prompt, words),
       h(".step-head", h("b", "Reply")),

@@ -20,6 +20,8 @@ async function resultsView({ ledger, revision, query }) {
     verdictCard(ledger, revision),
     question(ledger, revision),
     tiles(revision),
+    revision.unpriced.length > 0 && note(`No price is known for ${revision.unpriced.join(", ")}.`),
+    revision.uncaptured?.length > 0 && note("Some of its connections weren't recorded, so these totals are lower bounds."),
     (hasCells || results.scores.length > 0) && await scoresSection(revision, results, grouping, query),
     hasCells && armsSection(revision, results),
     !hasCells && !revision.public && revision.calls.intents > 0 && section("usage", "Calls by model and step", later(h("", note("Reading the prompts…")), () => usageTable(name))),

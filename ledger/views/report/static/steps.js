@@ -2,6 +2,7 @@
 
 const ROLE_TONES = { assistant: "assistant", result: "assistant", response: "assistant", error: "error", system: "system", developer: "system", tool: "tool" };
 const MESSAGES_AT_ONCE = 200;
+const ITEMS_AT_ONCE = 50;
 
 // `change` is the stretch in which the text differs from the call before.
 function turnView([role, text], { words, change, marks = [], isNew = false, isReply = false, fold } = {}) {
@@ -17,7 +18,7 @@ function stepFigures(step, revision) {
     step.status && step.status !== 200 ? `HTTP ${step.status}` : null,
     step.input_tokens != null && `${integer(step.input_tokens)} in${step.cached_tokens ? ` (${integer(step.cached_tokens)} cached)` : ""}`,
     step.output_tokens != null && `${integer(step.output_tokens)} out`,
-    step.cost_usd != null && amount("cost", step.cost_usd),
+    step.cost_usd != null && amount("cost", step.cost_usd, step.lower_bound),
     step.seconds != null && amount("seconds", step.seconds),
     step.retry_of && [step.kind === "request" ? "retry of " : "answered as ", linkTo(step.retry_of)],
     step.reused && "reused",
@@ -59,8 +60,24 @@ function wholePrompt(prompt, words) {
     prompt.pictures.map(([, source]) => h("img.attached", { src: source, alt: "A picture in the prompt" })));
 }
 
+// The requests of a batch, each with its reply. Those that hold the words searched for come first.
+function batchItems(step, words) {
+  let [asked, answered] = [0, 0];
+  const items = step.items.map(([name, prompts, replies]) => ({
+    name, prompt: step.asked.slice(asked, (asked += prompts)), reply: step.answered.slice(answered, (answered += replies)),
+  }));
+  const matches = ({ prompt, reply }) => words.length > 0 && words.every((word) => [...prompt, ...reply].some(([, text]) => text.toLowerCase().includes(word.toLowerCase())));
+  const ordered = [...items.filter(matches), ...items.filter((item) => !matches(item))];
+  const view = ({ name, prompt, reply }) => h(".item", h(".step-head", h("b", h("span.kind", "batch item "), name)),
+    prompt.map((turn) => turnView(turn, { words })), reply.map((turn) => turnView(turn, { words, isReply: true })));
+  const from = (start) => [ordered.slice(start, start + ITEMS_AT_ONCE).map(view),
+    ordered.length > start + ITEMS_AT_ONCE && folded(`${integer(ordered.length - start - ITEMS_AT_ONCE)} more items`, () => from(start + ITEMS_AT_ONCE), "rest")];
+  return from(0);
+}
+
 function callStep(step, revision, words) {
-  const isRequest = step.kind === "request";
+  const href = step.kind === "request" ? address(`${revision}/call/${step.seq}`) : amended({ at: step.seq });
+  if (step.items?.length) return [stepHead(step, revision, href), batchItems(step, words)];
   const news = () => step.asked.map((turn, at) => turnView(turn, { words, change: step.changes?.[at] }));
   const asked = h("", news());
   const showWhole = () => later(asked, async () => wholePrompt(await load(`${revision}/prompt/${step.seq}`), words));
@@ -70,14 +87,14 @@ function callStep(step, revision, words) {
     whole ? showWhole() : fill(asked, news());
   };
   const button = step.repeated > 0 && h("button.quiet.earlier", { type: "button", "aria-expanded": "false", onclick: toggle }, `Whole prompt: ${counted(step.repeated, "earlier message")}`);
-  if (isRequest && !step.repeated && step.asked.some(([, text]) => text.includes("[image]"))) showWhole();
-  const href = isRequest ? address(`${revision}/call/${step.seq}`) : amended({ at: step.seq });
+  if (step.kind === "request" && !step.repeated && step.asked.some(([, text]) => text.includes("[image]"))) showWhole();
   return [stepHead(step, revision, href), button, asked, replyView(step, words)];
 }
 
 // A step that is no call takes one line.
 function smallStep(step, revision, words) {
   const text = step.answered[0]?.[1];
+  if (step.waiting) return h(".small", h("span.kind", "poll"), h("a", { href: address(`${revision}/call/${step.seq}`) }, "The job is still running"));
   if (step.kind === "task") return h(".small", h("span.kind", "task"), h("", labelChips(step.own_labels), step.state !== "completed" && badge(step.state)));
   const recalled = step.results && [labelChips(step.own_labels), counted(step.results.length, "result"), step.results.length > 0 && ": ",
     joined(step.results.slice(-50).map((seq) => h("a", { href: address(`${revision}/step/${seq}`) }, `#${seq}`)), " ")];
@@ -88,7 +105,7 @@ function smallStep(step, revision, words) {
 }
 
 function stepView(step, revision, words) {
-  const isCall = ["request", "action"].includes(step.kind);
+  const isCall = ["request", "action"].includes(step.kind) && !step.waiting;
   return h("li.step", { id: `step-${step.seq}`, "data-kind": step.kind, class: isCall ? "call" : null, style: { marginLeft: `${Math.min(4, step.depth - (step.kind === "task")) * 14}px` } },
     (isCall ? callStep : smallStep)(step, revision, words));
 }

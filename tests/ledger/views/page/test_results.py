@@ -37,8 +37,8 @@ def test_an_interval_is_students_and_leaves_failed_cells_out(saved):
 
 
 def test_a_reply_with_no_usage_makes_its_totals_lower_bounds(saved):
-    assert saved.open().texts(".tile b")[2:4] == ["≥600", "≥300"]
-    assert saved.visit("r1/cells").column("tokens in")[4:7] == ["20", "≥10", "10"]
+    assert saved.open().texts(".tile b")[2:] == ["≥600", "≥300", "≥$1.20"]
+    assert saved.visit("r1/cells").column("cost")[4:7] == ["$0.04", "≥$0.02", "$0.02"]
     assert saved.visit("r1/calls?sort=%2Bcost&page=2").column("cost")[-2:] == ["$0.02", "unknown"]
 
 
