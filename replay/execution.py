@@ -63,28 +63,31 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         code = None if study.killed else code
     engine, stopping = session.engine, session.engine.stopping
     reason = stopping.reason if stopping else None
+    seen = [*session.seen, *((None, each) for each in launch.relay.printed())]
     failures = []
     if reason == "interrupted":
         raise KeyboardInterrupt
     if stopping is not None and reason == "error":
         failures.append(Finding("study_failed", stopping.message))
     elif engine.ended_early or (revision.close and not stopping and recorded_exit(revision) not in (None, code)):
-        failures.append(_failure(code, launch))
+        failures.append(_failure(code, launch, "".join(each.text for _, each in seen if isinstance(each, r.Printed))))
     skipped = engine.counts["skipped_gets"]
     return Execution(
         findings=[*session.findings, *failures],
         derailed=bool(failures) or reason == "diverged" or engine.has_diverged(revision.root),
         counts=engine.counts,
         notes=[f"{skipped} recorded GET requests weren't repeated, as when a cache is warm."] if skipped else [],
-        seen=[*session.seen, *((None, each) for each in launch.relay.printed())],
+        seen=seen,
         miscounted=miscounted,
     )
 
 
-def _failure(code: int | None, launch: Launch) -> Finding:
+def _failure(code: int | None, launch: Launch, printed: str) -> Finding:
+    """A test runner reports its failures on standard output, so the end of that is shown too."""
     errors = launch.errors
     errors.seek(max(0, errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
     last_words = errors.read().decode(errors="replace").replace(f"{launch.root}/", "")
-    tail = "\n".join(last_words.strip().splitlines()[-_LAST_LINES:])
+    lines = printed[-_LAST_WORDS_BYTES:].strip().splitlines()[-_LAST_LINES // 2 :]
+    tail = "\n".join([*lines, *last_words.strip().splitlines()[-_LAST_LINES:]])
     how = "hung where the record ends" if code is None else f"exited with code {code}"
     return Finding("study_failed", f"The study {how}, unlike the recorded run.\n{tail}")

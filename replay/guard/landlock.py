@@ -6,8 +6,9 @@ import struct
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
-from replay.guard.libc import call
+from replay.guard.libc import call, library
 from replay.world.paths import DEVICES, children
 
 _PR_SET_NO_NEW_PRIVS = 38
@@ -17,6 +18,7 @@ _WRITE_FILE, _TRUNCATE, _RESOLVE_UNIX = 1 << 1, 1 << 14, 1 << 16
 _CHANGE_FOLDER = sum(1 << bit for bit in range(4, 14))  # remove, make, and move between folders
 _CONNECT_TCP = 1 << 1
 _ABSTRACT_SOCKETS_AND_SIGNALS = 0b11
+_LISTENING, _FIRST_FREE_PORT = "0A", 32768
 
 
 class Landlock:
@@ -46,8 +48,8 @@ class Landlock:
                 if path not in ("/dev/fd", "/dev/stdin"):
                     with suppress(OSError):  # it is absent, or a pipe, which needs no rule
                         self._allow(ruleset, path)
-            for port in self.ports if self._network else ():
-                call("syscall", _ADD_RULE, ruleset, _NET_PORT, struct.pack("2Q", _CONNECT_TCP, port), 0)
+            if self._network:
+                _allow_ports(ruleset, {*self.ports, *_ports_for_own_servers()})
             call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
             call("syscall", _RESTRICT_SELF, ruleset, 0)
         finally:
@@ -62,6 +64,24 @@ class Landlock:
             call("syscall", _ADD_RULE, ruleset, _PATH_BENEATH, struct.pack("=Qi", rights, handle), 0)
         finally:
             os.close(handle)
+
+
+def _ports_for_own_servers() -> set[int]:
+    """The ports that the system hands out when asked for any, as for a notebook's kernel, less those in use now."""
+    try:
+        first, last = map(int, Path("/proc/sys/net/ipv4/ip_local_port_range").read_text().split())
+        rows = [row.split() for table in Path("/proc/net").glob("tcp*") for row in table.read_text().splitlines()[1:]]
+    except OSError:
+        return set()
+    taken = {int(row[1].rpartition(":")[2], 16) for row in rows if row[3] == _LISTENING}
+    return set(range(max(first, _FIRST_FREE_PORT), last + 1)) - taken
+
+
+def _allow_ports(ruleset: int, ports: set[int]) -> None:
+    """There is no rule for a range, and there are thousands of ports, so this calls the C library directly."""
+    add, pack = library.syscall, struct.Struct("2Q").pack
+    for port in ports:
+        add(_ADD_RULE, ruleset, _NET_PORT, pack(_CONNECT_TCP, port), 0)
 
 
 def _version() -> int:

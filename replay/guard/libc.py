@@ -3,12 +3,12 @@
 import ctypes
 import os
 
-_library = ctypes.CDLL(None, use_errno=True)
+library = ctypes.CDLL(None, use_errno=True)
 
 
 def call(name: str, *arguments: int | bytes | None) -> int:
     """Raises OSError if the function fails."""
-    function = getattr(_library, name)
+    function = getattr(library, name)
     result: int = function(*(ctypes.c_long(each) if isinstance(each, int) else each for each in arguments))
     if result < 0:
         code = ctypes.get_errno()

@@ -1,21 +1,20 @@
 """Making a world look as the disk did when a revision began."""
 
 import os
-from collections import defaultdict
 from collections.abc import Collection, Iterable
-from functools import cached_property
 from pathlib import Path
 
 from ledger.chain.store import Store
 from ledger.credentials import stand_ins
 from ledger.files import originals, snapshot
-from ledger.files.project import MAX_LISTED, MAX_STORED_BYTES, is_secret
+from ledger.files.project import MAX_STORED_BYTES, is_secret
 from ledger.files.tracking import changed, measure
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace, outside
 from replay.world import paths
 from replay.world.base import World
+from replay.world.listing import Listing
 from replay.world.placing import place
 from seals.paths import safe_name, skipped
 
@@ -32,6 +31,7 @@ class Layout:
         self.space = Workspace(revision)
         self.project, self.home = place(world, revision.registration, self.space, str(today))
         self.sign_ins = [entry.record for entry in revision.entries if isinstance(entry.record, r.SignIn)]
+        self._listing = Listing(store.event(revision.first_seq).payload)
         self._done: set[str] = set()
         self.unrestored: list[str] = []
         """Overwritten files whose earlier content is nowhere to be had. The replay begins with them empty."""
@@ -44,10 +44,6 @@ class Layout:
     def listed(self, path: str) -> bool:
         """Was this file in the project when the revision began?"""
         return path in self._listing
-
-    @cached_property
-    def _listing(self) -> set[str]:
-        return set(self._store.event(self._revision.first_seq).payload.decode(errors="replace").split("\0"))
 
     def lay_out(self, stored: Iterable[r.File], today: Collection[str], *, any_change: bool) -> None:
         """`stored` files are taken from the ledger, and `today` from the disk, whatever the revision had.
@@ -74,29 +70,25 @@ class Layout:
 
     def _as_listed(self, known: set[str]) -> None:
         """Hides what was added to the project since, and puts an empty file or folder where one is gone."""
-        event, world = self._store.event(self._revision.first_seq), self.world
-        names = event.payload.decode(errors="replace").split("\0")[:-1]
-        listed: defaultdict[str, list[str]] = defaultdict(list, {"": []})
-        for name in names:
-            if name[-1:] == "/":
-                listed[name[:-1].rpartition("/")[0]].append(name)
-                listed.setdefault(name[:-1], [])
-            else:
-                listed[name.rpartition("/")[0]].append(name)
         known |= {folder for path in known for folder in paths.ancestors(path)}
-        in_place = str(self._today) == self._revision.registration.project
-        for folder, entries in listed.items():
-            real, prefix = self._today / folder, f"{folder}/" if folder else ""
-            if in_place and paths.is_folder(str(real)) and real.stat().st_ctime_ns < event.time * 1000:
-                continue
-            present = {prefix + child for child in paths.children(str(real))}
-            for name in entries:
-                if name.removesuffix("/") not in present and safe_name(name.removesuffix("/")):
-                    self._stand_for(name)
-            if len(names) < MAX_LISTED and (not folder or safe_name(folder)):  # else the listing was cut short
-                for path in present.difference(known, (name.removesuffix("/") for name in entries)):
-                    if not skipped(str(real), path.removeprefix(prefix)):
-                        world.remove(f"{self.name(folder)}/{path.removeprefix(prefix)}")
+        for folder, entries in self._listing.entries(self._changed_folders()).items():
+            real, prefix = str(self._today / folder), f"{folder}/" if folder else ""
+            present = set(paths.children(real))
+            for entry in entries.difference(present):
+                if entry.removesuffix("/") not in present and safe_name(prefix + entry.removesuffix("/")):
+                    self._stand_for(prefix + entry)
+            for child in present.difference(entries) if self._listing.whole else ():
+                if f"{child}/" not in entries and prefix + child not in known and not skipped(real, child):
+                    self.world.remove(f"{self.name(folder)}/{child}")
+
+    def _changed_folders(self) -> list[str]:
+        """Where the project is still in its place, a folder's time shows whether its entries can have changed."""
+        folders = [folder for folder in self._listing.folders() if not folder or safe_name(folder)]
+        if str(self._today) != self._revision.registration.project:
+            return folders
+        began_ns = self._revision.first_time * 1000
+        places = ((folder, self._today / folder) for folder in folders)
+        return [folder for folder, real in places if not real.is_dir() or real.stat().st_ctime_ns > began_ns]
 
     def _stand_for(self, path: str) -> None:
         """For an entry that is gone. The study may have seen its name, even if it never read it."""

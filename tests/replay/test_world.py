@@ -278,3 +278,16 @@ def test_an_ordinary_user_writes_below_other_peoples_folders_and_gains_no_power(
         receipt = json.loads(as_nobody("replay.cli", "--json"))
         assert ("mounts" in receipt["guard"]["mechanisms"]) == (guard == "mounts")
         assert on_disk(top) == before
+
+
+@KERNEL
+def test_the_study_can_talk_to_a_server_of_its_own(project, guard):
+    code = """
+        import socket
+        server = socket.create_server(("127.0.0.1", 0))
+        socket.create_connection(server.getsockname()).send(b"hello")
+        print(server.accept()[0].recv(5))
+    """
+    project.study(code, start="")
+    project.run()
+    guarded_by(project, guard).replay()
