@@ -11,6 +11,7 @@ from ledger.cli.options import DEFAULT_LEDGER, ledger_option
 from ledger.cli.progress import Progress
 from ledger.credentials import Secrets
 from ledger.runner.start import HeadStart, Options
+from ledger.streams import outlive_reader
 
 
 class _Command(click.Command):
@@ -55,6 +56,7 @@ def run(
         raise click.UsageError("Name the study: `ledger run study.py`, `ledger run -m MODULE` or `ledger run make`.")
     if new and reuse:
         raise click.UsageError("Choose one of --new and --reuse.")
+    outlive_reader(sys.stderr, lambda fd: True)  # a closed terminal must not end a run that has calls in flight
     progress = Progress()
     options = Options(new=new, reuse=reuse, register_only=register_only, scheduler=scheduler)
     with HeadStart(words, options) as start:

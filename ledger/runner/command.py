@@ -117,7 +117,9 @@ def shell_variables(command: Sequence[str]) -> list[str]:
     for name in files:  # the list grows by the scripts that these mention
         with Path(name).open("rb") as file:
             texts.append(file.read(_MAX_SCRIPT_BYTES).decode(errors="replace"))
-        mentioned = (word for word in re.findall(r"[\w./-]+", texts[-1]) if word.endswith(_SHELL_FILES))
+        mentioned = [word for word in re.findall(r"[\w./-]+", texts[-1]) if word.endswith(_SHELL_FILES)]
+        folders = re.findall(r"(?:-C|\bcd) +([\w./-]+)", texts[-1])
+        mentioned += [f"{folder}/{makefile}" for folder in folders for makefile in _MAKEFILES]
         files += dict.fromkeys(each for each in map(_project_file, mentioned) if each and each not in files)
     text = "\n".join(texts)
     used = set(re.findall(r"\$[{(]?([A-Za-z_]\w*)", text))

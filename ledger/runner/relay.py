@@ -6,6 +6,7 @@ import select
 import sys
 import termios
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Self
 
@@ -37,6 +38,8 @@ class Relay:
         with suppress(OSError):
             if forward_to is not None and _identity(forward_to) == _identity(2):
                 self.settings.stderr = _identity(2)
+        self.on_closed: Callable[[], None] = lambda: None
+        """Called, on the relay's thread, when nobody reads the output any more."""
         self._kept: list[bytes] = []
         self._partial, self._depth = b"", 0
         self._alarm, self._bell = os.pipe()
@@ -84,7 +87,7 @@ class Relay:
                 if self._outlet in ready:
                     self._take(os.read(self._outlet, _BLOCK_BYTES))
             self._take(b"")
-        except OSError:  # nobody reads any more, which the study learns at its next write, as it would without us
+        except OSError:  # so that the study can't block on a full pipe
             self._open.remove(self._outlet)
             os.close(self._outlet)
 
@@ -103,10 +106,14 @@ class Relay:
                 self._kept.append(piece)
         if self._target is not None:
             rest = memoryview(b"".join(pieces[::2]))
-            while rest:
-                select.select([], [self._target], [])
-                with suppress(BlockingIOError):
-                    rest = rest[os.write(self._target, rest) :]
+            try:
+                while rest:
+                    select.select([], [self._target], [])
+                    with suppress(BlockingIOError):
+                        rest = rest[os.write(self._target, rest) :]
+            except OSError:  # the study isn't told, since the error would cancel its calls in flight
+                self._target = None
+                self.on_closed()
 
 
 def _identity(descriptor: int) -> tuple[int, int]:

@@ -5,6 +5,7 @@ all of its children, in whatever order they happen to start. So each child tells
 traits: its arguments, its folder, the variables that the study set for it, and where its input and output go.
 """
 
+import fcntl
 import os
 import sys
 from binascii import crc32
@@ -32,6 +33,7 @@ from ledger.wire.config import (
     fingerprint,
     open_folder_fd,
 )
+from ledger.wire.ending import WORKING
 
 TAPE = "process"
 """On the parent's lane, one `[lane, command, traits]` for each Python process that its program started."""
@@ -55,6 +57,7 @@ def own_position(recorder: Recorder, folder: str) -> Position:
     if parent.muted or (arguments == _digest(sys.orig_argv[1:]) and _claim(folder, parent, parent.lane)):
         return parent  # it was started directly, with no shell in between
 
+    _show_as_working(folder)
     traits = _traits(recorder)
     recorded = {lane: set(known) for lane, _, known in _recorded(recorder, parent)}
     if recorder.config.replay:
@@ -70,6 +73,26 @@ def own_position(recorder: Recorder, folder: str) -> Position:
         command = recorder.secrets.command([os.path.basename(sys.argv[0]), *sys.argv[1:]])
         tape.keep(recorder, parent, TAPE, [position.lane, storable(" ".join(command))[:_MAX_COMMAND_CHARS], traits])
     return position
+
+
+def _show_as_working(folder: str) -> None:
+    """The runner waits for this process even if its shell doesn't, unless it turns out to be a server."""
+    working = os.open(f"{folder}/{WORKING}", os.O_RDONLY | os.O_CREAT)
+    fcntl.flock(working, fcntl.LOCK_SH)
+
+    def patch_listen(socket: Any) -> None:
+        listen = socket.socket.listen
+
+        @wraps(listen)
+        def listen_as_server(self: Any, /, *backlog: int) -> None:
+            listen(self, *backlog)
+            if self.family != socket.AF_UNIX:
+                with suppress(OSError):
+                    fcntl.flock(working, fcntl.LOCK_UN)
+
+        socket.socket.listen = listen_as_server
+
+    when_imported("socket", patch_listen)
 
 
 def _recorded(recorder: Recorder, parent: Position) -> Iterator[Any]:

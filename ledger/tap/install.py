@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ledger.exceptions import Stopped
-from ledger.tap import causes, children, credentials, files, frames, lanes, programs, shadows, sockets
+from ledger.tap import causes, children, credentials, endings, files, frames, lanes, programs, shadows, sockets
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
@@ -59,6 +59,8 @@ def install() -> None:
     if config.replay:
         programs.install(recorder)
         causes.install(recorder)
+    else:
+        endings.install(folder, first_process=first_process)
     _quiet_stops(recorder)
     os.register_at_fork(after_in_child=exchange.unfinished.clear)
     atexit.register(_at_exit, recorder)

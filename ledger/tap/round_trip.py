@@ -27,6 +27,9 @@ R = TypeVar("R", bound=Reply)
 CANCEL_PATIENCE_S = 10
 LONG_REQUEST_BYTES = 16 << 10
 
+waiting = 0
+"""How many live calls of this process are waiting for the outside."""
+
 
 def drive(coroutine: Coroutine[Any, Any, T]) -> T:
     try:
@@ -110,6 +113,8 @@ class RoundTrip:
 
     def timing(self, by: int) -> None:
         """1 as the study starts to wait for the outside, and -1 as it stops."""
+        global waiting
+        waiting += by
         if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.change(self._category, by)
 

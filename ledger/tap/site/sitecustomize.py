@@ -1,7 +1,7 @@
 """Installs the tap in every Python process of a study, and then runs the `sitecustomize` that this one hides.
 
 PYTHONPATH leads here, and so does `sealtrail.pth` in a process that has lost or ignores that variable.
-Any Python may import this, even one without sealtrail, so it repeats two constants of `ledger.wire.config`.
+Any Python may import this, even one without sealtrail, so it repeats a few constants of `ledger.wire`.
 """
 
 import os
@@ -21,6 +21,24 @@ def _in_study() -> bool:
     return _FOLDER_VARIABLE in os.environ
 
 
+def _connects(event: str, values: "tuple[object, ...]") -> bool:
+    """A Python without sealtrail may compute, as any other program may, but nothing would record its requests."""
+    return event == "socket.connect" and isinstance(values[1], tuple)
+
+
+def _refuse(message: str) -> None:
+    """Ends this process, and has the runner stop the run, since a shell would carry on without it."""
+    folder = os.environ.get(_FOLDER_VARIABLE)
+    try:
+        with open(f"{folder}/untapped", "w", errors="replace") as notice, open(f"{folder}/runner") as runner:
+            notice.write(message)
+            notice.flush()
+            os.kill(int(runner.read().split()[0]), __import__("signal").SIGURG)
+    except (OSError, IndexError):
+        sys.stderr.write(f"{message}\n")
+    os._exit(2)
+
+
 def _install() -> None:
     """The tap's own imports try PYTHONPATH last, so that a project's `ledger.py` or `random.py` can't break it."""
     paths = sys.path[:]
@@ -33,13 +51,12 @@ def _install() -> None:
     except BaseException as error:
         if type(error).__name__ == "Stopped":  # the runner says why
             os._exit(2)
-        # Going on would send calls that nothing records. In an action, its result is the record.
-        if not (isinstance(error, ImportError) and "SEALTRAIL_IN_ACTION" in os.environ):
-            sys.stderr.write(
-                f"sealtrail can't record {sys.executable}: {error!r}. Install sealtrail for that interpreter,"
-                " or start it inside a @ledger.action.\n"
-            )
-            os._exit(2)
+        problem = f"sealtrail can't record {sys.executable}: {error!r}."
+        if not isinstance(error, (ImportError, SyntaxError)):
+            _refuse(problem)
+        if "SEALTRAIL_IN_ACTION" not in os.environ:  # in an action, its result is the record
+            advice = "Install sealtrail for that interpreter, or start it inside a @ledger.action."
+            sys.addaudithook(lambda event, values: _refuse(f"{problem} {advice}") if _connects(event, values) else None)
     sys.path[:] = paths
 
 

@@ -1,6 +1,7 @@
 """Any command is one revision, and every Python process in it is recorded with its own variables."""
 
 import sys
+import venv
 
 import pytest
 
@@ -140,3 +141,12 @@ def test_a_command_that_cannot_run_registers_nothing(project, words, said):
     project.write("plot.R", "print(1)")
     assert said in project.ledger("run", *words, code=2).stderr
     assert not (project / "study.ledger").exists()
+
+
+def test_a_python_without_sealtrail_may_compute_but_stops_the_run_before_it_sends(project, provider, tmp_path):
+    venv.create(tmp_path / "other", symlinks=True)
+    other = tmp_path / "other/bin/python"
+    project.study("ask('a')", LIGHT)
+    assert project.ledger("run", other, "-c", "print(1 + 1)").stdout == "2\n"
+    said = project.ledger("run", "sh", "-c", f"{other} study.py; echo done", code=2).stderr
+    assert f"can't record {other}" in said and "stays open" in said and not provider.requests
