@@ -10,12 +10,14 @@ from ledger.cli.options import counted, ledger_option
 from replay.options import Options
 from replay.receipt import Receipt
 from seals import console
+from seals.errors import require_unix
 from seals.findings import FINDING, HOLDS, exit_code
 from seals.keys import trusted
 
 
 @click.command("replay")
 @click.argument("revision", metavar="[REV]", required=False)
+@click.option("--all", "together", is_flag=True, help="Replay every current revision, oldest first.")
 @click.option("--provider-disabled", is_flag=True, expose_value=False, help="Always so. It says so in scripts.")
 @click.option("--allow-changed-sources", is_flag=True, help="Test today's code against the record.")
 @click.option("--sealed-sources", is_flag=True, help="Run the code that is stored under a trusted seal.")
@@ -33,6 +35,7 @@ from seals.keys import trusted
 @click.version_option(package_name="sealtrail")
 def cli(
     revision: str | None,
+    together: bool,
     allow_changed_sources: bool,
     sealed_sources: bool,
     volatile: tuple[str, ...],
@@ -49,25 +52,48 @@ def cli(
 
     \b
     replay --provider-disabled r2
+    replay --all
     """
+    require_unix("`replay`")
     from replay.run import replay
 
     if allow_changed_sources and sealed_sources:
         raise click.UsageError("Choose one of --allow-changed-sources and --sealed-sources.")
+    if together and revision:
+        raise click.UsageError("Choose one of REV and --all.")
     options = Options(
+        together=together,
         allow_changed_sources=allow_changed_sources,
         sealed_sources=sealed_sources,
         volatile=list(volatile),
         audit=audit,
     )
-    receipt = replay(ledger, revision, trusted(keys), options)
+    receipts = replay(ledger, revision, trusted(keys), options)
+    if together:
+        _conclude_all(receipts, as_json, junit)
+    (receipt,) = receipts
     payload = structs.asdict(receipt)
     console.conclude("replay", receipt.findings, _summary(receipt), payload, as_json=as_json, junit=junit)
 
 
+def _conclude_all(receipts: list[Receipt], as_json: bool, junit: Path | None) -> NoReturn:
+    """A finding names its revision, unless every revision has it."""
+    shared = set.intersection(*(set(each.findings) for each in receipts))
+    findings = [
+        finding if finding in shared else structs.replace(finding, message=f"{finding.message} (in {each.revision})")
+        for each in receipts
+        for finding in each.findings
+    ]
+    passed = [each for each in receipts if exit_code(each.findings) == HOLDS]
+    total = f"{len(passed)} of {counted(sum(each.revision is not None for each in receipts), 'revision')} replayed."
+    payload = {"revisions": [{"ok": each in passed, **structs.asdict(each)} for each in receipts]}
+    summary = "\n".join([*map(_summary, receipts), total])
+    console.conclude("replay", list(dict.fromkeys(findings)), summary, payload, as_json=as_json, junit=junit)
+
+
 def _summary(receipt: Receipt) -> str:
     if not receipt.guard:
-        return "Nothing was replayed."
+        return f"Nothing{f' of {receipt.revision}' if receipt.revision else ''} was replayed."
     code = exit_code(receipt.findings)
     verdict = "replays" if code == HOLDS else "doesn't replay" if code == FINDING else "replays as far as checked"
     frozen = " up to its stop (frozen: not estimable)" if receipt.status == "frozen" and code == HOLDS else ""

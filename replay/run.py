@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
 from ledger.evidence.verify import Broken
 from ledger.state.revision import Revision
@@ -12,6 +13,7 @@ from replay.execution import execute
 from replay.judge import judge
 from replay.launch import launch
 from replay.options import Options
+from replay.pipeline import Neighbours
 from replay.receipt import Receipt
 from replay.selection import Selection
 from replay.world.layout import Layout
@@ -19,44 +21,72 @@ from seals.errors import Unusable
 from seals.findings import Finding
 
 
-def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Options) -> Receipt:
-    """Replays in the current folder's project, and changes neither it nor the ledger."""
-    receipt = Receipt(
+def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Options) -> list[Receipt]:
+    """Replays one revision in the current folder's project, or with `options.together` every current one.
+
+    It changes neither the project nor the ledger.
+    """
+    try:
+        reader = Reader(ledger, trust=trust, masked=False)
+    except Broken as error:
+        return [_blank_receipt(options, [Finding("broken_chain", str(error))])]
+    with reader:
+        verdict = reader.check([name] if name else reader.names[-1:])
+        if verdict.broken:
+            return [_blank_receipt(options, verdict.findings)]
+        if verdict.manifest is not None and (not verdict.whole or name in {*reader.names} - {*verdict.whole}):
+            advice = (
+                f"Only {', '.join(verdict.whole)} can be replayed here." if verdict.whole else "Replay the original."
+            )
+            raise Unusable(
+                f"{ledger} is a public copy{f' of {name}' if name else ''}, which holds no requests. {advice}"
+            )
+        names = [reader.resolve(name or "".join(verdict.whole[-1:]) or None)]
+        if options.together:
+            names = current_revisions(reader) if verdict.manifest is None else verdict.whole
+        if not names:
+            message = "No revision is current: each is open, retired or replaced. Name one to replay it."
+            return [
+                _blank_receipt(options, [*verdict.findings, Finding("nothing_to_check", message, inconclusive=True)])
+            ]
+        alone = name is None and not options.together
+        return [_replay(reader, reader.revision(each), options, whole_project=alone) for each in names]
+
+
+def _blank_receipt(options: Options, findings: list[Finding]) -> Receipt:
+    return Receipt(
         verified_at=time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         allow_changed_sources=options.allow_changed_sources,
         sealed_sources=options.sealed_sources,
         volatile=options.volatile,
+        findings=list(findings),
     )
-    try:
-        reader = Reader(ledger, trust=trust, masked=False)
-    except Broken as error:
-        receipt.findings.append(Finding("broken_chain", str(error)))
-        return receipt
-    with reader:
-        verdict = reader.check([name] if name else reader.names[-1:])
-        receipt.findings += verdict.findings
-        if verdict.broken:
-            return receipt
-        revision = reader.revision(name)
-        if verdict.withheld:
-            raise Unusable(f"{ledger} is a public copy, which holds no requests. Replay the original.")
-        receipt.revision, receipt.status = revision.name, revision.status
-        receipt.watch = revision.registration.watch
-        if options.sealed_sources and _untrusted(verdict.findings, revision):
-            message = "The stored code wasn't run: --sealed-sources runs only what a trusted seal vouches for."
-            receipt.findings.append(Finding("not_replayed", message, inconclusive=True))
-            return receipt
-        audit = Audit(options.audit) if options.audit else None
-        receipt.source_and_evidence_seals = not verdict.findings
-        if revision.last_start:
-            _run(reader, revision, options, receipt)
-        receipt.findings += _doubts(revision)
-        if audit is not None:
-            from ledger.views.revision import RevisionView
 
-            receipt.checks, failed = audit.run(RevisionView(reader, revision.name))
-            receipt.audit = audit.identity
-            receipt.findings += failed
+
+def _replay(reader: Reader, revision: Revision, options: Options, *, whole_project: bool) -> Receipt:
+    doubts = reader.verdict().findings
+    receipt = _blank_receipt(options, doubts)
+    receipt.revision, receipt.status = revision.name, revision.status
+    receipt.watch = revision.registration.watch
+    if options.sealed_sources and _untrusted(doubts, revision):
+        message = "The stored code wasn't run: --sealed-sources runs only what a trusted seal vouches for."
+        receipt.findings.append(Finding("not_replayed", message, inconclusive=True))
+        return receipt
+    audit = Audit(options.audit) if options.audit else None
+    receipt.source_and_evidence_seals = not doubts
+    neighbours = Neighbours(reader, revision, Path.cwd(), options)
+    if left_out := neighbours.left_out():
+        receipt.findings += left_out
+    elif revision.last_start:
+        _run(reader, revision, options, neighbours, receipt)
+    neighbours.check(receipt, whole_project=whole_project)
+    receipt.findings += _doubts(revision)
+    if audit is not None:
+        from ledger.views.revision import RevisionView
+
+        receipt.checks, failed = audit.run(RevisionView(reader, revision.name))
+        receipt.audit = audit.identity
+        receipt.findings += failed
     receipt.conclude()
     return receipt
 
@@ -66,9 +96,13 @@ def _untrusted(doubts: list[Finding], revision: Revision) -> bool:
     return any(doubt.seq is None or doubt.seq <= revision.first_seq for doubt in doubts)
 
 
-def _run(reader: Reader, revision: Revision, options: Options, receipt: Receipt) -> None:
+def _run(reader: Reader, revision: Revision, options: Options, neighbours: Neighbours, receipt: Receipt) -> None:
     project, store = Path.cwd(), reader.store
-    selection = Selection(revision, project, reader.path, options, newest=revision.name == reader.names[-1])
+    selection = Selection(revision, project, reader.path, options, neighbours)
+    if selection.runs_stored_code and _untrusted(reader.verdict().findings, revision):
+        message = f"{revision.name} needs its stored code, which runs only if a trusted seal vouches for it."
+        receipt.findings.append(Finding("not_replayed", message, inconclusive=True))
+        return
     receipt.findings += selection.findings
     receipt.notes += selection.notes
     receipt.source_and_evidence_seals &= selection.as_sealed

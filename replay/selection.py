@@ -7,21 +7,23 @@ from ledger.files.tracking import changed
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
-from ledger.views.formats.databases import HEADER as SQLITE_HEADER
 from replay.options import Options
+from replay.pipeline import Neighbours
 from seals.check import only_line_endings
 from seals.findings import Finding
-from seals.paths import matcher, safe_name
+from seals.paths import matcher
 
 
 class Selection:
-    """`stored` come from the ledger. `today` come from the project, although the revision had none or another.
-
-    `newest`: no later revision can have rewritten this one's outputs.
+    """The files in `stored` are taken from the ledger. Those in `today` are taken from the project as they are now,
+    although the revision had another version or none. `runs_stored_code` is set if a source in use is in `stored`.
     """
 
-    def __init__(self, revision: Revision, project: Path, ledger: Path, options: Options, *, newest: bool) -> None:
+    def __init__(
+        self, revision: Revision, project: Path, ledger: Path, options: Options, neighbours: Neighbours
+    ) -> None:
         self._revision, self._project, self._options = revision, project, options
+        self._neighbours, self.runs_stored_code = neighbours, False
         self._space = space = Workspace(revision)
         self.stored: list[r.File] = []
         self.today: list[str] = []
@@ -31,8 +33,6 @@ class Selection:
         sources = space.binding_sources()
         for file in changed(project, [*sources.values(), *space.binding_inputs().values()]):
             self._changed("source" if file.path in sources else "input", file)
-        if newest:
-            self._outputs()
         if not options.sealed_sources:
             self._added(ledger)
         if not options.allow_changed_sources:
@@ -42,7 +42,9 @@ class Selection:
         path, how = self._project / file.path, "missing"
         if path.is_file():
             how = "changed in its line endings" if only_line_endings(str(path), file.blake3) else "changed"
-        if self._options.sealed_sources and file.stored is not None:
+        accounted = not self._options.allow_changed_sources and self._neighbours.accounted_for(file)
+        if (self._options.sealed_sources or accounted) and file.stored is not None:
+            self.runs_stored_code |= sort == "source"
             self.notes.append(f"The {sort} {file.path} is {how} here; its sealed copy was used.")
             self.stored.append(file)
             return
@@ -53,24 +55,10 @@ class Selection:
             return
         advice = "Pass --sealed-sources to run what was sealed, or --allow-changed-sources to test today's."
         if file.stored is None:
-            advice = "It was too large to store. Put it back, or pass --allow-changed-sources to test today's."
+            advice = "The ledger holds no copy of it. Put it back, or pass --allow-changed-sources to test today's."
         message = f"This {sort} is {how} since {self._revision.name} was recorded. {advice}"
         seq = self._space.seqs.get((sort, file.path), self._revision.first_seq)
         self.findings.append(Finding(f"{sort}_changed", message, seq, path=file.path))
-
-    def _outputs(self) -> None:
-        """An output that is gone is no change, and nor is a cache that was put back as the run found it."""
-        space, project = self._space, self._project
-        here = [file for file in space.outputs.values() if file and safe_name(file.path)]
-        for file in changed(project, [file for file in here if (project / file.path).is_file()]):
-            read = space.inputs[file.path].file if file.path in space.inputs else None
-            original = space.writes[file.path].original if file.path in space.writes else None
-            if read is None and original is not None and _is_database(project / file.path):
-                read = original  # opening one counts as a write, even if it is only read
-            if read is None:
-                self.notes.append(f"The project's {file.path} isn't the sealed output, which the replay is held to.")
-            elif changed(project, [read]):
-                self._changed("input", read)
 
     def _added(self, ledger: Path) -> None:
         space, protocol = self._space, self._revision.protocol
@@ -78,6 +66,9 @@ class Selection:
             return
         sources = find_sources(self._project, list_project(self._project, ledger), protocol, None)
         added = [name for name in sources if name not in space.sources and name not in space.writes]
+        added = [
+            name for name in added if self._options.allow_changed_sources or not self._neighbours.listed_later(name)
+        ]
         if self._options.allow_changed_sources:
             self.today += added
         for name in filter(matcher(protocol.sources), added):
@@ -87,8 +78,3 @@ class Selection:
             else:
                 message = "This file was added under a sealed glob. Move it, or pass --allow-changed-sources."
                 self.findings.append(Finding("source_changed", message, path=name))
-
-
-def _is_database(path: Path) -> bool:
-    with open(path, "rb") as file:
-        return file.read(len(SQLITE_HEADER)) == SQLITE_HEADER

@@ -15,7 +15,7 @@ from seals.findings import Finding
 from seals.scopes import counted, in_scope, inside
 from seals.series import Series
 from seals.stamps import Stamp, check_stamps
-from seals.store import bad_seal, numbered, read_seal
+from seals.store import bad_seal, export_manifest, numbered, read_seal
 
 MAX_TEXT_BYTES = 64 << 20  # a larger file is called changed with no look at its line endings
 MAX_UNTRUSTED_WILDCARDS = 3
@@ -31,13 +31,14 @@ class Report(msgspec.Struct):
 
 
 def check(root: Path, trust: frozenset[str], seal_path: Path | None = None, tsa_certs: Sequence[Path] = ()) -> Report:
-    """Check `root` against one seal, or else against the current seals of each of its `*.seals/`."""
+    """Check `root` against one seal, or an export's manifest, or else the current seals of each of its `*.seals/`."""
     report = Report()
     folders = [] if seal_path else sorted(filter(Path.is_dir, root.glob("*.seals")))
-    if seal_path:
-        _check_seal(root, seal_path, trust, report)
-    for folder in folders:
-        _check_series(root, Series(folder, trust), trust, report)
+    if single := seal_path or export_manifest(root):  # an export has the files of some revisions at most
+        _check_seal(root, single, trust, report)
+    else:
+        for folder in folders:
+            _check_series(root, Series(folder, trust), trust, report)
     if not report.files and not report.findings:
         message = "The seal lists no files." if seal_path else f"{root.absolute()} has no *.seals folder."
         advice = "Name a seal with files, or make one with `seals create`."

@@ -4,8 +4,12 @@ import os
 import re
 from pathlib import Path
 
-from seals.envelope import MAX_SEAL_BYTES, Seal, open_seal
+from seals.envelope import MAX_SEAL_BYTES, BadSeal, Seal, open_seal
 from seals.findings import Finding
+from seals.keys import PREFIX
+
+EXPORT_TYPE = "urn:sealtrail:export:v1"
+MANIFEST = "manifest.json"
 
 
 def read_text(path: Path) -> bytes:
@@ -16,6 +20,21 @@ def read_text(path: Path) -> bytes:
 
 def read_seal(path: Path) -> Seal:
     return open_seal(read_text(path))
+
+
+def export_manifest(folder: Path) -> Path | None:
+    """The manifest of an export, sound or damaged. None if the folder has none, or a project's own of that name."""
+    path = folder / MANIFEST
+    if not os.path.isfile(path) or not os.access(path, os.R_OK) or path.stat().st_size > MAX_SEAL_BYTES:
+        return None
+    with path.open("rb") as file:
+        if b'"payloadType"' not in file.read(256):
+            return None
+    text = read_text(path)
+    try:
+        return path if open_seal(text).statement.predicate_type == EXPORT_TYPE else None
+    except BadSeal:
+        return path if PREFIX.encode() in text else None
 
 
 def numbered(folder: Path) -> list[tuple[int, Path]]:

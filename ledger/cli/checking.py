@@ -29,7 +29,9 @@ def verify(
     """
     verdict = checks.verify(ledger, trusted(keys))
     add_stamps(verdict, ledger, tsa_certs)
-    unchecked = list(UNCHECKED) if verdict.withheld else []
+    whole = verdict.manifest.whole if verdict.manifest else []
+    all_whole = bool(whole) and whole == list(verdict.statuses)
+    unchecked = list(UNCHECKED) if verdict.withheld and not all_whole else []
     code = exit_code(verdict.findings)
     summary = f"{ledger} is broken."
     if code != FINDING:
@@ -41,7 +43,8 @@ def verify(
             f"{f' ({revisions})' if revisions else ''}."
         )
         if unchecked:
-            summary += f"\nIt is a public copy, with {verdict.withheld:,} bodies withheld. It can't show: "
+            summary += f"\nIt is a public copy, with {verdict.withheld:,} bodies withheld. It can't show"
+            summary += f", of its revisions other than {', '.join(whole)}: " if whole else ": "
             summary += f"{'; '.join(unchecked)}."
         summary = "\n".join([*describe(verdict.stamps), summary])
     payload = {
@@ -50,6 +53,7 @@ def verify(
         "sealed_events": verdict.sealed_events,
         "withheld": verdict.withheld,
         "revisions": verdict.statuses,
+        "whole": verdict.whole,
         "unchecked": unchecked,
         "stamps": verdict.stamps,
     }

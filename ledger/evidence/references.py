@@ -31,6 +31,8 @@ class References:
         self._unlocated: list[r.File] = []
         self._reusable: dict[int | None, int] = {}
         """By intent, the return of each call that the reused revision admitted and this one hasn't used."""
+        self._withheld_before = 0
+        """In an export, the calls before this seq may be reused from withheld revisions, which can't be checked."""
         self._reused: dict[int | None, int] = {}
         """By this revision's intent, the earlier return that it has to repeat."""
 
@@ -103,6 +105,9 @@ class References:
                 elif event.ref in self._reusable and r.read(r.Terminal, store.data(event.seq)).status != "observation":
                     del self._reusable[event.ref]
             first, last = events[0], events[-1]
+            if any(store.select("seq = ? AND body IS NULL", first.seq, bodies=False)):
+                self._withheld_before = before
+                return
             frozen = last.kind == "close" and r.read(r.Close, store.data(last.seq)).status == "frozen"
             passed_on = r.read(r.Registration, store.data(first.seq)).reuse if frozen else None
             if passed_on is not None:
@@ -111,6 +116,8 @@ class References:
             name, before = passed_on, first.seq
 
     def _reuse(self, event: Event, intent: r.Intent, earlier: int) -> None:
+        if earlier < self._withheld_before and self._store.kind_at(earlier) == "intent":
+            return  # the call has its own copy of the reply, which is all that a replay needs
         if earlier not in self._reusable:
             raise Illegal(f"it reuses {earlier}, which has no admitted return that is still unused")
         data = self._store.data(earlier)

@@ -1,4 +1,4 @@
-"""Holding a ledger to its seals: those inside it, the files beside it, and a public copy's manifest."""
+"""Holding a ledger to its seals: those inside it, the files beside it, and an export's manifest."""
 
 import re
 from pathlib import Path
@@ -22,7 +22,7 @@ from ledger.state.records import PUBLIC_KINDS
 from seals.check import compare
 from seals.envelope import BadSeal, Seal, open_seal, untrusted
 from seals.findings import Finding
-from seals.store import bad_seal, read_seal
+from seals.store import bad_seal, export_manifest, read_seal
 
 _P = TypeVar("_P", Predicate, Manifest)
 
@@ -127,28 +127,64 @@ def doubts(store: Store, seals: list[Sealed], confirmed: set[int], trust: frozen
     return findings
 
 
-def public_copy(
-    store: Store, withheld: dict[str, int], present: set[str], trust: frozenset[str], signers: set[str]
-) -> list[Finding]:
-    """`withheld` maps each kind that lacks a body to the first such event; `present` have a body somewhere."""
-    path = store.path.with_name(MANIFEST)
-    first = min(withheld.values())
+class Bodies(msgspec.Struct):
+    """Which bodies a ledger lacks. A `whole` revision is one whose registration has its body."""
+
+    whole: list[str] = []
+    withheld: dict[str, int] = {}
+    """Outside the whole revisions, the first event of each kind that has no body."""
+    first_missing: int | None = None
+
+
+def export(
+    store: Store, bodies: Bodies, trust: frozenset[str], signers: set[str], *, every_file: bool
+) -> tuple[Manifest | None, list[Finding]]:
+    """The manifest that accounts for the missing bodies, if the ledger is an export, and what contradicts it.
+
+    The project's files in a replayable export are compared only with `every_file`: a reviewer may well edit them.
+    """
+    path, first = store.path.with_name(MANIFEST), bodies.first_missing
+    if first is None and export_manifest(path.parent) is None:
+        return None, []
     if not path.is_file():
-        return [Finding("missing_body", f"Its body is missing, and no {MANIFEST} says that it is withheld.", first)]
+        return None, [
+            Finding("missing_body", f"Its body is missing, and no {MANIFEST} says that it is withheld.", first)
+        ]
     try:
         seal = read_seal(path)
         manifest = _predicate(seal, EXPORT_TYPE, Manifest)
     except BadSeal as error:
-        return [bad_seal(path, error)]
+        return None, [bad_seal(path, error)]
     if (manifest.ledger, manifest.size, manifest.head) != (ledger_id(store), store.size, store.head.hex()):
-        return [Finding("missing_body", f"Its body is missing, and {MANIFEST} is of another ledger.", first)]
-    findings = [
-        Finding("missing_body", f"Its body is missing, and the kind `{kind}` isn't wholly withheld.", seq)
-        for kind, seq in withheld.items()
-        if kind in PUBLIC_KINDS or kind in present or kind not in manifest.withheld
-    ]
+        message = f"Its body is missing, and {MANIFEST} is of another ledger."
+        return None, [Finding("missing_body", message, first)] if first else []
+    if first is None and manifest.whole != bodies.whole:  # the original, which lies beside its own public copy
+        return None, []
+    findings = _partly_withheld(store, bodies, manifest)
     if (trust | signers).isdisjoint(seal.signers):
         findings.append(untrusted(seal.signer(), str(path)))
+    statement = seal.statement
     if trust.isdisjoint(seal.signers):  # a stranger's globs could take ages to match, and their copy can't pass
-        seal.statement.predicate = {}
-    return findings + compare(path.parent, seal.statement)
+        statement.predicate = {}
+    if manifest.whole and not every_file:
+        statement.predicate = {}
+        statement.files = {name: digest for name, digest in statement.files.items() if name == store.path.name}
+    return manifest, findings + compare(path.parent, statement)
+
+
+def _partly_withheld(store: Store, bodies: Bodies, manifest: Manifest) -> list[Finding]:
+    """A kind is withheld in all of the other revisions or in none, so that nobody can hide just the bad events."""
+    query = "SELECT DISTINCT CAST(kind AS BLOB), CAST(revision AS BLOB) FROM events WHERE body NOTNULL AND kind NOTNULL"
+    whole = {name.encode() for name in bodies.whole}
+    present = {kind.decode(errors="replace") for kind, name in store.connection.execute(query) if name not in whole}
+    if whole:  # a file's content is stored once, and may be in any revision that had it first
+        present.discard("file")
+    findings = [
+        Finding("missing_body", f"Its body is missing, and the kind `{kind}` isn't wholly withheld.", seq)
+        for kind, seq in bodies.withheld.items()
+        if kind in PUBLIC_KINDS or kind in present or kind not in manifest.withheld
+    ]
+    if not findings and manifest.whole != bodies.whole:
+        message = f"Its body is missing, and {MANIFEST} names other revisions as whole than those that are."
+        findings.append(Finding("missing_body", message, bodies.first_missing))
+    return findings

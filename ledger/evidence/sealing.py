@@ -14,10 +14,10 @@ from seals.digests import Digest
 from seals.envelope import Statement, open_seal, sign
 from seals.keys import Signer
 from seals.paths import write_new
+from seals.store import EXPORT_TYPE as EXPORT_TYPE
+from seals.store import MANIFEST as MANIFEST
 
 LEDGER_TYPE = "urn:sealtrail:ledger:v1"
-EXPORT_TYPE = "urn:sealtrail:export:v1"
-MANIFEST = "manifest.json"
 
 
 class Predicate(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -46,15 +46,27 @@ class Predicate(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 
 
 class Manifest(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """The predicate of a public copy's manifest. Every body of the `withheld` kinds is absent."""
+    """The predicate of an export's manifest. Outside the `whole` revisions, the `withheld` kinds have no body.
+
+    `simulated` names the revisions that asked a simulated model, which a withheld one couldn't show otherwise.
+    """
 
     ledger: str
     size: int
     head: str
     withheld: list[str]
+    whole: list[str] = []
+    simulated: list[str] = []
     include_ignored: bool = True
     scopes: list[str] = []
     excludes: list[str] = []
+
+
+def in_export(path: str) -> str:
+    """Where a replayable export keeps a project's file. The export's own files, and git's, take some names."""
+    folder, slash, name = path.rpartition("/")
+    taken = path.lower() in ("readme.md", MANIFEST) or name in (".gitignore", ".gitattributes")
+    return f"{folder}{slash}project.{name.lstrip('.')}" if taken else path
 
 
 class Sealed(msgspec.Struct):

@@ -11,11 +11,12 @@ from ledger.chain.event import Damaged, Event
 from ledger.chain.store import Store
 from ledger.evidence import seal_checks
 from ledger.evidence.references import References, among_first
-from ledger.evidence.sealing import Sealed
+from ledger.evidence.sealing import Manifest, Sealed
 from ledger.state import records as r
 from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
+from ledger.state.workspace import Workspace
 from ledger.values.tree import SHAPE_ERRORS
 from seals.envelope import BadSeal
 from seals.errors import Unusable
@@ -42,10 +43,17 @@ class Verdict(Struct):
     """Of every revision that was folded, in order."""
     revisions: dict[str, Revision] = {}
     """Those that were asked for, in full."""
+    manifest: Manifest | None = None
+    """That of an export. None for an original."""
     unblinded: set[str] = set()
     retired: set[str] = set()
     cut_mid_commit: bool = False
     """The last revision lacks a seal that is always committed with the events before it."""
+
+    @property
+    def whole(self) -> list[str]:
+        """The revisions that have their bodies: all of an original's, and those that an export was made for."""
+        return list(self.statuses) if self.manifest is None else self.manifest.whole
 
     @property
     def broken(self) -> list[Finding]:
@@ -56,7 +64,7 @@ def verify(path: Path, trust: frozenset[str]) -> Verdict:
     files = seal_checks.seal_files(path)  # before the snapshot, which then holds at least these
     try:
         with Store(path) as store:
-            return check(store, files, trust)
+            return check(store, files, trust, every_file=True)
     except Damaged as error:
         return Verdict(findings=[damage(error)])
 
@@ -72,6 +80,8 @@ def check(
     keep: Callable[[str], bool] = lambda name: False,
     bodies_from: int = 1,
     fold_from: int = 1,
+    *,
+    every_file: bool = False,
 ) -> Verdict:
     """Checks the whole chain and every seal, the bodies from `bodies_from`, and the order from `fold_from`."""
     walk = _Walk(store, keep, fold_from)
@@ -85,9 +95,12 @@ def check(
         contradictions, confirmed = seal_checks.outside(store, files, verdict.seals)
         verdict.findings += contradictions or seal_checks.doubts(store, verdict.seals, confirmed, trust)
         verdict.sealed_events = verdict.seals[max(confirmed) - 1].seq if confirmed else 0
-    if walk.withheld:
+    if walk.bodies.first_missing or not verdict.broken:
         signers = {sealed.signer for sealed in verdict.seals}
-        verdict.findings[:0] = seal_checks.public_copy(store, walk.withheld, walk.present(), trust, signers)
+        verdict.manifest, findings = seal_checks.export(store, walk.bodies, trust, signers, every_file=every_file)
+        verdict.findings[:0] = findings
+        for name in verdict.revisions.keys() & walk.bodies.whole if verdict.withheld and not verdict.broken else ():
+            _forget_withheld_files(store, verdict.revisions[name])
     return verdict
 
 
@@ -127,15 +140,32 @@ def fold(store: Store, name: str) -> Revision:
     first = next(events)
     revision = _revision(first, detailed=True)
     for event in chain([first], events):
-        revision.apply(event)
+        _apply(revision, event)
+    _forget_withheld_files(store, revision)
     return revision
+
+
+def _forget_withheld_files(store: Store, revision: Revision) -> None:
+    """A source, input or output whose content an export leaves out is then like any other that isn't stored."""
+    withheld = {event.seq for event in store.select("kind = 'file' AND body IS NULL", bodies=False)}
+    if withheld and not isinstance(revision, PublicRevision):
+        space = Workspace(revision)
+        inputs = (each.file for each in space.inputs.values())
+        for file in filter(None, [*space.sources.values(), *inputs, *space.outputs.values()]):
+            if file.stored in withheld:
+                file.stored = None
+
+
+def _apply(revision: Revision, event: Event) -> None:
+    """A file's content is the one body that an export may leave out of a whole revision. No rule rests on it."""
+    revision.apply(event, r.Content() if event.data is None and event.kind == "file" else None)
 
 
 class _Walk:
     def __init__(self, store: Store, keep: Callable[[str], bool], fold_from: int) -> None:
         self._store, self._keep, self._fold_from = store, keep, fold_from
         self.verdict = Verdict(events=store.size, head=store.head.hex())
-        self.withheld: dict[str, int] = {}
+        self.bodies = seal_checks.Bodies()
         self._revision: Revision | None = None
         self._references: References | None = None
         self._count = 0
@@ -145,8 +175,7 @@ class _Walk:
         for event in self._store.checked(bodies_from=bodies_from, loose=RESERVED_KINDS):
             try:
                 if event.data is None:
-                    verdict.withheld += 1
-                    self.withheld.setdefault(event.kind, event.seq)
+                    self._missing(event)
                 if event.kind == "seal":
                     self._seal(event)
                 elif event.revision is None:
@@ -155,7 +184,7 @@ class _Walk:
                     revision = self._revision
                     if revision is None or event.revision != revision.name:
                         revision = self._register(event)
-                    revision.apply(event)
+                    _apply(revision, event)
                     if self._references is not None and event.kind in self._references.kinds:
                         self._references.apply(event)
             except Damaged:
@@ -171,9 +200,12 @@ class _Walk:
                 break
         self._finish()
 
-    def present(self) -> set[str]:
-        query = "SELECT DISTINCT CAST(kind AS BLOB) FROM events WHERE body IS NOT NULL AND kind IS NOT NULL"
-        return {kind.decode(errors="replace") for (kind,) in self._store.connection.execute(query)}
+    def _missing(self, event: Event) -> None:
+        bodies = self.bodies
+        self.verdict.withheld += 1
+        bodies.first_missing = bodies.first_missing or event.seq
+        if event.kind != "file" or event.revision not in bodies.whole[-1:]:
+            bodies.withheld.setdefault(event.kind, event.seq)
 
     def _finish(self) -> None:
         if self._revision is not None:
@@ -190,6 +222,8 @@ class _Walk:
         self._count += 1
         revision = self._revision = _revision(event, detailed=self._keep(name))
         self._references = None if isinstance(revision, PublicRevision) else References(self._store)
+        if event.data is not None:
+            self.bodies.whole.append(name)
         if revision.detailed:
             self.verdict.revisions[name] = revision
         return revision

@@ -67,7 +67,7 @@ class WritableLedger:
         keep = {*wanted, *self.names[-1:]}.__contains__
         verdict = check(writer, seal_files(writer.path), frozenset(), keep, min(recent, fold_from), fold_from)
         require_intact(verdict, writer.path)
-        if verdict.withheld:
+        if verdict.withheld or verdict.manifest:
             raise Unusable(f"{writer.path} is a public copy, and nothing can be added to it. Use the original.")
         if verdict.cut_mid_commit:
             raise Broken(f"{writer.path} was cut short: its last revision lacks a seal. Restore it from a copy.")

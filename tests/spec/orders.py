@@ -257,7 +257,9 @@ class Revision(Tasks):
         self.phase = REVISION[self.phase]["seal"]
 
     def apply(self, event):
-        phase, record = REVISION[self.phase][event.kind], parse(event)
+        phase, record = REVISION[self.phase][event.kind], None
+        if event.body is not None or event.kind != "file":
+            record = parse(event)
         need(self.schedule is None or (event.kind, event.ref) == ("task", self.schedule.seq))
         task = None if event.kind == "task" else self.tasks[event.task]
         if "+Step" in RECORDS[event.kind] and event.kind not in ("task", "intent", "refusal"):
@@ -275,7 +277,7 @@ class Revision(Tasks):
 
     def on_registration(self, event, task, record):
         need({record.format, record.rules} <= {1, 2} and (record.reuse is None or record.reuse in self.earlier))
-        self.rules = record.rules
+        self.rules, self.first_seq = record.rules, event.seq
         need(all(self.file_path(file.path) for file in record.sources))
         self.registration, self.protocol = record, record.protocol
         self.files = {file.path: (file.sha256, file.blake3) for file in record.sources}
@@ -431,6 +433,9 @@ class Revision(Tasks):
 
     def offered(self, seq):
         source = self.earlier[self.registration.reuse]
+        if isinstance(source, PublicRevision):
+            need(0 < seq < self.first_seq and self.events[seq - 1].kind == "intent")
+            return None
         if seq in source.calls:
             return source.calls[seq]
         need(source.frozen and seq not in source.reused)
@@ -439,8 +444,7 @@ class Revision(Tasks):
     def on_intent(self, event, task, record):
         retries = self.retried(task, record, event.payload)
         need(event.ref == (retries and retries.seq) and self.admits(record, retries))
-        if record.reused is not None:
-            first = self.offered(record.reused)
+        if record.reused is not None and (first := self.offered(record.reused)):
             need(first.reply and first.state != "quarantined" and record.reused not in self.reused)
             need(first.same[0] == identity(record, event.payload))
             self.reused.add(record.reused)
@@ -470,8 +474,7 @@ class Revision(Tasks):
     def call_return(self, event, call, record):
         need((record.status is None) == call.is_action and (not record.whole or record.status in range(200, 300)))
         need(record.late == self.is_late(call, record.microseconds))
-        if call.intent.reused is not None:
-            first = self.offered(call.intent.reused)
+        if call.intent.reused is not None and (first := self.offered(call.intent.reused)):
             need(first.reply.whole and not first.reply.late)
             need((first.reply.status, first.payload) == (record.status, event.payload))
         call.end = call.end if call.doubtful else event.seq

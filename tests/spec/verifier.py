@@ -167,23 +167,26 @@ class Check:
 
     def withheld(self, rows):
         """The faults of the bodies that are missing so far: each one's seq, or None."""
-        first = {}
-        for event in self.events:
-            if event.body is None:
+        whole = [name for name, each in self.revisions.items() if not isinstance(each, PublicRevision)]
+        missing, first = [event for event in self.events if event.body is None], {}
+        for event in missing:
+            if event.kind != "file" or event.revision not in whole:
                 first.setdefault(event.kind, event.seq)
-        path = self.path.with_name("manifest.json")
-        if not first or not path.is_file():
-            return sorted(first.values())
+        path, earliest = self.path.with_name("manifest.json"), [event.seq for event in missing[:1]]
+        if not missing or not path.is_file():
+            return earliest
         try:
             manifest, files, _, signers = open_seal(path.read_bytes(), "urn:sealtrail:export:v1", "Manifest")
         except FAULTS:
             return [None]
         if (manifest.ledger, manifest.size, manifest.head) != (rows[0][8].hex(), len(rows), rows[-1][8].hex()):
-            return sorted(first.values())
+            return earliest
         if (self.trust | self.signers).isdisjoint(signers):
             self.signers.add(signers[0])
-        allowed = set(manifest.withheld) - set(block("public").split()) - {row[2] for row in rows if row[9] is not None}
+        present = {row[2] for row in rows if row[9] is not None and row[1] not in whole} - {"file" if whole else None}
+        allowed = set(manifest.withheld) - set(block("public").split()) - present
         faults = [seq for kind, seq in first.items() if kind not in allowed]
+        faults = faults or (earliest if manifest.whole != whole else [])
         for name, (_, digest) in files.items():
             file = path.parent / name
             if not file.is_file() or blake3(file.read_bytes()).hexdigest() != digest:

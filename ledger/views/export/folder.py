@@ -1,8 +1,8 @@
-"""Making a public copy: built in a hidden folder, verified there, and then given its name in one step."""
+"""Making an export: it is built in a hidden folder, verified there, and then given its name in one step."""
 
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,19 +10,23 @@ import msgspec
 
 from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import EXPORT_TYPE, MANIFEST, Manifest, ledger_id, seals_folder
-from ledger.evidence.verify import Verdict
-from ledger.views.export.copying import copy_ledger, copy_seals
+from ledger.evidence.stamping import add_stamps
+from ledger.evidence.verify import Verdict, require_intact
+from ledger.state import records as r
+from ledger.views.export.copying import Kept, copy_ledger, copy_seals
 from ledger.views.export.disclosure import split_kinds
 from ledger.views.export.tables import table_files
+from ledger.views.privacy import refuse_inside_export
 from seals.digests import digest_file
 from seals.envelope import Statement, sign
 from seals.errors import Unusable
 from seals.findings import INCONCLUSIVE
-from seals.keys import Signer, load_signer
+from seals.keys import load_signer
 from seals.paths import write_new
 from seals.scopes import file_glob, folder_glob
 
 LEDGER = "study.ledger"
+SIMULATED_MODELS = "simulated/"
 
 
 class Unproven(Unusable):
@@ -45,74 +49,109 @@ class Exported(msgspec.Struct):
 def export(
     ledger: Path, revision: str | None, target: Path, include: Collection[str], trust: frozenset[str]
 ) -> Exported:
-    if os.path.lexists(target):
-        raise Unusable(f"{target} exists, and an export never overwrites anything. Name a new folder.")
-    with Reader(ledger, trust=trust) as original:
+    """A public copy, in which no revision is whole."""
+    with Reader(ledger, trust=trust) as original, drafting(target) as folder:
         name = original.resolve(revision) if revision or original.names else None
-        verdict = _proven(original)
+        require_proven(original)
         public, withheld = split_kinds(original.store, include)
-        signer, store = load_signer(), original.store
-        manifest = Manifest(
+        draft = Draft(
+            original, folder, lambda event: event.kind not in withheld, withheld, [], scopes=[folder_glob(".")]
+        )
+        with Reader(folder / LEDGER, trust=trust) as copy:
+            bodies = draft.check(copy, [name] if name else []).withheld
+            tables = table_files(copy, name, public) if name else {}
+        for file, data in tables.items():
+            write_new(folder / file, data)
+        files, size, signer = [*draft.sign(), MANIFEST], original.store.size, draft.signer.fingerprint
+        return Exported(name, original.names, size, bodies, sorted(public), sorted(withheld), files, signer)
+
+
+def require_proven(original: Reader, wanted: Collection[str] = ()) -> None:
+    """Checks the original, and folds the `wanted` revisions and an open one in the same pass."""
+    closed = {event.revision for event in original.store.select("kind = 'close'", bodies=False)}
+    verdict = original.verdict({*wanted, *(name for name in original.names if name not in closed)})
+    if verdict.withheld or verdict.manifest:
+        raise Unusable(f"{original.path} is a public copy already. Copy its folder, or export the original.")
+    add_stamps(verdict, original.path, ())
+    require_intact(verdict, original.path)
+    if verdict.findings:
+        raise Unproven(f"Only a fully sealed ledger is exported. {verdict.findings[0].message}")
+
+
+class Draft:
+    """Writes an export's ledger, seals and manifest into `folder`. No file may be added later under `scopes`."""
+
+    def __init__(
+        self,
+        original: Reader,
+        folder: Path,
+        kept: Kept,
+        withheld: Collection[str],
+        whole: list[str],
+        scopes: Sequence[str],
+    ) -> None:
+        self._original, self._folder, self.signer = original, folder, load_signer()
+        store, seals = original.store, seals_folder(folder / LEDGER)
+        self._manifest = Manifest(
             ledger=ledger_id(store),
             size=store.size,
             head=store.head.hex(),
             withheld=sorted(withheld),
-            scopes=[folder_glob("."), folder_glob(seals_folder(Path(LEDGER)).name)],
+            whole=whole,
+            simulated=_simulated(original),
+            scopes=[*scopes, folder_glob(seals.name)],
             excludes=[file_glob(MANIFEST), ".DS_Store"],
         )
-        with _drafting(target) as draft:
-            copy_ledger(store, draft / LEDGER, withheld)
-            copy_seals(store, verdict.seals, seals_folder(draft / LEDGER), signer.fingerprint)
-            _sign(draft, manifest, signer)  # a copy can't be read without a manifest
-            shutil.copymode(draft / MANIFEST, draft / LEDGER)
-            with Reader(draft / LEDGER, trust=trust) as copy:
-                bodies = copy.verdict([name] if name else ()).withheld
-                _require_same_totals(verdict, copy)
-                tables = table_files(copy, name, public) if name else {}
-            for file, data in tables.items():
-                write_new(draft / file, data)
-            (draft / MANIFEST).unlink()
-            files = [*_sign(draft, manifest, signer), MANIFEST]
-        return Exported(
-            name, original.names, store.size, bodies, sorted(public), sorted(withheld), files, signer.fingerprint
-        )
+        original.refuse_exposed(kept)
+        copy_ledger(store, folder / LEDGER, kept)
+        copy_seals(store, original.verdict().seals, seals, self.signer.fingerprint)
+        self.sign()  # a copy can't be read without a manifest
+        shutil.copymode(folder / MANIFEST, folder / LEDGER)
+
+    def check(self, copy: Reader, wanted: Collection[str]) -> Verdict:
+        """Verifies the copy. It takes its totals from `stop` or `close`, and a crash writes neither."""
+        verdict, revisions = copy.verdict(wanted), self._original.verdict().revisions
+        for name, revision in revisions.items():
+            if revision.status == "open" and copy.revision(name).totals != revision.totals:
+                raise Unproven(
+                    f"{name} is open after a crash, so a public copy couldn't show its accounting."
+                    " Resume it with the same `ledger run`, or end it with `ledger freeze`."
+                )
+        return verdict
+
+    def sign(self) -> list[str]:
+        """Writes the manifest of the folder as it is now, and returns the names in it."""
+        (self._folder / MANIFEST).unlink(missing_ok=True)
+        paths = sorted(path for path in self._folder.rglob("*") if path.is_file())
+        files = {path.relative_to(self._folder).as_posix(): digest_file(path) for path in paths}
+        statement = Statement(files, EXPORT_TYPE, msgspec.to_builtins(self._manifest))
+        write_new(self._folder / MANIFEST, sign(statement, self.signer))
+        return list(files)
 
 
-def _proven(original: Reader) -> Verdict:
-    """With the newest revision folded if it is still open."""
-    closed = {event.revision for event in original.store.select("kind = 'close'", bodies=False)}
-    verdict = original.verdict(set(original.names) - closed)
-    if verdict.withheld:
-        raise Unusable(f"{original.path} is a public copy already. Copy its folder, or export the original.")
-    if verdict.findings:
-        raise Unproven(f"Only a fully sealed ledger is exported. {verdict.findings[0].message}")
-    return verdict
-
-
-def _require_same_totals(original: Verdict, copy: Reader) -> None:
-    """A copy takes its totals from `stop` or `close`, and a crash writes neither."""
-    for name, revision in original.revisions.items():
-        if copy.revision(name).totals != revision.totals:
-            raise Unproven(
-                f"{name} is open after a crash, so a public copy couldn't show its accounting."
-                " Resume it with the same `ledger run`, or end it with `ledger freeze`."
-            )
-
-
-def _sign(folder: Path, manifest: Manifest, signer: Signer) -> list[str]:
-    paths = sorted(path for path in folder.rglob("*") if path.is_file())
-    files = {path.relative_to(folder).as_posix(): digest_file(path) for path in paths}
-    write_new(folder / MANIFEST, sign(Statement(files, EXPORT_TYPE, msgspec.to_builtins(manifest)), signer))
-    return list(files)
+def _simulated(original: Reader) -> list[str]:
+    found: dict[str, None] = {}
+    for event in original.store.select("kind = 'intent' AND revision NOTNULL", bodies=False):
+        if event.revision not in found:
+            model = r.read(r.Intent, original.store.data(event.seq)).model
+            if (model or "").startswith(SIMULATED_MODELS):
+                found[event.revision or ""] = None
+    return list(found)
 
 
 @contextmanager
-def _drafting(target: Path) -> Iterator[Path]:
+def drafting(target: Path) -> Iterator[Path]:
+    """A hidden folder, which becomes `target` if the block ends well."""
+    if os.path.lexists(target):
+        raise Unusable(f"{target} exists, and an export never overwrites anything. Name a new folder.")
+    refuse_inside_export(target)
     draft = next(folder for folder in target.absolute().parents if folder.exists()) / f".{os.urandom(8).hex()}.tmp"
     try:
         draft.mkdir()
         yield draft
         target.mkdir(parents=True)  # fails if the name was taken meanwhile, which a rename alone may not
+        if os.name == "nt":  # where a rename never replaces a folder
+            target.rmdir()
         draft.rename(target)
     except OSError as error:
         raise Unusable(f"{target} can't be written: {error.strerror}. Check the path and free space.") from None

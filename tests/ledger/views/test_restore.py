@@ -73,15 +73,30 @@ def test_a_failure_leaves_nothing_half_written(study, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["../outside.py", "{folder}/outside.py", "data/../../outside.py"])
-@pytest.mark.parametrize("verify_notices", [True, False])
-def test_a_signed_path_outside_the_project_restores_nothing(tmp_path, monkeypatch, name, verify_notices):
-    if not verify_notices:
-        monkeypatch.setattr("ledger.evidence.references.safe_name", lambda name: True)
+def test_a_signed_path_outside_the_project_is_never_written(tmp_path, name):
     history = histories.History().register()
-    source = histories.file(name.format(folder=tmp_path), histories.SCRIPT, 3)
-    history.drafts[0].record["sources"].append(source)
+    history.drafts[0].record["sources"].append(histories.file(name.format(folder=tmp_path), histories.SCRIPT, 3))
     histories.write(history.drafts, tmp_path / "theirs")
     histories.AUTHOR.install(tmp_path / "keys")
-    code, message = refusal(Project(tmp_path / "theirs", "", tmp_path / "keys"), "restore", "r1", tmp_path / "out")
-    assert code == (1 if verify_notices else 2) and "outside.py" in message
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["keys", "theirs"]
+    theirs = Project(tmp_path / "theirs", "", tmp_path / "keys")
+    if name.startswith("data/"):
+        assert refusal(theirs, "restore", "r1", tmp_path / "out")[0] == 1
+    else:
+        assert "Not written, being outside the project" in read(theirs, "restore", "r1", tmp_path / "out")
+    assert not list(tmp_path.rglob("outside.py"))
+
+
+def test_an_output_is_given_in_its_earlier_state_with_a_word_or_as_the_result(project):
+    project.write("table.txt", "earlier")
+    project.write("old.txt", "removed")
+    project.write(
+        "study.py", "import os\nfor n in ('table', 'new'): open(f'{n}.txt', 'w').write(n)\nos.remove('old.txt')"
+    )
+    project.run()
+    assert "before r1 changed them; --outputs gives its results:\n  old.txt\n  table.txt" in read(
+        project, "restore", "r1", project / "../before"
+    )
+    assert "before r1" not in read(project, "restore", "r1", project / "../after", "--outputs")
+    before, after = ({f.name: f.read_text() for f in (project / f"../{n}").glob("*.txt")} for n in ("before", "after"))
+    assert before == {"table.txt": "earlier", "old.txt": "removed"}
+    assert after == {"table.txt": "table", "new.txt": "new"}

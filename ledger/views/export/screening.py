@@ -1,0 +1,71 @@
+"""A last look for credentials in all that a replayable export would publish.
+
+Recording removes those that it recognises. This also catches one in a file that was too large to store, in a revision
+that an older release recorded, and any that the exporting user's environment holds.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ledger.chain.event import Event
+from ledger.chain.store import Store
+from ledger.credentials import Secrets
+from ledger.credentials.finding import find
+from ledger.providers.encoding import decode_content
+from ledger.state import records as r
+from seals.errors import Unusable
+
+MAX_LISTED = 10
+_CHUNK_BYTES, _OVERLAP_BYTES = 8 << 20, 32 << 10
+
+
+def screen(store: Store, paths: dict[int, str], files: dict[str, Path], *, allow_lookalikes: bool) -> None:
+    """Raises Unusable if the ledger or the files hold a credential. `paths` names the content of `file` events."""
+    known = Secrets(os.environ).known
+    certain: dict[str, None] = {}
+    lookalikes: dict[str, str] = {}
+    for place, data, is_reply in _texts(store, paths, files):
+        if known.find(data):
+            certain[place] = None
+        elif not allow_lookalikes and (found := next(find(data, thorough=True, bare_tokens=not is_reply), None)):
+            lookalikes.setdefault(found[0], place)
+    if certain:
+        raise Unusable(
+            f"Nothing was exported: a credential from your environment is in {_listed(list(certain))}. Rotate it,"
+            " and export a revision that doesn't hold it. A file can be left out with `private` in ledger.toml."
+        )
+    if lookalikes:
+        places = [f"{place} ({value[:4]}…, {len(value)} characters)" for value, place in lookalikes.items()]
+        raise Unusable(
+            f"Nothing was exported: what looks like a credential is in {_listed(places)}. `ledger log` shows the"
+            " events. If one is real, rotate it and export a revision without it. If none is, pass --allow-lookalikes."
+        )
+
+
+def _listed(places: list[str]) -> str:
+    more = f", and {len(places) - MAX_LISTED:,} more" if len(places) > MAX_LISTED else ""
+    return ", ".join(places[:MAX_LISTED]) + more
+
+
+def _texts(store: Store, paths: dict[int, str], files: dict[str, Path]) -> Iterator[tuple[str, bytes, bool]]:
+    """Each text with its place, and whether it is a reply."""
+    for event in store.select("body NOTNULL AND kind != 'seal'"):
+        place = paths.get(event.seq) or f"event {event.seq} ({event.kind})"
+        is_reply = event.revision is not None and event.kind in ("return", "failure")
+        yield place, event.data or b"", is_reply
+        if is_reply and (decoded := _decompressed(event)):
+            yield place, decoded, True
+    for name, path in files.items():
+        with path.open("rb") as stream:
+            tail = b""
+            while chunk := stream.read(_CHUNK_BYTES):
+                yield name, tail + chunk, False
+                tail = chunk[-_OVERLAP_BYTES:]
+
+
+def _decompressed(event: Event) -> bytes:
+    ending = r.decode(event.kind, event.data or b"")
+    headers = ending.headers if isinstance(ending, r.Ending) else []
+    coding = ",".join(value for name, value in headers if name.lower() == "content-encoding")
+    return decode_content(event.payload, coding) if coding else b""

@@ -1,0 +1,218 @@
+"""`ledger export --replayable`: what a reviewer gets, what stays private, and that tampering with it is caught."""
+
+import base64
+import json
+import os
+import shutil
+import subprocess
+import zipfile
+
+import pytest
+from markdown_it import MarkdownIt
+
+from ledger.chain.store import Store
+from ledger.files.project import MAX_STORED_BYTES
+from ledger.views.export import screening
+from seals.digests import digest_file
+from seals.envelope import sign
+from seals.keys import load_signer
+from seals.store import read_seal
+from tests.spec import verifier
+from tests.support.histories import sql
+from tests.support.project import ASK, Project, codes
+from tests.support.provider import Provider
+from tests.support.stamp_service import StampService
+
+GENERATE = """
+lines = open("data/questions.txt").read().split() + [os.environ["COLOUR"]]
+replies = [ask(line, temperature=0.5, model="simulated/m") for line in lines]
+open("answers.txt", "w").write("\\n".join(replies) + "\\n")
+open("README.md", "w").write("An output.\\n")
+"""
+ANALYZE = """
+import ledger
+right = open("answers.txt").read().count("re:")
+open("table.tex", "w").write(f"{right} right\\n")
+ledger.score("right", right)
+"""
+QUESTION = "Is <b>it</b> [so](https://example.org) | `really`?"
+LOOKALIKE = "ghp_" + "a1B2c3D4e5F6g7H8i9J0" + "k1L2m3N4o5P6q7R8"
+
+
+@pytest.fixture(scope="module")
+def author(tmp_path_factory):
+    """r1 and r2 are drafts, r3 reuses r2 and overwrites its output, and r4 reads that. The export is in ../export."""
+    base = tmp_path_factory.mktemp("author")
+    with Provider() as provider, StampService(base / "service") as service:
+        project = Project(base / "my étude", provider.url, base / "keys")
+        project.env["COLOUR"] = "teal"
+        project.write("ledger.toml", f"question = '{QUESTION}'\n[timestamp]\nurl = '{service.url}'\n")
+        project.write(".gitignore", "data/\n")
+        project.write("data/questions.txt", "one two")
+        project.write("draft.py", "import ledger\nprint('DRAFT-idea')\nledger.score('early', 0.25)")
+        project.ledger("run", "draft.py")
+        project.write("generate.py", ASK + GENERATE + "open('answers.txt', 'a').write(ask('DRAFT-prompt'))")
+        project.ledger("run", "generate.py")
+        project.write("generate.py", ASK + GENERATE)
+        project.ledger("run", "--reuse", "r2", "generate.py")
+        project.write("analyze.py", ANALYZE)
+        project.ledger("run", "analyze.py")
+    project.said = project.ledger("export", "--replayable", "../export").stdout
+    (base / "author.pem").write_text(project.command("seals", "fingerprint", "--pem").stdout)
+    return project
+
+
+def as_reviewer(folder, author, tmp_path):
+    reviewer = Project(folder, "", tmp_path / "reviewer-keys")
+    (tmp_path / "home").mkdir(exist_ok=True)
+    reviewer.env = reviewer.bare_env = {**reviewer.bare_env, "HOME": str(tmp_path / "home")}
+    shutil.copy(author / "../author.pem", folder)
+    return reviewer
+
+
+@pytest.fixture
+def reviewer(author, tmp_path):
+    return as_reviewer(shutil.copytree(author / "../export", tmp_path / "download"), author, tmp_path)
+
+
+def everything(folder):
+    """Every byte in a folder, every body unpacked, and every seal's statement."""
+    found = [path.read_bytes() for path in folder.rglob("*") if path.is_file()]
+    with Store(folder / "study.ledger") as store:
+        found += [event.data or b"" for event in store.select()]
+    seals = [*folder.glob("study.seals/*.json"), folder / "manifest.json"]
+    return b"".join([*found, *(base64.b64decode(json.loads(seal.read_bytes())["payload"]) for seal in seals)])
+
+
+def second_verdict(project):
+    return verifier.verify(project / "study.ledger", read_seal(project / "manifest.json").signers)
+
+
+def replayed(project, code=0):
+    result = project.replay("--all", "--key", "author.pem", code=code)
+    assert result["ok"] == (code == 0)
+    return {each["revision"]: codes(each) for each in result["revisions"]}
+
+
+def test_it_survives_a_zip_file_and_git_on_windows_and_replays_elsewhere(author, tmp_path):
+    zipfile.ZipFile(shutil.make_archive(tmp_path / "upload", "zip", author / "../export")).extractall(tmp_path / "repo")
+    (tmp_path / "ignore").write_text("*.ledger\n*.txt\n")
+    settings = [f"core.excludesFile={tmp_path}/ignore", "core.autocrlf=true", "user.name=a", "user.email=a@example.org"]
+    for step in ("init", "add -A", "commit -m export", "clone . ../clone"):
+        git = ["git", *(word for each in settings for word in ("-c", each)), *step.split()]
+        subprocess.run(git, cwd=tmp_path / "repo", check=True, capture_output=True)
+    reviewer = as_reviewer(tmp_path / "clone", author, tmp_path)
+    verdict = reviewer.verify("--key", "author.pem", "--tsa-cert", author / "../service/root.pem")
+    assert (verdict["whole"], len(verdict["stamps"]), second_verdict(reviewer)) == (["r3", "r4"], 8, ("holds", None))
+    reviewer.command("seals", "check", "--key", "author.pem")
+    assert replayed(reviewer) == {"r3": [], "r4": []}
+    assert (reviewer / "table.tex").read_text() == "3 right\n"
+    assert "Only r3, r4" in reviewer.command("replay", "r2", code=2).stderr
+    assert "nothing can be added" in reviewer.ledger("note", "mine", code=2).stderr
+
+
+def test_nothing_that_only_a_withheld_revision_had_is_in_it_but_their_scores_are(author, reviewer):
+    assert b"DRAFT-idea" in author.stored_bytes() and b"DRAFT-prompt" in author.stored_bytes()
+    assert b"DRAFT" not in everything(reviewer.folder)
+    assert reviewer.show("r1")["scores"][0]["mean"] == 0.25
+    for said in ("every prompt, reply", "COLOUR", "data/questions.txt", "programs", "accounting: r1, r2"):
+        assert said in author.said
+
+
+def test_its_readme_has_what_a_methods_section_needs_and_keeps_text_as_text(reviewer):
+    text = (reviewer / "README.md").read_text()
+    for fact in (
+        "**These results are simulated.** r3",
+        "replay --all --key author.pem",
+        "| `simulated/m` | `127.0.0.1` | `m` | 3 |",
+        "`temperature` `0.5`",
+        "3 requests, 3 replies, 0 retries, 3 reused",
+        "`answers.txt` from r3",
+        "| completed | 0 | `early` mean 0.25 (n = 1) |",
+        "    httpx==",
+        "`README.md` is `project.README.md`",
+    ):
+        assert fact in text
+    html = MarkdownIt().enable("table").render(text)
+    assert "Is &lt;b&gt;it&lt;/b&gt; [so](https://example.org) | `really`?" in html
+
+
+def test_an_edited_file_is_caught_even_if_the_author_signs_the_manifest_again(author, reviewer, monkeypatch):
+    for name in ("table.tex", "project.README.md", "generate.py"):
+        (reviewer / name).write_bytes((reviewer / name).read_bytes() + b"# edited\n")
+    assert codes(reviewer.verify("--key", "author.pem", code=1)) == ["changed"] * 3
+    reviewer.command("seals", "check", "--key", "author.pem", code=1)
+    resign(reviewer, author, monkeypatch)
+    assert replayed(reviewer, 1) == {"r3": ["source_changed", "output_edited"], "r4": ["output_edited"]}
+
+
+def resign(project, author, monkeypatch, **stated):
+    monkeypatch.setenv("SEALS_HOME", author.env["SEALS_HOME"])
+    statement = read_seal(project / "manifest.json").statement
+    statement.files = {name: digest_file(project / name) for name in statement.files}
+    statement.predicate |= stated
+    (project / "manifest.json").write_bytes(sign(statement, load_signer()))
+
+
+@pytest.mark.parametrize("kinds", ["'intent', 'return'", "'return'", "'input'", "'origin'", "'registration'"])
+def test_no_part_of_a_whole_revision_can_be_withheld_even_by_its_author(kinds, author, reviewer, monkeypatch):
+    last = f"SELECT max(seq) FROM events WHERE kind IN ({kinds}) GROUP BY kind"
+    sql(reviewer / "study.ledger", f"UPDATE events SET body = NULL, salt = NULL WHERE seq IN ({last})")
+    resign(reviewer, author, monkeypatch)
+    reviewer.verify("--key", "author.pem", code=1)
+    assert second_verdict(reviewer)[0] == "broken"
+
+
+def test_other_tampering_is_caught(reviewer):
+    first, second, *_ = sorted(reviewer.folder.glob("study.seals/*.tsr"))
+    shutil.copy(first, second)
+    reviewer.write("httpx.py", "")
+    assert codes(reviewer.verify("--key", "author.pem", code=1)) == ["changed", "added"]
+    (reviewer / "manifest.json").unlink()
+    assert replayed(reviewer, 1) == {None: ["missing_body"]}
+
+
+def test_an_edit_in_between_stays_unchecked_when_its_writer_is_withheld(project, tmp_path):
+    project.write(".gitignore", "labels.txt")
+    project.write("label.py", "open('labels.txt', 'w').write('a')")
+    project.write("study.py", "print(open('labels.txt').read())")
+    project.ledger("run", "label.py")
+    project.write("labels.txt", "b")
+    project.run()
+    project.ledger("export", "--replayable", "r2", "../export")
+    export = Project(tmp_path / "export", "", project.env["SEALS_HOME"])
+    assert export.replay(code=3)["unchecked"] == ["labels.txt"]
+    assert "`labels.txt` **edited by hand** after r1" in (export / "README.md").read_text()
+
+
+def test_a_script_with_its_key_written_in_is_published_without_it_and_replays(project, tmp_path):
+    project.study(f"API_KEY = '{LOOKALIKE}'\nprint(ask('one'))")
+    project.run()
+    project.ledger("export", "--replayable", "../export")
+    assert LOOKALIKE.encode() not in everything(tmp_path / "export")
+    Project(tmp_path / "export", "", project.env["SEALS_HOME"]).replay("--all")
+
+
+def test_what_looks_like_a_credential_stops_it(project, tmp_path):
+    """The file is too large to store, so recording never looked into it. It is searched in two pieces."""
+    project.write(
+        "large.txt", ("." * (screening._CHUNK_BYTES - 10) + f" {LOOKALIKE} ").ljust(MAX_STORED_BYTES + 1, ".")
+    )
+    project.write("study.py", "print(open('large.txt').read(1))")
+    project.run()
+    refusal = project.ledger("export", "--replayable", "../export", code=2).stderr
+    assert "large.txt (ghp_…, 40 characters)" in refusal and LOOKALIKE not in refusal
+    mine = {**project.env, "GITHUB_TOKEN": LOOKALIKE}
+    refusal = project.ledger("export", "--replayable", "--allow-lookalikes", "../export", code=2, env=mine).stderr
+    assert "from your environment" in refusal
+    assert sorted(os.listdir(tmp_path)) == ["keys", project.folder.name]
+    project.ledger("export", "--replayable", "--allow-lookalikes", "../export")
+    assert (tmp_path / "export/large.txt").read_bytes() == (project / "large.txt").read_bytes()
+
+
+def test_an_open_revision_and_one_with_a_quarantined_reply_are_refused(project):
+    project.study("ask('one')", protocol='[[attest]]\nvia = "response"\nmodels = { m = "another" }')
+    project.run("--register-only")
+    assert "r1 is open" in project.ledger("export", "--replayable", "r1", "../export", code=2).stderr
+    project.run(code=3)
+    assert "quarantined" in project.ledger("export", "--replayable", "../export", code=2).stderr
