@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ledger.chain.store import Store
-from ledger.runner.session import Session
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.wire import messages as wire
@@ -57,6 +56,8 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
     )
     with launch.study() as study:
         study.begin(config)
+        from ledger.runner.session import Session  # this loads while the study's interpreter boots
+
         session = Session(revision, store, study, lambda text: None)
         miscounted = recount(store, revision)  # while the study's imports run
         code: int | None = study.serve(session)

@@ -34,6 +34,11 @@ def _bind(source: str, target: str, *, writable: bool) -> None:
         call("syscall", _MOUNT_SETATTR, _AT_FDCWD, os.fsencode(target), _AT_RECURSIVE, settings, len(settings))
 
 
+def _has_entries(folder: str) -> bool:
+    with os.scandir(folder) as entries:
+        return next(entries, None) is not None
+
+
 class Mounts:
     def __init__(self, world: World) -> None:
         self._world = world
@@ -83,7 +88,7 @@ class Mounts:
                 return
             for child in children:
                 self._show(f"{real}/{child}", f"{name}/{child}", f"{target}/{child}")
-        elif os.access(real, os.X_OK):
+        elif os.access(real, os.X_OK) and (not os.access(real, os.R_OK) or _has_entries(real)):
             try:
                 self._overlay(real, self._world.tree + name, target)
             except OSError:  # some file systems can't lie under an overlay
