@@ -47,6 +47,9 @@ class Neighbours:
             for other in self._others
         )
 
+    def wrote_last(self, path: str) -> bool:
+        return self._pipeline.holder(path) is self._own
+
     def listed_later(self, path: str) -> bool:
         return any(path in other.listed for other in self._others)
 

@@ -33,6 +33,8 @@ class Selection:
         sources = space.binding_sources()
         for file in changed(project, [*sources.values(), *space.binding_inputs().values()]):
             self._changed("source" if file.path in sources else "input", file)
+        if options.allow_changed_sources:
+            self._rewritten_inputs()
         if not options.sealed_sources:
             self._added(ledger)
         if not options.allow_changed_sources:
@@ -59,6 +61,17 @@ class Selection:
         message = f"This {sort} is {how} since {self._revision.name} was recorded. {advice}"
         seq = self._space.seqs.get((sort, file.path), self._revision.first_seq)
         self.findings.append(Finding(f"{sort}_changed", message, seq, path=file.path))
+
+    def _rewritten_inputs(self) -> None:
+        """A cache or a database that the run read and then wrote is today's input, if it was edited since."""
+        space, project = self._space, self._project
+        for path, write in space.writes.items():
+            before, after = write.original, space.outputs.get(path)
+            if before is None or after is None or not (project / path).is_file():
+                continue
+            read = path in space.inputs or before.blake3 == after.blake3  # opening a database counts as a write
+            if read and len(changed(project, [before, after])) == 2 and self._neighbours.wrote_last(path):
+                self._changed("input", before)
 
     def _added(self, ledger: Path) -> None:
         space, protocol = self._space, self._revision.protocol
