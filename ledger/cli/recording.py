@@ -10,8 +10,8 @@ import click
 from ledger.cli.options import DEFAULT_LEDGER, ledger_option
 from ledger.cli.progress import Progress
 from ledger.credentials import Secrets
-from ledger.runner.start import HeadStart, Options
 from ledger.streams import outlive_reader
+from seals.errors import require_unix
 
 
 class _Command(click.Command):
@@ -51,6 +51,9 @@ def run(
     ledger run study.py --seeds 3
     ledger run make all
     """
+    require_unix("ledger run")
+    from ledger.runner.start import HeadStart, Options
+
     words = ["-m", module, *command] if module else list(command)
     if not words:
         raise click.UsageError("Name the study: `ledger run study.py`, `ledger run -m MODULE` or `ledger run make`.")

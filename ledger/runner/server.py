@@ -115,6 +115,7 @@ class Study(Processes):
                 self._stop_signal(session, number)
         if self._owed and not session.engine.in_flight():
             session.feed(Signalled())
+            self._mark(STOPPING)
             self._mark(DRAINED)
             self._spared_until = monotonic() + max(HANDLER_S[number] for number in self._owed)
             while self._owed:
@@ -126,6 +127,8 @@ class Study(Processes):
             session.stop("error", Path(self._folder, UNTAPPED).read_text(errors="replace"), USAGE)
         if Path(self._folder, OUTPUT_CLOSED).exists():  # which would have ended the script under plain Python
             self._interrupt(session, "Its output was closed.")
+            if not self._interrupted and not self._spared_until:
+                self._owed.add(signal.SIGTERM)
 
     def _stop_signal(self, session: "Session", number: signal.Signals) -> None:
         self._interrupted = True

@@ -119,13 +119,13 @@ def test_a_run_on_a_terminal_sees_one_and_replays_without_one(project):
     assert codes(project.replay("--allow-changed-sources", code=1)) == ["print_differs"]
 
 
-def test_a_study_learns_that_its_reader_has_gone(project):
+def test_a_study_is_stopped_once_its_reader_has_gone(project):
     project.study("while True: print('y' * 100, flush=True)", start="")
     process = project.start("ledger", "run", "study.py")
     assert process.stdout.readline().startswith("y")
     process.stdout.close()
     process.stdout = None
-    assert "BrokenPipeError" in finish(process, code=None).stderr
+    assert "Its output was closed" in finish(process, code=3).stderr
 
 
 def test_an_old_revision_leaves_unchecked_what_others_printed(tmp_path):

@@ -8,6 +8,7 @@ from typing import Protocol, TypeVar
 import msgspec
 from msgspec import Struct
 
+from ledger.chain.event import MAX_BODY_BYTES
 from ledger.credentials import PLACEHOLDER, signing_in
 from ledger.credentials.fresh import fresh_fields
 from ledger.credentials.http import may_ask_a_model
@@ -92,6 +93,7 @@ class Exchange:
         self._error: BaseException | None = None
         self._ended = False
         self._left: int | None = None
+        self._size = 0
         self._is_stream = self._hold = self._asks_model = False
         self._recorded: r.Ending | None = None
         self._parked = self._interrupted = self._waiting = False
@@ -218,6 +220,9 @@ class Exchange:
                 self._ready.append(chunk)
                 if self._left is not None:
                     self._left -= len(chunk)
+                self._size += len(chunk)
+                if self._size + (self._left or 0) > MAX_BODY_BYTES:
+                    self._refuse_size()
                 complete = complete or self._left == 0 or (self._is_stream and ends_stream(tail + chunk))
                 if not (to_the_end or complete):
                     return
@@ -225,7 +230,8 @@ class Exchange:
             if self._transport.resumable and is_cancellation(error) and not (complete or to_the_end):
                 self._interrupted = True
             elif not complete:
-                await self._fail(error)
+                if not self._ended:
+                    await self._fail(error)
             elif isinstance(error, Exception):  # the reply is whole, and only its connection ended badly
                 await self._end(r.Return(error=errors.capture(error)))
             else:
@@ -236,6 +242,16 @@ class Exchange:
             self._error = error
         else:
             await self._end(r.Return())
+
+    def _refuse_size(self) -> None:
+        self._received.clear()
+        self._ready.clear()
+        self._end_at_once(r.Failure(withheld=True))
+        text = (
+            f"A reply is larger than {MAX_BODY_BYTES >> 20} MB, the most that an event holds. Download large files"
+            " before the run."
+        )
+        self._call.recorder.give_up("error", text, self._call.position)
 
     async def _fail(self, error: BaseException, *, unsent: bool = False) -> None:
         failure = self._call.failure(error, unsent=unsent)
