@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import growth, overheads, peers, viewing, worlds
+from benchmarks import gateway, growth, overheads, peers, viewing, worlds
 from benchmarks.harness import Bench
 
 SUITES = {
@@ -16,7 +16,7 @@ SUITES = {
         viewing.viewer,
         *(peers.reeltime, peers.vcrpy, peers.inspect, peers.dbos, peers.eventsourcing, peers.sha256sum),
         *(overheads.stacks, overheads.computing, overheads.concurrency, overheads.resuming, overheads.recall),
-        *(overheads.cluster, overheads.syncing),
+        *(overheads.cluster, overheads.syncing, gateway.gateway),
         *(growth.shapes, growth.revisions, growth.million, growth.views, worlds.unread),
     )
 }

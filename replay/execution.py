@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from ledger.chain.store import Store
+from ledger.runner.gateway.launch import Gateway
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.wire import messages as wire
@@ -54,8 +55,9 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         environment=launch.variables,
         own_variables=own_variables,
     )
+    gateway = Gateway.open(config.seed, launch.listen) if revision.rules >= 2 else None
     with launch.study() as study:
-        study.begin(config)
+        study.begin(config, gateway)
         from ledger.runner.session import Session  # this loads while the study's interpreter boots
 
         session = Session(revision, store, study, lambda text: None)

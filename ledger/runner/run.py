@@ -20,6 +20,7 @@ from ledger.runner import closing, registration
 from ledger.runner.command import is_program, scripts
 from ledger.runner.environment import record_shell_variables, study_environment
 from ledger.runner.exposures import Exposures
+from ledger.runner.gateway.launch import Gateway
 from ledger.runner.ignoring import keep_out_of_git
 from ledger.runner.lookup import load_function
 from ledger.runner.server import Study
@@ -263,7 +264,8 @@ class _Run:
             on_cluster=self._cluster is not None,
         )
         environment = study_environment(seeds[1], variables, replay=False)
-        return (started or Study(self._project.command, config.root, environment, program=self._program)).begin(config)
+        study = started or Study(self._project.command, config.root, environment, program=self._program)
+        return study.begin(config, Gateway.open(config.seed) if config.rules >= 2 else None)
 
     def _attempt(self, journal: Journal, study: Study) -> Outcome | None:
         """Serves one study process to its end. None if the study is to restart."""

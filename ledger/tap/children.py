@@ -19,6 +19,7 @@ import msgspec
 from ledger.credentials import PLACEHOLDER
 from ledger.tap.ambient import tape
 from ledger.tap.frames import site
+from ledger.tap.gateway import route_child
 from ledger.tap.hooks import replace, when_imported, wraps
 from ledger.tap.position import MUTED, ROOT, Position, Spec, at, from_spec, here
 from ledger.tap.recorder import Recorder
@@ -139,6 +140,7 @@ def install(recorder: Recorder, folder: str) -> None:
         with at(MUTED):
             items = (os.environ if given is None else given).items()
             environment = ours | {os.fsdecode(name): os.fsdecode(value) for name, value in items}
+        route_child(recorder.config.gateway, environment)
         paths = environment.get("PYTHONPATH", "").split(os.pathsep)
         environment["PYTHONPATH"] = os.pathsep.join(dict.fromkeys(filter(None, [SITE, *paths])))
         digest = _digest([os.fsdecode(word) for word in arguments[1:]]) if isinstance(arguments, list) else None

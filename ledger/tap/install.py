@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ledger.exceptions import Stopped
-from ledger.tap import causes, children, credentials, endings, files, frames, lanes, programs, shadows, sockets
+from ledger.tap import causes, children, credentials, endings, files, frames, gateway, lanes, programs, shadows, sockets
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
@@ -27,6 +27,7 @@ def install() -> None:
         fcntl.flock(file, fcntl.LOCK_SH)  # the runner holds it until the study may begin
         config = msgspec.json.decode(file.read(), type=Config)
     first_process = not config.program and _is_first(folder)
+    gateway.leave(config.gateway)
     recorder = Recorder(config, f"{folder}/socket")
     frames.set_root(config.root)
     position = None if first_process else children.own_position(recorder, folder)
