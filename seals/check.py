@@ -131,18 +131,18 @@ def only_line_endings(path: str, sealed: str) -> bool:
 
 
 def _spellings(name: str) -> list[str]:
-    """macOS and git may compose or decompose the accents of a name."""
+    """The other ways to spell a name: macOS and git may compose or decompose its accents."""
     return [] if name.isascii() else [unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)]
 
 
 def _spelling(prefix: str, name: str, statement: Statement) -> str:
-    """The sealed name as the disk has it."""
+    """The spelling of a sealed name that exists on this disk."""
     others = [other for other in _spellings(name) if other not in statement.files]
     return next((each for each in [name, *others] if others and os.path.lexists(prefix + each)), name)
 
 
 def _listed_otherwise(prefix: str, name: str, statement: Statement) -> bool:
-    """Is this a sealed file, on a disk that answers to both spellings and lists the other?"""
+    """Whether this is a sealed file under another spelling of its name, on a disk that accepts both."""
     return any(
         os.path.samestat(os.lstat(prefix + name), os.lstat(prefix + other))
         for other in _spellings(name)
@@ -151,7 +151,7 @@ def _listed_otherwise(prefix: str, name: str, statement: Statement) -> bool:
 
 
 def _tamed(statement: Statement) -> Statement:
-    """Drop a stranger's globs if matching them could take ages. Their seal can't pass in any case."""
+    """Drops the globs of an untrusted seal if matching them could take very long. Such a seal never passes anyway."""
     globs = [*statement.predicate.get("scopes", []), *statement.predicate.get("excludes", [])]
     if all(len(re.findall(r"\*+", glob)) <= MAX_UNTRUSTED_WILDCARDS for glob in globs):
         return statement

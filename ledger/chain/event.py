@@ -28,7 +28,7 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Damaged(Unusable):
-    """Stored bytes that aren't what was written. That is a finding: exit 1."""
+    """The stored bytes aren't those that were written. Commands report this as a finding, and exit 1."""
 
     exit_code = 1
 
@@ -39,7 +39,7 @@ class Damaged(Unusable):
 
 
 class Event(msgspec.Struct, gc=False):
-    """A header and its body's logical bytes. `time` is in microseconds since 1970 (UTC)."""
+    """One event: its header, and its body uncompressed. `time` is in microseconds since 1970 (UTC)."""
 
     seq: int
     revision: str | None

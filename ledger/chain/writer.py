@@ -81,7 +81,7 @@ class Writer(Store):
         self._identities = rescue.identities(path)
 
     def append(self, event: Event, *, growing: bool = False) -> None:
-        """Chains the event with the next seq. It is durable after the next `commit`."""
+        """Appends the event to the chain. It is on disk after the next `commit`."""
         data = event.data or b""
         check_size(data)
         if not self._salts:
@@ -97,7 +97,7 @@ class Writer(Store):
             self._spill()
 
     def extend(self, bodies: Iterable[tuple[str, bytes]]) -> None:
-        """Chains events of no revision, and commits all of them or none."""
+        """Appends events that belong to no revision, and commits all of them or none."""
         self.commit()
         before = seq, head = self.size, self.head
         loose, salts, at, time = self._loose, b"", 0, 0

@@ -45,7 +45,7 @@ def suspect(recorder: Recorder, cause: str, where: str = "") -> None:
 
 
 def library_line(code: CodeType, line: int | None) -> str:
-    """As `package/module.py:12`."""
+    """The library's current line, as `package/module.py:12`."""
     return f"{code.co_filename.rpartition('-packages/')[2]}:{line}"
 
 
@@ -71,7 +71,10 @@ def install(recorder: Recorder) -> None:
 
 
 class _Sharing:
-    """NumPy's generators can't be watched as they draw. So this reads the code of a thread that takes a step."""
+    """Looks for a random generator that several threads share.
+
+    NumPy's generators can't be watched as they draw, so this inspects the code of each thread that takes a step.
+    """
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder, self._looks, self._main = recorder, MAX_LOOKS, get_ident()

@@ -77,7 +77,7 @@ def own_position(recorder: Recorder, folder: str) -> Position:
 
 
 def _show_as_working(folder: str) -> None:
-    """The runner waits for this process even if its shell doesn't, unless it turns out to be a server."""
+    """Has the runner wait for this process even if its shell doesn't, until it starts to listen as a server."""
     working = os.open(f"{folder}/{WORKING}", os.O_RDONLY | os.O_CREAT)
     fcntl.flock(working, fcntl.LOCK_SH)
 
@@ -105,7 +105,7 @@ def _digest(value: object) -> int:
 
 
 def _claim(folder: str, parent: Position, lane: str) -> bool:
-    """False if another process of this run has the lane."""
+    """Takes the lane for this process. Returns False if another process of this run already has it."""
     try:
         os.mkdir(f"{folder}/lane-{parent.task.id}-{lane.replace('/', '-')}")
     except FileExistsError:
@@ -114,7 +114,7 @@ def _claim(folder: str, parent: Position, lane: str) -> bool:
 
 
 def _traits(recorder: Recorder) -> list[int]:
-    """As digests, in which no credential takes part."""
+    """What tells this process from its siblings, as short digests. Credentials are left out."""
     config, secrets = recorder.config, recorder.secrets
     traits = [f"{number} {word}" for number, word in enumerate(secrets.command(sys.orig_argv[1:]))]
     traits.append(os.getcwd())
@@ -173,7 +173,7 @@ def install(recorder: Recorder, folder: str) -> None:
         subprocess.Popen._execute_child = execute_with_tap
 
     def system(original: Any, /, command: Any) -> int:
-        """The C function can't be given an environment of its own."""
+        """`os.system` with the child's position in its environment, which the C function has no way to pass."""
         if recorder.config.rules < 2:  # format 1 passed no position here
             return original(command)  # type: ignore[no-any-return]
         sys.audit("os.system", os.fsencode(command))

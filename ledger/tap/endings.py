@@ -48,7 +48,9 @@ class _Signals:
         return True
 
     def _is_repeat(self, key: object, stopping: bool) -> bool:
-        """A signal can come twice, from the job's manager and from the runner. Its handler runs once."""
+        """Whether the handler has already run for this signal, which can come both from a job manager and from the
+        runner.
+        """
         now, last = monotonic(), self._ran.get(key)
         self._ran[key] = float("inf") if stopping else now
         return stopping and last is not None and now - last < RUNNER_LAG_S
@@ -75,7 +77,10 @@ class _Signals:
         _set_handler(number, self._handle if guarded else handler)
 
     def arm(self, armed: bool = True) -> None:
-        """Only a process that may make calls is armed, since a handler can't end one that is busy in C code."""
+        """Catches the stop signals that would otherwise end this process at once.
+
+        Only a process that may make calls is armed, because a Python handler can't end one that is busy in C code.
+        """
         if armed != self._armed:
             self._armed = armed
             try:
@@ -96,7 +101,7 @@ class _Signals:
         return self._chosen[number] if number in self._chosen else original(number)
 
     def patch_threads(self, threading: Any) -> None:
-        """Another thread may make the calls, and it couldn't arm the process itself."""
+        """Arms the process when it starts a thread, because only the main thread can set a signal handler."""
         start = threading.Thread.start
 
         @wraps(start)
@@ -120,7 +125,10 @@ class _Signals:
 
 
 def _tell_runner(folder: str, fd: int) -> bool:
-    """False for a pipe inside the study, as in `python a.py 2>&1 | head`, which breaks as it does under Python."""
+    """Tells the runner if `fd` is the run's own output, and returns whether it is.
+
+    A pipe inside the study, as in `python a.py 2>&1 | head`, breaks as it does under plain Python.
+    """
     with suppress(OSError, ValueError), at(MUTED), open(f"{folder}/{RUNNER}") as file:
         runner, *inodes = map(int, file.read().split())
         if os.fstat(fd).st_ino in inodes:

@@ -66,7 +66,9 @@ def owner(frame: FrameType) -> int:
 
 
 def caller(frame: FrameType | None) -> FrameType | None:
-    """The first frame from this one outwards that is neither ours nor the standard library's, logging aside."""
+    """The nearest frame, from this one outwards, that is neither ours nor the standard library's. Logging counts as a
+    caller.
+    """
     while frame is not None and owner(frame) in (STDLIB, OURS):
         frame = frame.f_back
     return frame

@@ -77,7 +77,7 @@ def when_imported(name: str, patch: Callable[[Any], None]) -> None:
 
 
 def when_audited(event: str, handler: Callable[..., object]) -> None:
-    """`handler` gets the event's arguments."""
+    """Calls `handler` with the event's arguments whenever Python raises this audit event."""
     if not _on_audit:
         sys.addaudithook(_audit)
     _on_audit.setdefault(event, []).append(handler)

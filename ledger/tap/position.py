@@ -28,7 +28,11 @@ class RunningTask:
 
 
 class Position:
-    """`quiet`: ambient values, prints and files aren't recorded, as in an action's body. `muted`: nothing is."""
+    """Where some code runs: its task, its lane, and the action that it is `within`.
+
+    Where it is `quiet`, as in an action's body, ambient values, prints and files aren't recorded. Where it is
+    `muted`, nothing is.
+    """
 
     __slots__ = ("born", "counts", "lane", "muted", "quiet", "tapes", "task", "thread", "within")
 
@@ -48,12 +52,15 @@ class Position:
         self.tapes: dict[str, Any] = {}
 
     def count(self, name: str) -> int:
-        """0 the first time, then 1, and so on."""
+        """Counts the uses of a name in this lane. Returns 0 the first time, then 1, and so on."""
         number = self.counts[name] = self.counts.get(name, -1) + 1
         return number
 
     def child(self, sort: str, site: str, born: int) -> "Position":
-        """`sort` is t for a thread, i for a pool item, a for an asyncio task, or p for a process."""
+        """The position of something started here.
+
+        `sort` is t for a thread, i for a pool item, a for an asyncio task, or p for a process.
+        """
         if self.muted:
             return self
         lane = f"{self.lane}/" if self.lane else ""
@@ -63,7 +70,7 @@ class Position:
         return Position(self.task, lane, born, self.within, self.quiet)
 
     def inside(self, task: RunningTask) -> "Position":
-        """Lanes are named afresh in each task."""
+        """The position at the start of an inner task, in which lanes are named afresh."""
         return Position(task, "", 0, self.within, self.quiet)
 
     def spec(self) -> Spec:
@@ -113,7 +120,10 @@ def here() -> Position:
 
 
 class at:
-    """Runs a block in a position. An `item` also owns its thread until the block ends."""
+    """Runs a block of code in a position.
+
+    With `item`, the position also applies to code in this thread that runs in a copy of another context.
+    """
 
     __slots__ = ("_before", "_item", "_position", "_token")
 

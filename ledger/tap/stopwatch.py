@@ -4,12 +4,12 @@ from _thread import allocate_lock
 from time import perf_counter_ns
 
 CATEGORIES = ("provider", "recall", "recorder", "actions", "rest")
-"""While a task does several of these at once, the first takes the time."""
+"""Where a task's time can go. While it does several of these at once, the time counts for the first."""
 PROVIDER, RECALL, RECORDER, ACTIONS, REST = range(5)
 
 
 class Stopwatch:
-    """What a task does counts for the tasks around it too."""
+    """Splits a task's wall time into categories. Its time also counts for the tasks around it."""
 
     def __init__(self, outer: "Stopwatch | None") -> None:
         self._outer = outer
@@ -20,7 +20,7 @@ class Stopwatch:
         self._since = perf_counter_ns()
 
     def change(self, category: int, by: int) -> None:
-        """One more (1) or one fewer (-1) activity of the category."""
+        """Notes that an activity of this category has begun (`by` is 1) or ended (-1)."""
         if self._lock.acquire(timeout=0.05):  # a signal handler may come back in here
             try:
                 now, active = perf_counter_ns(), self._active
@@ -37,7 +37,7 @@ class Stopwatch:
             self._outer.change(category, by)
 
     def credit(self, category: int, microseconds: int) -> None:
-        """Time that an earlier process spent on a call which is now answered from the record."""
+        """Adds the time that a call took when it was recorded, now that it is answered from the record."""
         self._spent_ns[category] += microseconds * 1000
         if self._outer is not None:
             self._outer.credit(category, microseconds)

@@ -32,13 +32,13 @@ _SAMPLE_S = 0.025
 
 
 def _cpu_clock() -> int:
-    """That of the calling thread, where another thread can read it."""
+    """The id of the calling thread's CPU clock, on systems where another thread can read it."""
     of_thread = getattr(time, "pthread_getcpuclockid", None)
     return of_thread(get_ident()) if of_thread else time.CLOCK_PROCESS_CPUTIME_ID
 
 
 class Turns:
-    """Those of one process. `report` records that a turn was overtaken."""
+    """The turns of one process. `report` records that a turn was overtaken."""
 
     def __init__(self, report: Callable[[Overtaken], None]) -> None:
         self.report = report
@@ -57,7 +57,7 @@ class Turn:
         self._turns, self._given, self._thread, self._before = turns, given, thread, before
         self._begun, self._ended = _Flag(), _Flag()
         self._overtaken: Overtaken | None = None
-        """What this process has reported of it."""
+        """What this process has reported so far about this turn being overtaken."""
         self._clock, self._cpu_s = 0, 0.0
 
     def take(self) -> None:
@@ -74,7 +74,7 @@ class Turn:
         self._begun.set()
 
     def _behind_itself(self) -> bool:
-        """A signal handler can make a call while its own thread is waiting for an earlier turn."""
+        """Whether this thread holds an earlier turn, as when a signal handler makes a call during a wait."""
         turn = self._before
         while turn is not None and not turn._begun.is_set:
             if turn._thread == self._thread:
@@ -133,7 +133,7 @@ class Turn:
 
 
 class _Flag:
-    """`threading.Event` is one of the things that the tap patches, so it can't use it."""
+    """A small event. `threading.Event` can't be used here, because the tap patches it."""
 
     __slots__ = ("_lock", "is_set")
 

@@ -12,7 +12,7 @@ _KINDS = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom, io.FileIO)
 
 
 def open_for_writing(root: str) -> dict[Any, str]:
-    """Each file object, with its file's name in the project."""
+    """The project files that this process has open for writing, each with its name in the project."""
     found = {}
     for file in [each for each in gc.get_objects() if type(each) in _KINDS]:
         with suppress(ValueError, TypeError, AttributeError, OSError):  # it is closed, or has no path
@@ -24,7 +24,10 @@ def open_for_writing(root: str) -> dict[Any, str]:
 
 @contextmanager
 def shared_with_cells(root: str) -> Iterator[None]:
-    """The runner adds the cells' writes to the end of each file. This process must not then write over them."""
+    """Keeps this process's open files usable while cells write to them from workers.
+
+    The runner adds the cells' writes to the end of each file, and this process must not write over those.
+    """
     files = [file for file in open_for_writing(root) if not file.readable() and file.seekable()]
     for file in files:
         file.flush()

@@ -23,10 +23,10 @@ CHUNK_BYTES = 8 << 20
 _known: Listing = {}
 _appending: set[str] = set()
 _rewritten: set[str] = set()
-"""Since the last look. A file that was only appended to goes back as its new part."""
+"""The files that were rewritten since the last `look`. Of a file that only grew, just the new part is sent back."""
 _handles: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 _held: set[str] = set()
-"""Open for writing at the last look, so what comes next is an addition."""
+"""The files that were open for writing at the last `look`. Whatever they gain is sent back as an addition."""
 
 
 def install(recorder: Recorder, first_process: bool) -> None:
@@ -107,7 +107,7 @@ def lay_out(root: str, listing: Listing) -> None:
 
 
 def _flush(root: str) -> None:
-    """This process is ended without notice, so nothing may wait in a buffer."""
+    """Flushes the study's open files, because a worker's process is killed without notice."""
     if _appending or _rewritten:
         _handles.update(open_for_writing(root))
     _held.clear()
@@ -124,7 +124,7 @@ def imported(root: str) -> None:
 
 
 def look(root: str) -> Listing:
-    """Takes the copy as it is now for known, and returns how it was known before."""
+    """Notes the present state of the worker's copy of the project, and returns the state noted before."""
     before = dict(_known)
     _known.clear()
     with at(MUTED):

@@ -27,7 +27,11 @@ from seals.errors import Unusable
 
 
 def import_study(command: list[str]) -> set[str]:
-    """Under the name that multiprocessing uses, so that its `__main__` guard stays shut. Returns its globals."""
+    """Imports the study's script, and returns the names of its globals.
+
+    It gets the name `__mp_main__`, as under multiprocessing, so that its `if __name__ == "__main__"` block is
+    skipped.
+    """
     module = ModuleType("__mp_main__")
     if command[0] == "-m":
         spec = importlib.util.find_spec(command[1])
@@ -57,7 +61,9 @@ class Cells:
         self._function: Callable[..., Any] = print
         self._loop: Any = None
         self._sizes: dict[str, int] = {}
-        """Of the collections that came from the runner as globals."""
+        """The size of each list, dict or set that came from the runner as a global, to notice a
+        cell that changes it.
+        """
 
     def run(self, task_id: int) -> None:
         recorder = self._recorder
@@ -97,7 +103,9 @@ class Cells:
         mirror.look(config.root)
 
     def _event_loop(self) -> Any:
-        """One for all cells, since an async client at the top level of the script keeps to its first."""
+        """The event loop that all cells share, because an async client made by the script stays bound to its first
+        loop.
+        """
         import asyncio
 
         self._loop = self._loop or asyncio.new_event_loop()

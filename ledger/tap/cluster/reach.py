@@ -26,7 +26,7 @@ def names_in(code: CodeType) -> set[str]:
 
 
 def functions_in(value: Any, wanted: Callable[[str], bool] = lambda module: module == "__main__") -> list[FunctionType]:
-    """Those that a worker's own copy of a class, or of a decorated function, will run."""
+    """The functions that will run when a worker uses its own copy of this class or decorated function."""
     kind = value if isinstance(value, type) else type(value)
     members = [value, *(each for base in kind.__mro__ if wanted(base.__module__) for each in vars(base).values())]
     for member in members:
@@ -39,7 +39,7 @@ def importable(package: str) -> bool:
 
 
 def _imports(code: CodeType) -> Iterator[str]:
-    """Without those that are tried, since the study may do without them."""
+    """The modules that the code imports, except inside `try`, where the study may do without them."""
     bytecode: Any = dis.Bytecode(code)
     expected = not _NO_SUCH_PACKAGE.isdisjoint(code.co_names)
     tried = [range(each.start, each.end) for each in bytecode.exception_entries if expected or not each.lasti]
@@ -66,7 +66,9 @@ def _used_by(function: FunctionType) -> Iterator[Any]:
 
 
 def late_imports(function: Any) -> list[str]:
-    """The packages of this machine that it imports only as it runs, which no worker's import of the study shows."""
+    """The installed packages that the code imports only as it runs. Importing the study on a worker won't reveal
+    them.
+    """
     values, seen, packages = [function], set(), set()
     for value in values:
         for each in functions_in(value.func if isinstance(value, partial) else value, _of_the_study):

@@ -33,7 +33,7 @@ def _inside(text: str, folder: str) -> bool:
 
 
 def relocated(tree: Any, project: str, root: str) -> Any:
-    """With each path inside `project` moved to `root`."""
+    """A copy of the value in which each path inside `project` is moved to `root`."""
     if isinstance(tree, dict):
         return {key: relocated(value, project, root) for key, value in tree.items()}
     if isinstance(tree, list):
@@ -42,13 +42,13 @@ def relocated(tree: Any, project: str, root: str) -> Any:
 
 
 def variables() -> dict[str, str]:
-    """For the runner, which passes on to workers those that the script has set, and no secret."""
+    """The study's environment. The runner passes on to workers the variables that the script set, but no secret."""
     with at(MUTED):
         return os.environ.copy()
 
 
 class _Packer(Pickler):  # type: ignore[misc]
-    """Adds the globals that `value` refers to to `needed`."""
+    """Pickles `value`, and adds the names of the globals that it refers to to `needed`."""
 
     def __init__(self, file: io.BytesIO, value: Any, by_id: dict[int, str], needed: set[str], root: str) -> None:
         super().__init__(file)

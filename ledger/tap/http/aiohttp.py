@@ -88,7 +88,7 @@ class _Transport:
         return self._aiohttp.ServerDisconnectedError(message)  # type: ignore[no-any-return]
 
     def respond(self, head: Head) -> Any:
-        """Lets go of the response, so that dropping it is noticed."""
+        """Returns aiohttp's response. No reference is kept here, so that we notice when the study drops it."""
         request, response = self._request, self._response
         self._request = self._response = self._send = None
         if response is not None:
@@ -161,7 +161,7 @@ def _content_class(aiohttp: Any) -> Any:
                 await self._wait("wait_eof")
 
         def set_exception(self, *arguments: Any) -> None:
-            """This is also how a response that is released or closed tells its content."""
+            """aiohttp also calls this when a response is released or closed, so the exchange ends here."""
             self._exchange.drop()
             super().set_exception(*arguments)
 

@@ -16,7 +16,7 @@ from ledger.tap.round_trip import drive
 
 
 class _Upstream:
-    """At first this is the client's own socket, used past our methods."""
+    """The real connection to the server. At first it is the client's own socket, called without our patched methods."""
 
     blocking = True
 
@@ -86,7 +86,7 @@ class Conversation:
         self._bell: tuple[Any, Any] | None = None
 
     def send(self, data: bytes) -> bool:
-        """False if the client doesn't speak HTTP. Its bytes are then in `requests.held`."""
+        """Takes what the client writes. Returns False if that isn't HTTP, and leaves the bytes in `requests.held`."""
         if not self.requests.feed(data):
             return False
         if self.requests.awaits_continue:
@@ -130,7 +130,7 @@ class Conversation:
             self._bell[1].send(b"!") if self._ringing else self._bell[0].recv(1)
 
     def close(self) -> None:
-        """A request whose reply the client never asked for must still leave."""
+        """Closes the conversation, after sending a request whose reply the client never asked for."""
         try:
             while self._answer or self.requests.whole:
                 if self._answer is None:

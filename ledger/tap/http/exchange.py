@@ -46,7 +46,7 @@ class Head(Struct):
     headers: list[tuple[str, str]]
 
     def header(self, name: str) -> str:
-        """`name` is in lower case."""
+        """The value of a header, or "". `name` must be in lower case."""
         return next((value for each, value in self.headers if each.lower() == name), "")
 
 
@@ -75,9 +75,9 @@ class Transport(Protocol):
 
 
 class Exchange:
-    """After `open`, `live` says whether the transport was used.
+    """One HTTP request and its reply. After `open`, `live` says whether the request was really sent.
 
-    The gateway `reads_ahead`: it asks for more of a reply before it knows whether its program wants any.
+    The gateway sets `reads_ahead`: it asks for more of a reply before it knows whether its program wants any.
     """
 
     def __init__(
@@ -99,7 +99,10 @@ class Exchange:
         self._parked = self._interrupted = self._waiting = False
 
     async def open(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Head:
-        """Raises the client's own error, live or recorded, if no response came."""
+        """Sends the request, or takes its reply from the record, and returns the reply's head.
+
+        If no response came, this raises the client library's own error, in a replay too.
+        """
         recorder, position = self._call.recorder, self._call.position
         if recorder.config.gateway and url.startswith(f"{recorder.config.gateway}/"):  # which records it
             return await self._unrecorded()
@@ -292,14 +295,16 @@ class Exchange:
         return stored
 
     async def close(self) -> None:
-        """Where the study stops reading, the part received is the return."""
+        """Closes the reply. If the study stopped reading early, the part received so far is recorded as the return."""
         if self.live:
             await self._live(self._transport.close)
             if not self._ended:
                 await self._end(r.Return(closed=True))
 
     def drop(self) -> None:
-        """`close` without a wait: for a finalizer, at exit, or where the library closes the connection itself."""
+        """Like `close`, but doesn't wait for the runner. For finalizers, exit, and libraries that close a connection
+        themselves.
+        """
         if self.live and not self._ended:
             self._end_at_once(r.Failure(cancelled=True) if self._interrupted else r.Return(closed=True))
             self._error = self._transport.connection_error("This reply was closed, or its task has ended.")
@@ -330,7 +335,10 @@ class Exchange:
 
 
 def drop_unfinished(task: RunningTask | None = None) -> None:
-    """At exit, or as a task ends. A reply that another thread is waiting for outlives its task, and is late."""
+    """Ends the replies that the study left unread, at exit or as a task ends.
+
+    A reply that another thread is still waiting for is left alone. It outlives its task, and is recorded as late.
+    """
     for exchange in list(unfinished):
         if task is None or exchange.idle_in(task):
             exchange.drop()

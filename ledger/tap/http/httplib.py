@@ -20,7 +20,10 @@ _BLOCK_BYTES = 2**16
 
 
 def _note_sending(connection: Any, data: Any) -> None:
-    """Python raises this event once it is connected, just before it writes. A proxy's CONNECT isn't the request."""
+    """Notes that part of a request may have left.
+
+    Python raises this audit event once it is connected, just before it writes. A proxy's CONNECT doesn't count.
+    """
     if not (isinstance(data, bytes) and data.startswith(b"CONNECT ")):
         connection._sealtrail_sent = True
 
@@ -29,12 +32,12 @@ when_audited("http.client.send", _note_sending)
 
 
 def understood(connection: Any) -> bool:
-    """False for a connection that speaks another protocol. That one is left alone, and so is uncaptured."""
+    """Whether the connection speaks plain HTTP. Any other is left alone, and is reported as uncaptured."""
     return getattr(type(connection), "endheaders", None) is HTTPConnection.endheaders
 
 
 def full_url(scheme: str, host: str, port: int | None, target: str) -> str:
-    """The same with and without a proxy, which a replay may lack."""
+    """The request's absolute URL. It is the same with and without a proxy, since a replay may have none."""
     if "://" in target and not target.startswith("/"):
         scheme, _, rest = target.partition("://")
         authority, _, path = rest.partition("/")
@@ -72,7 +75,7 @@ def read_body(body: Any, encoding: str) -> tuple[bytes, Any]:
 
 
 class Transport:
-    """`attempt` sends the request and gives the response, with its body unread."""
+    """An exchange's transport over `http.client`. `attempt` sends the request, and returns the response unread."""
 
     blocking = True
     resumable = False
@@ -122,7 +125,10 @@ class Transport:
         return ConnectionResetError(message)
 
     def hand_over(self, exchange: Exchange) -> Any:
-        """Makes the live response read from the exchange, and lets go of it so that dropping it is noticed."""
+        """Returns the live response, which now reads from the exchange.
+
+        No reference is kept here, so that we notice when the study drops it.
+        """
         response, self._response, self._attempt, self._connection = self._response, None, None, None
         response.fp = io.BufferedReader(_Wire(exchange, b"", chunked=response.chunked, source=self._source))
         return response

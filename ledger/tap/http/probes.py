@@ -22,7 +22,7 @@ _OWN_LISTENER = "own listener"
 _HTTP_SERVERS = "http servers"
 
 connections: WeakKeyDictionary[Any, "Connection"] = WeakKeyDictionary()
-"""By watched socket."""
+"""What is known about each socket that the tap watches."""
 _names: dict[str, str] = {}
 """The name that each address was looked up by."""
 _http_servers: set[str] = set()
@@ -65,7 +65,7 @@ class Connection:
         self._outcome(storable(f"handshake {self._server}"), shake, None)
 
     def error_code(self, ask: Callable[[], int], refused: int) -> Any:
-        """SO_ERROR is how a connection that doesn't block learns its outcome."""
+        """The outcome of a non-blocking connect, which the client reads as SO_ERROR."""
         known = self.recorder.config.replay and self._is_http_server()
         code = self._outcome(_tape_name(self.address), ask, 0 if known else refused)
         return code if isinstance(code, int) else refused
@@ -126,7 +126,9 @@ def _keep(recorder: Recorder, position: Position, name: str, outcome: Any) -> No
 
 
 def _live(recorder: Recorder, position: Position, name: str, operation: Callable[[], Any]) -> Any:
-    """Also in a resume, which has to wait for the real server."""
+    """Does the operation for real, and records its outcome. A resume does too, since it must wait for the real
+    server.
+    """
     try:
         value = operation()
     except OSError as error:
@@ -144,7 +146,7 @@ def _recorded(recorder: Recorder, position: Position, name: str) -> Any:
 
 
 def _await_own_listener(address: tuple[Any, ...]) -> None:
-    """A replay skips the sleeps that gave another thread the time to start its server."""
+    """Waits until the study's own server listens, because a replay skips the sleeps that gave it time to start."""
     end = monotonic() + LISTENER_PATIENCE_S
     with at(MUTED):
         while monotonic() < end and not sockets.own_listener(*address[:2], listening=True):

@@ -11,7 +11,7 @@ _LOADED = "_sealtrail_loaded"
 
 
 def patch(ssl: Any) -> None:
-    """A context doesn't tell what was loaded into it, so that is noted as it happens."""
+    """Notes the certificates that are loaded into each SSL context, which has no way to tell that later."""
     load = ssl.SSLContext.load_verify_locations
 
     @wraps(load)
@@ -26,7 +26,7 @@ def patch(ssl: Any) -> None:
 
 
 def trust_of(context: Any, *paths: Any, verifies: bool = True) -> Trust:
-    """`context` may be None. `paths` name the files or folders that the client loads as it connects."""
+    """What a client trusts. `context` may be None. `paths` name the files or folders that it loads as it connects."""
     context = getattr(context, "_ctx", context)  # truststore wraps the real one
     loaded = getattr(context, _LOADED, {})
     with at(MUTED):

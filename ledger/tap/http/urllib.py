@@ -19,7 +19,10 @@ from ledger.tap.round_trip import drive
 _OUTCOME = "_sealtrail_outcome"
 _HELD = "_sealtrail_held"
 _FROM_GETRESPONSE = "_from_getresponse"
-"""Marks an error, and is recorded with it. urllib wraps those of `request` in URLError, and not these."""
+"""Marks an error that `getresponse` must raise, and is recorded with it.
+
+The difference matters: urllib wraps an error from `request` in URLError, and one from `getresponse` not.
+"""
 
 
 def patch(recorder: Recorder, client: Any) -> None:

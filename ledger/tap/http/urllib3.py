@@ -14,7 +14,7 @@ _TUNNEL_DUE = "_sealtrail_tunnel_due"
 
 
 def _preload(response: Any) -> None:
-    """As urllib3 does it: before the response knows its pool, so that reading releases no connection."""
+    """Reads the whole body as urllib3 does: with the pool detached, so that reading releases no connection."""
     pool, connection = response._pool, response._connection
     response._pool = response._connection = None
     response._body = response.read(decode_content=response.decode_content)
@@ -27,7 +27,7 @@ def patch(recorder: Recorder, pools: Any) -> None:
 
     @wraps(open_tunnel)
     def _prepare_proxy(self: Any, conn: Any) -> None:
-        """Put off until the request is known to go live."""
+        """Puts off opening the proxy's tunnel until it is known that the request will really be sent."""
         if here().muted or not httplib.understood(conn):
             open_tunnel(self, conn)
         else:
@@ -41,7 +41,10 @@ def patch(recorder: Recorder, pools: Any) -> None:
             raise
 
     def blame_proxy(conn: Any, error: Exception) -> None:
-        """urllib3 would do this later, from a state of the connection that a replay doesn't have."""
+        """Raises a ProxyError if the proxy couldn't be reached.
+
+        urllib3 would decide that later, from a state of the connection that a replay doesn't have.
+        """
         if getattr(conn, "has_connected_to_proxy", True) or not conn.proxy:
             return
         if isinstance(error, pools.BaseSSLError | pools.CertificateError):

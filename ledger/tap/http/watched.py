@@ -45,13 +45,13 @@ def release(sock: Any) -> Connection | None:
 
 @cache
 def _stand_in_class(plain: Any) -> Any:
-    """A replay's socket is connected to nobody, and has none of TCP's options."""
+    """The class of a socket in a replay, which is connected to nobody and has none of TCP's options."""
     members = {"__slots__": (), "setsockopt": lambda *_: None, "getpeername": lambda sock: connections[sock].address}
     return type(plain.__name__, (plain,), members)
 
 
 def step_aside(sock: Any) -> None:
-    """The socket carries something else than HTTP. Raises in a replay."""
+    """Stops watching a socket that doesn't carry HTTP, and reports it as uncaptured. Raises in a replay."""
     plain: Any = type(sock).__base__
     connection = connections[sock]
     connection.uncaptured()

@@ -29,7 +29,7 @@ R = TypeVar("R", bound=Reply)
 
 
 class Outcome(Struct, Generic[T], frozen=True):
-    """Only a `completed` cell has a value. `error` is what a cell's own code raised, as text."""
+    """How one cell ended. Only a `completed` cell has a value. `error` is what the cell's own code raised, as text."""
 
     cell: Mapping[str, Any]
     status: str
@@ -38,7 +38,7 @@ class Outcome(Struct, Generic[T], frozen=True):
 
 
 class Schedule:
-    """Records all of its cells when it is made."""
+    """The cells of one `map`. All of them are recorded when it is made, before any runs."""
 
     def __init__(
         self, function: Callable[..., Any], cells: Iterable[Mapping[str, Any]], concurrency: int | None
@@ -100,7 +100,7 @@ class Schedule:
 
 @contextmanager
 def seeded_apart(position: Position) -> Iterator[None]:
-    """What a cell draws from the global generators then doesn't depend on which cells ran before it here."""
+    """Seeds the global generators for one cell, so that its draws don't depend on which cells ran before it."""
     generators = [(random.getstate, random.setstate, random.seed)]
     if numpy := sys.modules.get("numpy.random"):
         generators.append((numpy.get_state, numpy.set_state, numpy.seed))
@@ -154,7 +154,10 @@ async def run_cell(
 
 
 def _ends_only_the_cell(error: BaseException, *, blocking: bool) -> bool:
-    """A cancellation does if it came from something that the cell awaited, and nobody cancelled the cell."""
+    """Whether this error fails just the cell, and not the whole `map`.
+
+    A cancellation does if it came from something that the cell awaited, and nobody cancelled the cell itself.
+    """
     if is_cancellation(error):
         return blocking or not sys.modules["asyncio"].current_task().cancelling()
     return isinstance(error, Exception | Stopped | BaseExceptionGroup)

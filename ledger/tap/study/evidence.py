@@ -23,7 +23,7 @@ def _name(name: Any) -> str:
 def fact(name: str, value: T, ulps: int = 0) -> T:
     """Records a value that a replay must compute again, and returns it.
 
-    Floats may then differ by `ulps` units in the last position, and the recorded value is returned in their stead.
+    In a replay, floats may differ by `ulps` units in the last place, and the recorded value is then returned.
     """
     if type(ulps) is not int or not 0 <= ulps < 2**63:
         raise Unusable(f"ulps must be a whole number of at least 0, not {ulps!r}.")
