@@ -29,10 +29,11 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
         say(f"{name} is registered. {f'Publish {outcome.seal}, then run' if outcome.seal else 'Run'} {resume}.")
         return HOLDS
     for each in Workspace(revision).uncaptured[:MAX_LISTED]:
-        say(
-            f"Uncaptured: a connection to {each.address}{f' from {each.where}' if each.where else ''} wasn't"
-            " recorded, so a replay will fail there. Put that code in a @ledger.action."
-        )
+        who = f" from {each.where}" if each.where else f" by {each.program}" if each.program else ""
+        advice = "Put that code in a @ledger.action."
+        if each.program and not each.program.startswith("python"):
+            advice = "To record a program's model calls, set its base URL, such as OPENAI_BASE_URL, before the run."
+        say(f"Uncaptured: a connection to {each.address}{who} wasn't recorded, so a replay will fail there. {advice}")
     for origin in [each for each in recorded_origins(revision).values() if each.edited][:MAX_LISTED]:
         advice = " A replay lists it as unchecked, unless `sources` in ledger.toml names it as made by hand."
         say(

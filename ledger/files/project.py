@@ -7,11 +7,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ledger.credentials import secret_file
+from ledger.credentials import Secrets, secret_file
 from ledger.files.misplaced import PROTOCOL_FILE, refuse_misplaced_protocol
 from ledger.state.protocol import Protocol
-from seals.errors import Unusable
-from seals.paths import git_ignored, matcher, secret, skipped
+from seals.paths import git_ignored, matcher, secret, skipped, walk
 
 MAX_LISTED = 200_000
 MAX_STORED_BYTES = 16 << 20
@@ -36,6 +35,15 @@ class Project(Struct):
 
 def is_secret(name: str) -> bool:
     return secret(name) or secret_file(name.rpartition("/")[2])
+
+
+def learn_keys(secrets: Secrets, path: str | Path) -> bool:
+    """So that a key which the study copies elsewhere is removed from what is stored. False if there is no such file."""
+    if not os.path.isfile(path) or not os.access(path, os.R_OK):
+        return False
+    with open(path, "rb") as file:
+        secrets.key_file(file.read(1 << 16))
+    return True
 
 
 def nameable(text: str) -> bool:
@@ -78,33 +86,30 @@ def read_protocol(root: Path) -> Protocol:
     return parse_protocol(path.read_bytes())
 
 
+def _outside_sources(root: Path, globs: Sequence[str]) -> list[str]:
+    """The files that globs such as `../data/*.csv` name. Only the folder before the first wildcard is searched."""
+    names = []
+    for glob in globs:
+        if found := re.fullmatch(r"((?:\.\./)+(?:[^/*?\[]+/)*)(.*)", glob):
+            start, rest = found.groups()
+            folder = Path(os.path.normpath(root / start))
+            if rest and (folder / rest).is_file():
+                inside = [rest]
+            else:
+                inside = [*filter(matcher([f"/{rest or '**'}"]), walk(folder))] if folder.is_dir() else []
+            names += [os.path.relpath(folder / name, root) for name in inside if nameable(name)]
+    return names
+
+
 def find_sources(root: Path, listing: list[str], protocol: Protocol, script: str | None) -> list[str]:
     files = [name for name in listing if not name.endswith("/")]
     defaults = [name for name in files if name.endswith(".py") or _DEPENDENCIES.fullmatch(name)]
     ignored = git_ignored(root, defaults) if set(defaults) - {script} else set()
     chosen = {name for name in defaults if name not in ignored}
-    chosen.update(filter(matcher(protocol.sources), files))
+    chosen.update(filter(matcher([glob for glob in protocol.sources if not glob.startswith("../")]), files))
+    chosen.update(_outside_sources(root, protocol.sources))
     chosen.update(filter(None, [script, PROTOCOL_FILE]))
     return sorted(name for name in chosen if not is_secret(name) and os.path.isfile(os.path.join(root, name)))
-
-
-def as_registered(command: Sequence[str]) -> list[str]:
-    """`[script, *arguments]` with the script named from the current folder, or `["-m", module, *arguments]`."""
-    root = Path.cwd()
-    if not all(map(nameable, [*command, str(root)])):
-        raise Unusable("The command or the project's path isn't valid UTF-8. Rename it.")
-    if command[0] != "-m":
-        if not os.path.isfile(command[0]):
-            raise Unusable(f"There is no script at {command[0]}. Name the study's .py file, or use -m MODULE.")
-        folder, name = os.path.split(command[0])
-        script = os.path.relpath(os.path.join(os.path.realpath(folder), name), root)
-        if script.startswith("../"):
-            raise Unusable(
-                f"{command[0]} is outside the current folder, which is the project that gets sealed."
-                " Run the command from a folder that holds the script."
-            )
-        command = [script if not script.startswith("-") else f"./{script}", *command[1:]]
-    return list(command)
 
 
 def survey(command: list[str], ledger: Path) -> Project:

@@ -1,11 +1,21 @@
 """The project's files at one moment. Where there is no watch, a run is compared with this afterwards."""
 
+import os
+import stat
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from blake3 import blake3
 
 from ledger.chain.store import Store
+from ledger.files.project import is_secret, list_project
 from ledger.state.workspace import Workspace
+from seals.errors import Unusable
+
+MAX_READ_BYTES = 2 << 30
+"""How much a snapshot reads, smallest files first. A folder of data sets must not hold up the run."""
 
 
 class Found(NamedTuple):
@@ -19,6 +29,54 @@ class Found(NamedTuple):
 
 def read(store: Store, workspace: Workspace) -> dict[str, Found]:
     """Every project file but the key files, as the revision found it. Empty if the revision took no snapshot."""
-    if workspace.snapshot is None:
-        return {}
-    return msgspec.json.decode(store.event(workspace.snapshot).payload, type=dict[str, Found])
+    return _at(store, workspace.snapshot)
+
+
+def _at(store: Store, seq: int | None) -> dict[str, Found]:
+    try:
+        return {} if seq is None else msgspec.json.decode(store.event(seq).payload, type=dict[str, Found])
+    except msgspec.DecodeError as error:
+        raise Unusable(f"Event {seq} is no valid snapshot ({error}), so sealtrail didn't record it.") from None
+
+
+def _statuses(root: Path, ledger: Path) -> dict[str, os.stat_result]:
+    """Leaves out the files that this command's own output goes to."""
+    own = set()
+    for descriptor in (1, 2):
+        with suppress(OSError):
+            own.add(os.fstat(descriptor)[1:3])  # the inode and the device
+    found = {}
+    for name in list_project(root, ledger):
+        with suppress(OSError):
+            status = os.stat(f"{root}/{name}")
+            if stat.S_ISREG(status.st_mode) and status[1:3] not in own and not is_secret(name):
+                found[name] = status
+    return found
+
+
+def _same(found: Found | None, status: os.stat_result) -> bool:
+    return found is not None and (found.size, found.modified) == (status.st_size, status.st_mtime_ns)
+
+
+def take(root: Path, store: Store) -> bytes:
+    """The payload of a `snapshot` event. A file that hasn't changed since the last one isn't read again."""
+    last = max(
+        store.select("kind = 'snapshot' AND revision IS NOT NULL", bodies=False), key=lambda e: e.seq, default=None
+    )
+    earlier, since_ns = (_at(store, last.seq), last.time * 1000) if last else ({}, 0)
+    files, left = {}, MAX_READ_BYTES
+    for name, status in sorted(_statuses(root, store.path).items(), key=lambda item: item[1].st_size):
+        digest = earlier[name].blake3 if _same(earlier.get(name), status) and status.st_ctime_ns < since_ns else ""
+        if not digest and status.st_size <= left:
+            left -= status.st_size
+            with suppress(OSError):
+                digest = blake3().update_mmap(f"{root}/{name}").hexdigest()
+        files[name] = Found(digest, status.st_size, status.st_mode & 0o777, status.st_mtime_ns)
+    return msgspec.json.encode(files, order="sorted")
+
+
+def changes(root: Path, ledger: Path, before: dict[str, Found]) -> list[str]:
+    """The files that have been added, written or removed since."""
+    now = _statuses(root, ledger)
+    gone = [name for name in before.keys() - now.keys() if not os.path.lexists(f"{root}/{name}")]
+    return sorted([*gone, *(name for name, status in now.items() if not _same(before.get(name), status))])

@@ -12,6 +12,7 @@ from ledger.evidence.journal import Journal
 from ledger.evidence.pipeline import read_pipeline
 from ledger.evidence.verify import unknown_revision
 from ledger.evidence.writing import WritableLedger
+from ledger.files.tracking import seal_after_crash
 from ledger.runner import closing
 from ledger.runner.lookup import Function, load_function, look_up
 from ledger.state import records as r
@@ -50,6 +51,7 @@ def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[i
             )
         if not chosen:
             raise Unusable(f"No intent of {revision.name} is waiting for a decision. Resume it with `ledger run`.")
+        seal_after_crash(journal, Path.cwd())
         for call in chosen:
             journal.record(r.Decision(choice=choice), call.task, call.seq)
         closing.seal(journal, writable.sealer, "decision", Path.cwd())
@@ -59,6 +61,7 @@ def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[i
 def freeze(ledger: Path, reason: str) -> tuple[Revision, Path]:
     with WritableLedger(ledger) as writable:
         journal = _journal(writable, "freeze")
+        seal_after_crash(journal, Path.cwd())
         message = storable(Secrets(os.environ).scrub_text(reason))
         return journal.revision, closing.close(journal, writable.sealer, Path.cwd(), reason="user", message=message)
 

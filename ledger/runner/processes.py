@@ -19,6 +19,7 @@ from ledger.runner.command import search_path
 from ledger.runner.gateway.launch import Gateway
 from ledger.runner.relay import Relay
 from ledger.text import storable
+from ledger.watch.client import Handler, Watch, possible
 from ledger.wire.config import FOLDER_FD, FOLDER_VARIABLE, POSITION_VARIABLE, SITE, Config, fingerprint, open_folder_fd
 from ledger.wire.frames import Frames, Peer, frame, message_decoder
 from ledger.wire.gateway import route
@@ -82,6 +83,7 @@ class Processes:
     With `output`, standard error goes to that file descriptor, there is no standard input, and standard output goes to
     `relay` or nowhere. Without it, a relay passes standard output on to this process's own. `enter` runs in the child
     just before the command, and must change to `root` itself. The runner's socket is in a new folder under `base`.
+    If they are `watched` and the kernel allows it, `on_access` hears of each file and connection that they open.
     """
 
     process: "subprocess.Popen[bytes]"
@@ -97,7 +99,10 @@ class Processes:
         enter: Callable[[], None] | None = None,
         base: str | None = None,
         relay: Relay | None = None,
+        watched: bool = False,
     ) -> None:
+        self._watch = Watch(root) if watched and possible() else None
+        self.on_access: Handler = lambda access: None
         self._folder = tempfile.mkdtemp(prefix="sealtrail-", dir=base or temporary_folder(root))
         with open(f"{self._folder}/address", "wb") as address:
             address.write(os.fsencode(f"{FOLDER_VARIABLE}={self._folder}"))
@@ -149,13 +154,15 @@ class Processes:
                 stderr=self._errors,
                 start_new_session=True,
                 pass_fds=inherited,
-                preexec_fn=self._enter,
+                preexec_fn=self._watch.enter if self._watch else self._enter,
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             os.close(held)
             raise Unusable(f"The study can't be started: {error}.") from None
         else:
             self._lifeline = held
+            if self._watch is not None and self._watch.entered():
+                self._poller.register(self._watch, select.POLLIN)
             if self.relay is not None:
                 self.relay.start()
             with suppress(OSError):  # should the runner die, Linux ends the study with SIGIO
@@ -164,6 +171,14 @@ class Processes:
         finally:
             for fd in inherited:
                 os.close(fd)
+
+    @property
+    def watched(self) -> bool:
+        return self._watch is not None and self._watch.active
+
+    @property
+    def gateway_port(self) -> int | None:
+        return None if self._gateway is None else self._gateway.listener.getsockname()[1]
 
     def begin(self, config: Config, gateway: Gateway | None = None) -> Self:
         inherited = {name: fingerprint(value) for name, value in self._variables.items() if storable(name) == name}
@@ -179,7 +194,7 @@ class Processes:
         with self._config:
             config = msgspec.structs.replace(config, inherited=inherited, streams=streams, program=self._program)
             config.stdout = self.relay.settings if self.relay else None
-            self._config.write(msgspec.json.encode(config))
+            self._config.write(msgspec.json.encode(msgspec.structs.replace(config, watched=self.watched)))
         return self
 
     def __enter__(self) -> Self:
@@ -193,6 +208,8 @@ class Processes:
             self.relay.finish()
         if self._gateway is not None:
             self._gateway.close()
+        if self._watch is not None:
+            self._watch.close()
         self._config.close()
         for stream in (self._listener, self._alarm, self._bell, *(each.stream for each in self._connections.values())):
             stream.close()
@@ -234,6 +251,9 @@ class Processes:
                     connection.flush()
                 if flags & ~select.POLLOUT:
                     self._read(receiver, fd, connection)
+            elif self._watch is not None and fd == self._watch.fileno():
+                if not self._watch.serve(self.on_access):
+                    self._poller.unregister(fd)
             elif fd == self._alarm.fileno():
                 self._alarm.recv(4096)
             elif self._gateway is not None and fd == self._gateway.listener.fileno():

@@ -6,8 +6,8 @@ import sys
 from ledger.chain.event import FORMAT
 from ledger.credentials import Secrets
 from ledger.evidence.journal import Journal
-from ledger.files.project import Project
-from ledger.files.tracking import measure
+from ledger.files.measuring import measure
+from ledger.files.project import Project, is_secret, learn_keys
 from ledger.state import records as r
 from ledger.versions import interpreter, packages, platform
 
@@ -19,10 +19,17 @@ def register(
     seed: tuple[int, str],
     reuse: str | None,
     stored: dict[str, int],
+    *,
+    watch: bool,
 ) -> None:
+    measured = [measure(project.root, name) for name in project.sources]
+    for name in project.listing:  # a key is removed from every source, whichever file shows that it is one
+        if "/" not in name and is_secret(name):
+            learn_keys(secrets, project.root / name)
+    for _, data in measured:
+        secrets.search(data or b"", thorough=True)
     sources, contents = [], []
-    for name in project.sources:
-        file, data = measure(project.root, name)
+    for file, data in measured:
         if data is not None and file.blake3 not in stored:
             contents.append(secrets.scrub_file(data))
             stored[file.blake3] = journal.writer.size + 2 + len(contents)  # after the two events below
@@ -45,6 +52,7 @@ def register(
         git_commit=_git_commit(project),
         seed=seed[0],
         hash_seed=seed[1],
+        watch=watch,
         home=os.path.realpath(os.path.expanduser("~")),
         reuse=reuse,
     )

@@ -13,9 +13,10 @@ from ledger.engine.outbox import StopReason
 from ledger.evidence.journal import Journal
 from ledger.evidence.stamping import require_stamp
 from ledger.evidence.writing import WritableLedger
-from ledger.files import originals
+from ledger.files.measuring import changed
 from ledger.files.project import Project, survey
-from ledger.files.tracking import Files, changed
+from ledger.files.rewinding import rewind
+from ledger.files.tracking import Files, seal_after_crash
 from ledger.runner import closing, registration
 from ledger.runner.command import is_program, scripts
 from ledger.runner.environment import record_shell_variables, study_environment
@@ -26,12 +27,14 @@ from ledger.runner.lookup import load_function
 from ledger.runner.server import Study
 from ledger.runner.session import Recording, Session
 from ledger.runner.start import HeadStart, Options
+from ledger.runner.watching import Watching
 from ledger.state import resumption
 from ledger.state.protocol import Budget
 from ledger.state.records import RULES
 from ledger.state.reuse import Reusable
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
+from ledger.watch.client import available
 from ledger.wire.config import Config
 from seals.errors import Unusable
 from seals.findings import Finding
@@ -182,6 +185,7 @@ class _Run:
 
     def _supersede(self, journal: Journal) -> None:
         revision, options = journal.revision, self._options
+        seal_after_crash(journal, self._root)
         if options.reuse == revision.name:  # the new revision starts from the folder as this one found it
             self._rewind(revision, strict=False)
             self._project = _survey(self._project.command, self._writable.writer.path)
@@ -193,13 +197,13 @@ class _Run:
         if not strict:  # a source that the user has since edited is theirs, not the broken attempt's
             workspace.writes = {k: v for k, v in workspace.writes.items() if k not in self._project.sources}
         try:
-            aside = originals.rewind(self._root, self._writable.writer, revision.name, workspace)
+            aside = rewind(self._root, self._writable.writer, revision.name, workspace)
         except Unusable:
             if strict:
                 raise
             return
-        if aside is not None and not quiet:
-            self._warn(f"What {revision.name} had written is now in {aside}.")
+        if aside and not quiet:
+            self._warn(f"What {revision.name} had written is now in {' and '.join(map(str, aside))}.")
 
     def _begin(self, start: HeadStart) -> Outcome:
         writable, reuse = self._writable, self._options.reuse
@@ -212,7 +216,8 @@ class _Run:
                 if self._options.register_only
                 else stack.enter_context(self._launch(seeds, None, started=start.take()))
             )
-            registration.register(journal, self._project, self._secrets, seeds, reuse, self._stored)
+            watch = available() if study is None else study.watched
+            registration.register(journal, self._project, self._secrets, seeds, reuse, self._stored, watch=watch)
             seal = closing.seal(journal, self._sealer, "registration", self._root)
             if study is None:
                 return Outcome(journal.revision, seal, StopReason("registered", "Nothing was run.", 0))
@@ -226,6 +231,8 @@ class _Run:
             return Outcome(revision, stopping=StopReason("registered", "Nothing was run.", 0))
         if revision.protocol.stop.on_ambiguous == "freeze":
             journal.lose_pending()
+        if revision.freezing is not None or not resumption.undecided(revision):
+            seal_after_crash(journal, self._root)
         if revision.freezing is not None:
             return Outcome(revision, closing.close(journal, self._sealer, self._root))
         if resumption.undecided(revision):
@@ -264,7 +271,7 @@ class _Run:
             on_cluster=self._cluster is not None,
         )
         environment = study_environment(seeds[1], variables, replay=False)
-        study = started or Study(self._project.command, config.root, environment, program=self._program)
+        study = started or Study(self._project.command, config.root, environment, program=self._program, watched=True)
         return study.begin(config, Gateway.open(config.seed) if config.rules >= 2 else None)
 
     def _attempt(self, journal: Journal, study: Study) -> Outcome | None:
@@ -276,6 +283,8 @@ class _Run:
             record_shell_variables(journal, self._project.command, self._secrets)
         exposures = Exposures(journal, self._secrets, self._warn)
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)
+        if not study.watched:
+            files.take_snapshot()
         for script in self._scripts:
             files.load(script)
         try:
@@ -294,6 +303,7 @@ class _Run:
                     self._cluster.attempt(self._project, recording, study, self._listener.echo)
                 )
             session = Session(revision, writer, study, self._warn, recording)
+            study.on_access = Watching(session, journal, files, study.gateway_port)
             code = study.serve(session, lambda: self._listener.progress(revision))
 
         if study.relay is not None:
@@ -310,6 +320,7 @@ class _Run:
             writer.commit()
             return None
         else:
+            files.seal_outputs()
             reason = stopping.reason if stopping else "crashed" if code < 0 else "failed"
             outcome.seal = closing.stop(journal, self._sealer, self._root, reason, None if stopping else code)
         return outcome

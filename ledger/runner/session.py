@@ -189,14 +189,8 @@ class Session:
     def _touch(self, peer: Peer, touch: m.Touch) -> None:
         if self._recording is None:
             return
-        files, source = self._recording.files, None
         try:
-            if touch.use == "load":
-                source = files.load(touch.path)
-            elif touch.use == "read":
-                files.read(touch.path)
-            elif files.write(touch.path, log=touch.use == "log"):
-                self._recording.journal.writer.commit()
+            source = self._recording.files.touched(touch.path, touch.use, touch.action)
         except (Illegal, Unusable) as error:
             if self._recording.journal.writer.failed:
                 raise

@@ -35,7 +35,8 @@ class HeadStart:
         self.seeds = int.from_bytes(os.urandom(4)), chosen if chosen.isdecimal() else drawn
         self._study = None
         if not options.register_only and options.reuse is None and not self.program:
-            self._study = Study(self.command, os.getcwd(), study_environment(self.seeds[1], {}, replay=False))
+            environment = study_environment(self.seeds[1], {}, replay=False)
+            self._study = Study(self.command, os.getcwd(), environment, watched=True)
 
     def take(self) -> Study | None:
         study, self._study = self._study, None

@@ -155,10 +155,11 @@ def _check_globs(protocol: Protocol) -> None:
         for glob in getattr(protocol, key):
             if not glob.strip():
                 raise _fault(f"{key} has an empty pattern. Remove it.")
-            if glob.removeprefix("!").startswith(("/", "~/")) or ".." in re.split(r"[/\\!]", glob):
+            within = glob if key == "private" else re.sub(r"^(\.\./)+", "", glob)  # data may lie beside the project
+            if within.removeprefix("!").startswith(("/", "~/")) or ".." in re.split(r"[/\\!]", within):
                 raise _fault(
                     f"{glob!r:.80} in {key} leaves the project. "
-                    'Write it relative to the project folder, such as "prompts/**".'
+                    'Write it relative to the project folder, such as "prompts/**" or "../data/*.csv".'
                 )
 
 

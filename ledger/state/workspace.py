@@ -27,6 +27,7 @@ class Workspace:
         """Did the kernel watch every attempt? If not, `inputs` and `writes` hold only what Python opened."""
         self.snapshot: int | None = None
         """The seq of the project's snapshot, which the first attempt with no watch takes."""
+        self.has_actions = revision.totals.actions > 0
         self.sources = {file.path: file for file in revision.registration.sources}
         self.loaded: set[str] = set()
         self.inputs: dict[str, r.Input] = {}
@@ -35,6 +36,10 @@ class Workspace:
         """What each written path held when the last attempt ended, however it ended. None if it was gone."""
         self.unseen: dict[str, r.File | None] = {}
         """What changed during a run with no watch, with no write seen: by C code, another program or the user."""
+        self.effects: dict[str, r.File | None] = {}
+        """What the bodies of `@ledger.action`s wrote, as it was left. Neither a replay nor a resume writes it again."""
+        self.temporary: set[str] = set()
+        """The private files and folders that the study made in a temporary folder. They are no evidence."""
         self.home_reads: dict[str, r.Cache] = {}
         self.home_changes: dict[str, r.Cache] = {}
         """The caches and settings that the study read and changed, by their path in the home folder."""
@@ -51,6 +56,9 @@ class Workspace:
         elif isinstance(record, r.Uncaptured):
             self.uncaptured.append(record)
         elif isinstance(record, r.Start):  # an attempt begins with the earlier one's files moved aside
+            for path in self.flags():
+                del self.writes[path]
+                self.inputs.pop(path, None)
             self.outputs.clear()
             self.unseen.clear()
         elif isinstance(record, r.Snapshot):
@@ -58,6 +66,10 @@ class Workspace:
         elif isinstance(record, r.Cache):
             self.seqs[record.kind, record.path] = seq
             (self.home_changes if record.changed else self.home_reads)[record.path] = record
+        elif isinstance(record, r.Write) and record.action is not None:
+            self.effects.setdefault(record.path, None)
+        elif isinstance(record, r.Write) and record.temporary:
+            self.temporary.add(record.path)
         elif isinstance(record, r.Loaded | r.Input | r.Write | r.Output):
             self.seqs[record.kind, record.path] = seq
             if isinstance(record, r.Loaded):
@@ -66,28 +78,43 @@ class Workspace:
                 self.inputs[record.path] = record
             elif isinstance(record, r.Write):
                 self.writes[record.path] = record
+            elif record.path in self.writes:
+                self.outputs[record.path] = record.file
             else:
-                (self.outputs if record.path in self.writes else self.unseen)[record.path] = record.file
+                (self.effects if record.path in self.effects else self.unseen)[record.path] = record.file
+
+    def flags(self) -> set[str]:
+        """The empty files outside the project that the last attempt made or removed.
+
+        Such a file signals something to the next attempt or to another program, so a resume finds it as it was left.
+        """
+        sizes = {path: (self.writes[path].original, left) for path, left in self.outputs.items() if outside(path)}
+        return {path for path, files in sizes.items() if not any(file and file.size for file in files)}
+
+    def _rewritten(self, path: str) -> bool:
+        return path in self.writes or path in self.effects
 
     def binding_sources(self) -> dict[str, r.File]:
         """The sources whose change counts. A `*.py` file that the study never loaded doesn't."""
         return {
             path: file
             for path, file in self.sources.items()
-            if (path in self.loaded or not path.endswith(".py")) and path not in self.writes
+            if (path in self.loaded or not path.endswith(".py")) and not self._rewritten(path)
         }
 
     def binding_inputs(self) -> dict[str, r.File]:
         """The inputs that the study didn't go on to change."""
-        return {path: each.file for path, each in self.inputs.items() if each.file and path not in self.writes}
+        return {path: each.file for path, each in self.inputs.items() if each.file and not self._rewritten(path)}
 
     def sealed_files(self) -> dict[str, r.File]:
         """The files that the revision vouches for, those outside the project included."""
-        outputs = {path: file for path, file in self.outputs.items() if file is not None}
-        return {**self.binding_sources(), **self.binding_inputs(), **outputs}
+        unseen = self.unseen if self.snapshot else {}  # before snapshots, these were only listed
+        files = {**self.binding_sources(), **self.binding_inputs(), **unseen, **self.effects, **self.outputs}
+        return {path: file for path, file in files.items() if file is not None}
 
     def files(self) -> list[r.File]:
         """Every version of every file that the revision names."""
         originals = [write.original for write in self.writes.values()]
         inputs = [each.file for each in self.inputs.values()]
-        return list(filter(None, [*self.sources.values(), *inputs, *originals, *self.outputs.values()]))
+        left = [*self.outputs.values(), *(self.unseen.values() if self.snapshot else ())]
+        return list(filter(None, [*self.sources.values(), *inputs, *originals, *left]))

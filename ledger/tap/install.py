@@ -10,7 +10,20 @@ from typing import Any
 import msgspec
 
 from ledger.exceptions import Stopped
-from ledger.tap import causes, children, credentials, endings, files, frames, gateway, lanes, programs, shadows, sockets
+from ledger.tap import (
+    causes,
+    children,
+    credentials,
+    endings,
+    frames,
+    gateway,
+    lanes,
+    owners,
+    programs,
+    sealed_code,
+    shadows,
+    sockets,
+)
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
 from ledger.tap.hooks import when_imported
@@ -53,7 +66,13 @@ def install() -> None:
     variables.install(recorder)
     console.install(recorder)
     sockets.install(recorder)
-    files.install(recorder, first_process=first_process)
+    sealed_code.install(recorder, first_process=first_process)
+    if config.watched:
+        owners.install()
+    elif not config.replay:
+        from ledger.tap import files
+
+        files.install(recorder)
     credentials.install(recorder)
     adapters.install(recorder)
     shadows.install(recorder)

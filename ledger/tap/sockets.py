@@ -129,7 +129,8 @@ def install(recorder: Recorder) -> None:
     if recorder.config.replay:
         when_audited("socket.getaddrinfo", _look_up)
         when_audited("socket.gethostbyname", _look_up)
-    when_audited("os.system", _launch)
-    for event in ("subprocess.Popen", "os.posix_spawn", "os.exec"):
-        when_audited(event, lambda _, command, *__: _launch(command))
+    if not recorder.config.watched:  # the watch sees the connection itself
+        when_audited("os.system", _launch)
+        for event in ("subprocess.Popen", "os.posix_spawn", "os.exec"):
+            when_audited(event, lambda _, command, *__: _launch(command))
     when_imported("grpc", lambda grpc: _watch_grpc(recorder, grpc))

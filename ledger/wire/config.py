@@ -56,6 +56,8 @@ class Config(Struct, kw_only=True):
     rules: int = RULES
     program: bool = False
     """Whether the command is a program, so that every Python process is a child."""
+    watched: bool = False
+    """Whether the kernel reports the files that are opened, so that the tap need not."""
     history: bool = False
     replay: bool = False
     attested: bool = False

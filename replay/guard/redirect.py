@@ -16,7 +16,7 @@ from typing import Any, Literal
 from ledger.tap.ambient.folders import Listing
 from ledger.tap.frames import installed
 from ledger.tap.hooks import replace
-from replay.guard.databases import database_file
+from ledger.watch.databases import database_file
 from replay.world import paths
 from replay.world.mirror import Mirror, original
 

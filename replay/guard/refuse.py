@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from ledger.tap.hooks import when_audited
-from replay.guard.databases import database_file
+from ledger.watch.databases import database_file
 from replay.guard.redirect import WRITE_FLAGS, anchored
 from replay.world import paths
 from replay.world.mirror import Mirror

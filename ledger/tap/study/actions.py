@@ -13,6 +13,7 @@ from ledger.state import records as r
 from ledger.tap import errors
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import console
+from ledger.tap.owners import owning
 from ledger.tap.position import Position, at, here
 from ledger.tap.recorder import Recorder, stamp
 from ledger.tap.round_trip import Answer, RoundTrip, drive
@@ -111,7 +112,7 @@ class _Action:
         try:
             call.timing(1)
             try:
-                with at(body), console.unrecorded():
+                with at(body), console.unrecorded(), owning(call.seq, position.within, thread=self.blocking):
                     value = await self._call(self._function, args, kwargs)
             finally:
                 call.timing(-1)

@@ -57,9 +57,13 @@ print(database.execute("select count(*) from rows").fetchone())
 
 def test_a_resume_is_refused_if_an_original_cannot_be_put_back(project, provider):
     (project / "big.bin").write_bytes(bytes(17 << 20))
-    crash(project, 'open("big.bin", "w").write("gone"); ask("a"); die_once(); ask("b")')
+    project.env["XDG_CACHE_HOME"] = str(cache := project.folder.parent / "cache")
+    crash(project, 'n = os.path.getsize("big.bin"); open("big.bin", "w").write("gone"); ask("a"); die_once(); print(n)')
+    cache.rename(elsewhere := cache.with_name("elsewhere"))  # it holds the original, which is too large for the ledger
     assert "big.bin" in project.run(code=2).stderr
     assert provider.prompts == ["a"] and (project / "big.bin").read_text() == "gone"
+    elsewhere.rename(cache)
+    assert project.run().stdout == f"{17 << 20}\n"
 
 
 @pytest.mark.parametrize("how", ["plain", "task", "pool", "asyncio"])
@@ -234,10 +238,9 @@ ledger.map(cell, [{"n": n} for n in range(4)])
     assert project.verify()["revisions"] == {"r1": "frozen", "r2": "completed"}
 
 
-def test_a_run_warns_when_it_reads_an_earlier_output(project):
+def test_a_run_may_read_an_earlier_output(project):
     project.study('os.path.exists("seen") and open("seen").read(); open("seen", "w").write(ask("a"))')
-    assert "output of r1" not in project.run().stderr
-    assert "seen, an output of r1" in project.run().stderr
+    project.run(), project.run()
     project.replay("r1")
     project.replay("r2")
 

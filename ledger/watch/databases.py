@@ -1,4 +1,14 @@
-"""What `sqlite3.connect` will open. SQLite opens its files in C, out of sight of `open`."""
+"""Which file `sqlite3.connect` will open. SQLite opens it in C, so Python's `open` never sees it."""
+
+import os
+
+SIDE_FILES = ("-wal", "-shm", "-journal")
+"""SQLite keeps these beside a database while it is in use."""
+
+
+def holds_no_data(root: os.PathLike[str], path: str) -> bool:
+    """Is this a database's lock table or rollback journal? Its `-wal` file may hold committed rows."""
+    return path.endswith(("-shm", "-journal")) and os.path.isfile(os.path.join(root, path.rpartition("-")[0]))
 
 
 def database_file(database: str) -> tuple[str, bool] | None:

@@ -1,0 +1,70 @@
+"""Connections that the watch sees and no tap accounts for: those of other programs, and of C code."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from ledger.evidence.journal import Journal
+from ledger.state import records as r
+from ledger.text import storable
+from ledger.watch.access import Access
+
+_SYSTEM_SOCKETS = (
+    "/nscd/",
+    "/systemd/",
+    "/sss/",
+    "/dbus/",
+    "/bus",
+    "/dev/log",
+    "/.X11-unix/",
+    "/nvidia",
+    "/sealtrail-",
+)
+_DNS_PORT = "53"
+
+
+def _rows(*tables: str) -> Iterator[list[str]]:
+    for table in tables:
+        with suppress(OSError), open(f"/proc/net/{table}", errors="replace") as file:
+            yield from (line.split() for line in file)
+
+
+class Connections:
+    def __init__(self, journal: Journal, gateway_port: int | None) -> None:
+        self._journal = journal
+        self.gateway = f"127.0.0.1:{gateway_port}"
+        self._listeners: set[str] = set()
+        self._reported: set[tuple[str, str]] = set()
+
+    def listening(self, access: Access) -> None:
+        self._listeners.add(access.path)
+
+    def connecting(self, access: Access) -> None:
+        """Records a connection that leaves the study as `uncaptured`."""
+        address, program = storable(access.path), storable(access.other)
+        if (address, program) not in self._reported and self.leaves_study(access):
+            self._reported.add((address, program))
+            self._journal.record(r.Uncaptured(address=address, program=program))
+
+    def leaves_study(self, access: Access) -> bool:
+        address = access.path
+        if address.startswith("/"):
+            system = any(part in address for part in _SYSTEM_SOCKETS)
+            listeners = [] if system else [row[6] for row in _rows("unix") if row[7:] == [address]]
+            return not system and self._listeners.isdisjoint(listeners)
+        host, _, port = address.rpartition(":")
+        if address == self.gateway or port == _DNS_PORT or self._carries_request(access.other, int(port)):
+            return False
+        if self._listeners and (host.startswith("127.") or host in ("::1", "0.0.0.0", "::")):
+            here = f":{int(port):04X}"
+            return self._listeners.isdisjoint(row[9] for row in _rows("tcp", "tcp6") if row[1].endswith(here))
+        return True
+
+    def _carries_request(self, program: str, port: int) -> bool:
+        """An event loop written in C, such as uvloop, makes the connection for a request that the tap recorded."""
+        for call in self._journal.revision.pending.values() if program.startswith("python") else ():
+            if call.action is None:
+                url = urlsplit(r.read(r.Intent, self._journal.writer.data(call.seq)).url)
+                if (url.port or (443 if url.scheme == "https" else 80)) == port:
+                    return True
+        return False

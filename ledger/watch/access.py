@@ -1,0 +1,57 @@
+"""What the watch reports, and how the tap tells it on whose behalf a thread works."""
+
+import os
+from typing import NamedTuple
+
+STUDY = 0
+"""The owner of whatever no action does. An action owns its accesses by the seq of its intent."""
+TAP = 1
+"""The owner of a connection that the tap accounts for. Event 1 is never an intent."""
+FIRST_PROGRAM = 1 << 29
+"""The runner numbers the programs that Python starts from here, and each owns its accesses."""
+
+
+class Access(NamedTuple):
+    """One thing that a process is about to do.
+
+    | `use` | `path` | `other` |
+    | --- | --- | --- |
+    | read, run | a file | |
+    | write | a file to be replaced or removed | |
+    | update | a file to be changed, which keeps what it holds | |
+    | named | with no watch: a file whose name went to C code or another program | |
+    | folder | a folder to be made | |
+    | temporary | a private file or folder to be made in a temporary folder | |
+    | move | what is renamed | its new name |
+    | connect | `host:port`, or the path of a Unix socket | the program's name |
+    | listen | the inode of the listening socket | the program's name |
+    """
+
+    use: str
+    path: str
+    other: str = ""
+    owner: int = STUDY
+    thread: int = 0
+
+
+def use_of(flags: int) -> str:
+    """What opening a file with these flags amounts to."""
+    if flags & os.O_TRUNC:
+        return "write"
+    return "update" if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) else "read"
+
+
+def mark(owner: int, *, lasting: bool) -> None:
+    """Names the owner of this thread's next access or child process, or if `lasting`, of all until the next mark.
+
+    The mark is a system call that fails harmlessly, with the message as its argument.
+    """
+    try:  # noqa: SIM105
+        os.getsid(-1 - (owner << 1 | lasting))
+    except OSError:
+        pass
+
+
+def read_mark(argument: int) -> tuple[int, bool]:
+    message = ~argument & 0x7FFFFFFF
+    return message >> 1, bool(message & 1)
