@@ -41,7 +41,7 @@ class Jobs:
         self._routes: list[tuple[str, Callable[..., Any]]] = [
             (r"POST /v1/files", self._upload_form),
             (r"POST /v1/batches", self._submit_openai),
-            (r"GET /v1/batches/(\w+)", self._poll_openai),
+            (r"GET /v1/batches/(batch_\w+)", self._poll_openai),
             (r"GET /v1/files/([\w-]+)/content", self._download),
             (r"POST /v1/responses", self._submit_response),
             (r"GET /v1/responses/(\w+)", self._poll_response),
@@ -51,7 +51,7 @@ class Jobs:
             (r"POST /upload/\w+/files\?upload_id=(\w+)", self._upload_whole),
             (r"POST /upload/\w+/files", self._begin_upload),
             (r"POST /\w+/models/(.+):batchGenerateContent", self._submit_gemini),
-            (r"GET /v1beta/batches/(\w+)", self._poll_gemini),
+            (r"GET /\w+/batches/(\w+)", self._poll_gemini),
             (r"GET /\w+/files/([\w-]+):download\?alt=media", self._download),
         ]
 

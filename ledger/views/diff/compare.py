@@ -4,6 +4,7 @@ from ledger.state.accounting import combined
 from ledger.views.changes import short
 from ledger.views.diff import cells, files, likeness, scores, settings
 from ledger.views.diff.pairing import Pairing, arm_cells, pair_arms, pair_revisions, spellings
+from ledger.views.diff.jobs import without_polls
 from ledger.views.diff.requests import Requests
 from ledger.views.diff.result import Diff, counted
 from ledger.views.diff.sides import Side
@@ -33,7 +34,7 @@ def compare(left: Side, right: Side) -> Diff:
     else:
         cells.compare_status_counts(diff, left, right)
         scores.compare_unpaired(diff, left, right)
-    settings.compare_accounting(diff, left.revision.totals, right.revision.totals)
+    settings.compare_accounting(diff, without_polls(left), without_polls(right))
     return diff
 
 

@@ -19,9 +19,10 @@ def turns(text):
 def jsonl(lines):
     return "".join(json.dumps(line) + "\\n" for line in lines).encode()
 def wait(poll, done):
-    while not done(job := poll()):
+    for _ in range(1000):
+        if done(job := poll()):
+            return job
         time.sleep(0.01)
-    return job
 def lines():
     return jsonl(
         {"custom_id": name, "method": "POST", "url": "/v1/chat/completions",
