@@ -14,6 +14,8 @@ class _Event(Struct, rename="camel"):
     metadata: Any = None
     message_stop: Any = None
     metrics: Any = field(default=None, name="amazon-bedrock-invocationMetrics")
+    llama_input: Any = field(default=None, name="prompt_token_count")
+    llama_output: Any = field(default=None, name="generation_token_count")
     error: Any = None
 
 
@@ -25,6 +27,8 @@ def read(frames: Frames) -> Reading:
         tier = dig(event.metadata, "serviceTier", "type") or dig(event.service_tier, "type") or tier
         if dig(counts, "inputTokens") is None and isinstance(event.metrics, dict):
             counts = {f"{side}Tokens": event.metrics.get(f"{side}TokenCount") for side in ("input", "output")}
+        elif event.llama_input is not None and not frames.streamed:
+            counts = {"inputTokens": event.llama_input, "outputTokens": event.llama_output}
         ended = ended or not frames.streamed or event.message_stop is not None or event.metrics is not None
         failed = failed or bool(event.error)
     if dig(counts, "inputTokens") is None:

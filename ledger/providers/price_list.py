@@ -104,7 +104,7 @@ class ListTariff:
         found: list[dict[str, Any]] = []
         for reader in readers:
             with suppress(ValueError, TypeError, AttributeError):
-                found.append(vars(reader.extract({"usage": stated, "usageMetadata": stated})[1]))
+                found.append(vars(reader.extract(dict.fromkeys(("usage", "usageMetadata", "meta"), stated))[1]))
         return max(found, key=len, default={})
 
     def bound(self, asked: Asked, input_tokens: int, output_tokens: int, time: int, batch: bool) -> float | None:

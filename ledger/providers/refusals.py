@@ -8,7 +8,8 @@ from ledger.providers.records import dig
 
 _ACCOUNT_TROUBLE = re.compile(
     r"credit balance|(?:insufficient|not enough|out of|no)[ _]?(?:credits?|balance|funds|quota)\b|arrearage"
-    r"|billing|payment (?:is )?required|(?:usage|spend|spending)[ _]limits?|rate[ _]limit|throttl|overloaded"
+    r"|billing[ _](?:hard|limit|not|details|account|is )|enable billing|payment (?:is )?required"
+    r"|(?:usage|spend|spending)[ _]limits?|rate[ _]limit|throttl|overloaded"
     r"|quota[ _]?exceeded|exceeded (?:your|the) (?:\w+ )?quota|resource_exhausted|failed_precondition"
     r"|budget[ _](?:has been )?exceeded|(?:account|organization) (?:has been|is) (?:disabled|suspended|deactivated)"
     r"|api[ _]key[ _](?:not valid|invalid|expired)|(?:incorrect|invalid)[ _]api[ _]key",

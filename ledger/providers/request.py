@@ -25,7 +25,7 @@ _OTHER_MODEL_PATH = re.compile(
 _HOUSEKEEPING_PATH = re.compile(
     r"(?:/count[_-]tokens(?::rawPredict)?|:countTokens|/input_tokens|/(?:de)?tokenize|/apply-template"
     r"|/api/(?:show|pull|push|create|copy|delete)|/assistants(?:/[^/]+)?|/threads(?:/[^/]+/messages)?"
-    r"|/cachedContents|/files|/uploads(?:/[^/]+/(?:parts|complete))?|[/:]cancel|/paths-info/[^/]+)$"
+    r"|/cachedContents|/fileSearchStores|/vector_stores|/files|/uploads(?:/[^/]+/(?:parts|complete))?|[/:]cancel|/paths-info/[^/]+)$"
 )
 _SIGN_IN = re.compile(rb'(?:^|&)(?:grant_type=|Action=(?:AssumeRole|GetSessionToken|GetCallerIdentity))|"grant_type"')
 _ADDED_INPUT = re.compile(

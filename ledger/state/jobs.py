@@ -12,6 +12,7 @@ class Fetch(Struct):
     job: str
     name: str
     model: str | None
+    answered: int
 
 
 class Jobs:
@@ -27,11 +28,20 @@ class Jobs:
         """By the file that holds a job's results, the job's id."""
         self.uploads: dict[str, list[int]] = {}
         """By a file's id, the intents that uploaded it."""
+        self._listed: dict[str, int] = {}
         self._pieces: dict[str, list[int]] = {}
 
     def model_of(self, call: Call) -> str | None:
         """The model that the call asked for, or whose results it fetched."""
         return self.fetches[call.seq].model if call.results else call.model
+
+    def unanswered(self) -> int:
+        """How many requests of the settled jobs failed, expired or were cancelled."""
+        asked = 0
+        for job, listed in self._listed.items():
+            reserved = self.started[job].reserved if job in self.started else None
+            asked += max(listed, (reserved and reserved.calls) or 0)  # OpenAI lists the failures in another file
+        return max(0, asked - sum(fetch.answered for fetch in self.fetches.values()))
 
     def note_upload(self, call: Call, file_id: str | None) -> None:
         """A resumable upload sends its pieces to one URL, and only the last gets the file's id."""
@@ -55,7 +65,8 @@ class Jobs:
         name = job.file or job.id
         if call.safe and name not in self.settled:
             models = {item.model for item in job.items if item.whole}
-            call.results = len(job.items)
-            self.fetches[call.seq] = Fetch(job.id, name, models.pop() if len(models) == 1 else None)
+            call.results, answered = len(job.items), sum(item.whole for item in job.items)
+            self._listed[job.id] = max(call.results, self._listed.get(job.id, 0))
+            self.fetches[call.seq] = Fetch(job.id, name, models.pop() if len(models) == 1 else None, answered)
         self.settled.add(name)
         return starter

@@ -39,6 +39,7 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
         "unanswered": revision.unanswered(),
         "command": None if isinstance(revision, PublicRevision) else revision.registration.command,
         **_figures(revision, tasks, revision.totals, names, uncaptured),
+        "unanswered_in_jobs": revision.jobs.unanswered(),
         "unpriced": tally.unpriced(revision, revision.calls.values()),
         "budget": tally.ceilings(revision),
         "quarantined": [call.seq for call in revision.calls.values() if call.state == "quarantined"],

@@ -155,7 +155,9 @@ def _overview(found: Figures) -> Iterator[tuple[str, str]]:
     yield "inputs", "\n".join(_inputs(found["inputs"]))
     if found["unknown_usage"]:
         yield "usage", f"unknown for {found['unknown_usage']:,} of the replies, which keep their reservations"
-    yield "no price", ", ".join(found["unpriced"][:MAX_LISTED])
+    yield "no cost for", ", ".join(found["unpriced"][:MAX_LISTED])
+    if found["unanswered_in_jobs"]:
+        yield "batches", f"{found['unanswered_in_jobs']:,} of their requests got no answer"
     if found["unanswered"]:
         yield "unanswered", "a model request outside every task, so no score there counts"
     if seqs := found["quarantined"]:
@@ -260,6 +262,7 @@ def bill(found: Figures) -> Iterator[RenderableType]:
         yield _text(
             f"No price, or no stated usage, for: {', '.join(models[:MAX_LISTED])}."
             " [prices] or [providers] in ledger.toml gives a price to past calls too."
+            ' A chat stream states its usage only with stream_options={"include_usage": True}.'
         )
     elif found["lower_bound"]:
         yield _text(

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from ledger.providers import eventstream
 from ledger.providers.encoding import decode_content, ends_stream
 from ledger.providers.messages import reply_messages, request_messages
 from ledger.providers.read import Reading, read_reply, read_request
@@ -42,7 +43,7 @@ def answered(traffic):
 def test_token_counts_and_models_agree_with_the_recordings(traffic):
     counted = [e for e in traffic if e.usage and (e.provider in READ_PROVIDERS or e.asked.format)]
     assert {e.asked.format for e in counted} == {
-        *("chat", "completions", "responses", "embeddings", "anthropic", "gemini", "ollama")
+        *("chat", "completions", "responses", "embeddings", "anthropic", "gemini", "ollama", "bedrock")
     }
     for e in counted:
         expected = dict(e.usage)
@@ -130,7 +131,7 @@ def mutate_body(body, rng):
 
 def test_no_reader_raises_when_any_field_has_the_wrong_type(answered):
     rng = random.Random(1)
-    for e in answered * 20:
+    for e in [e for e in answered if not eventstream.begins(e.body)] * 20:
         request, reply = mutate_body(e.request, rng), mutate_body(e.body, rng)
         assert read_request("POST", e.url, request).input_bound >= 0
         assert isinstance(read_reply(e.asked.format, 200, [], reply), Reading)

@@ -3,8 +3,8 @@
 from ledger.state.accounting import combined
 from ledger.views.changes import short
 from ledger.views.diff import cells, files, likeness, scores, settings
-from ledger.views.diff.pairing import Pairing, arm_cells, pair_arms, pair_revisions, spellings
 from ledger.views.diff.jobs import without_polls
+from ledger.views.diff.pairing import Pairing, arm_cells, pair_arms, pair_revisions, spellings
 from ledger.views.diff.requests import Requests
 from ledger.views.diff.result import Diff, counted
 from ledger.views.diff.sides import Side

@@ -211,3 +211,20 @@ def test_a_background_response_is_counted_once(project, simulated):
     actual = shown["accounting"]["actual"]
     assert (actual["calls"], actual["cost_usd"], shown["lower_bounds"]) == (2, pytest.approx(simulated.bill_usd), [])
     assert [(row["prompt"], row["reply"]) for row in item_rows(project)] == [("Why?", "[simulated] Why?")]
+
+
+def test_requests_that_fail_inside_a_batch_cost_nothing_and_are_told(project, provider):
+    message = {"model": "simulated/echo", "usage": {"input_tokens": 4000, "output_tokens": 0}}
+    results = [{"type": "succeeded", "message": message}, {"type": "expired"}]
+    content = "\n".join(json.dumps({"custom_id": f"q{n}", "result": each}) for n, each in enumerate(results)).encode()
+    started = {"id": "b", "processing_status": "in_progress"}
+    provider.handler = lambda request, reply: reply.send(started if request.method == "POST" else content)
+    study = """
+requests = [{"custom_id": f"q{n}", "params": {"model": MODEL, "messages": []}} for n in range(2)]
+client.post("/messages/batches", json={"requests": requests})
+client.get("/messages/batches/b/results")
+"""
+    project.study(CLIENT + study, START, PRICES)
+    assert "1 request in a batch got no answer" in project.run().stderr
+    assert [(row["answered"], row["cost_usd"]) for row in item_rows(project)] == [(True, 0.001), (False, 0)]
+    assert project.show()["unanswered_in_jobs"] == 1
