@@ -40,6 +40,8 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
             f"{name} read {origin.path}, which was edited since {origin.revision} wrote it."
             f"{'' if made_by_hand(revision, origin.path) else advice}"
         )
+    if unanswered := revision.jobs.unanswered():
+        say(f"{counted(unanswered, 'request')} in a batch got no answer. Check that the study scores none as wrong.")
     if revision.status == "completed":
         return _completed(revision, outcome.seal, reuse)
     if revision.status == "frozen":

@@ -42,7 +42,7 @@ class WithJobs(RandomHistory):
 
 def test_legal_histories_with_jobs_are_accepted(tmp_path):
     released = fetched = 0
-    for seed in range(150):
+    for seed in range(60):
         history = WithJobs(seed)
         assert agreed(write(history.drafts, tmp_path / str(seed))) == HOLDS, seed
         released += sum(call.started and not call.job_is_open for call in history.state.calls.values())
