@@ -48,7 +48,6 @@ class LiveCalls:
         self._flying: dict[int, _Request] = {}
         self._queue: deque[_Request] = deque()
         """Requests that may fit the budget once calls in flight have given up their reservations."""
-        self._queue_may_move = False
         self._resubmitted: dict[int, list[_Request]] = {}
         """By the pending action that has their key."""
         self._waiters = Blockers()
@@ -65,7 +64,6 @@ class LiveCalls:
             if self._can_wait(request, denial):
                 self._wait(request)
                 self._queue.append(request)
-                self._queue_may_move = True
             else:
                 self._refuse(step, denial)
 
@@ -115,10 +113,7 @@ class LiveCalls:
             self._waiters.remove(request.step)
 
     def advance(self) -> None:
-        """Admits from the front of the queue. That is tried once for each change, however long the queue is."""
-        if not (self._queue_may_move or self._out.stopping or self._revision.held or self._revision.freezing):
-            return
-        self._queue_may_move = False
+        """Admits from the front of the queue. The cost is the same however long the queue is."""
         while self._queue:
             request = self._queue[0]
             if not request.step.withdrawn:
@@ -153,21 +148,22 @@ class LiveCalls:
             self._abandoned_retries += 1
             if self._abandoned_retries > MAX_ABANDONED_RETRIES:
                 denial = Denial(denial.reason, f"{denial.message} The study keeps asking for it.", "revision")
-        self._record_refusal(step, denial)
+        seq = self._record_refusal(step, denial)
         if denial.ends == "run":
             self._out.stop(denial.reason, denial.message, USAGE if denial.reason == "protocol" else INCONCLUSIVE)
-        self._out.refuse(step, denial.message, denial.ends)
+        self._out.refuse(step, denial.message, denial.ends, seq)
 
-    def _record_refusal(self, step: Step, denial: Denial) -> None:
+    def _record_refusal(self, step: Step, denial: Denial) -> int:
         refusal = r.Refusal(
             lane=step.record.lane,
+            before=step.record.before,
             within=step.record.within if step.record.within in self._revision.pending else None,
             request=step.key.hex(),
             reason=denial.reason,
             message=denial.message,
             ends=denial.ends,
         )
-        self._out.record(refusal, step.task.id, key=step.key)
+        return self._out.record(refusal, step.task.id, key=step.key).seq
 
     def _resubmit(self, request: _Request, first: Call) -> None:
         """Answers an action with the result of the `first` that had its key."""
@@ -186,8 +182,8 @@ class LiveCalls:
                 action=first.action or "",
                 key=intent.key or "",
             )
-            self._out.record(again, step.task.id, first.seq, step.payload, step.key)
-            self._out.deliver(step, first)
+            event = self._out.record(again, step.task.id, first.seq, step.payload, step.key)
+            self._out.deliver(step, first, seq=event.seq)
 
     def fetched(self, answer: Fetched) -> None:
         call = self._revision.calls[answer.call]
@@ -233,7 +229,6 @@ class LiveCalls:
         self._settled(call)
 
     def _settled(self, call: Call) -> None:
-        self._queue_may_move = True
         for request in self._resubmitted.pop(call.seq, ()):
             if not request.step.withdrawn:
                 self._stop_waiting(request)
@@ -253,7 +248,7 @@ class LiveCalls:
 
     def _give_up(self, request: _Request) -> None:
         self._stop_waiting(request)
-        request.step.withdrawn = self._queue_may_move = True
+        request.step.withdrawn = True
 
     def record_withdrawn(self) -> None:
         for step in self.withdrawn:

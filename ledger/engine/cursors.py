@@ -6,21 +6,18 @@ again on its own. Everything else follows one record in one order.
 
 from collections.abc import Iterator
 
+from ledger.engine.effects import Effect
 from ledger.engine.order import Lane, Order
 from ledger.engine.playback import Playback
-from ledger.engine.questions import Question
 from ledger.state.entities import Call, Entry, Task
 from ledger.state.records import Worker
 from ledger.state.revision import Revision
 
-Waiter = tuple[Question, Call | Entry]
-"""A question, and the recorded call or timer that it waits for."""
-
 
 class Cursor:
     def __init__(self, revision: Revision, calls: list[Call], entries: list[Entry]) -> None:
-        self.playback = Playback(revision, calls, entries)
-        self.order: Order[Waiter] = Order(revision, self.playback.calls, self.playback.ticks)
+        self.playback = playback = Playback(revision, calls, entries)
+        self.order: Order[Effect] = Order(revision, playback.calls, playback.points, playback.ticks)
 
 
 class Cursors:
@@ -68,12 +65,15 @@ class Cursors:
         cursors = {self.of(task) for task in self._revision.tasks.values()} if self._apart else {self.main}
         return sorted((task for cursor in cursors for task in cursor.playback.tasks_left()), key=lambda id: id or 0)
 
-    def wait(self, seq: int, waiter: Waiter, blocked: Lane | None) -> None:
-        cursor = self.of(waiter[0].task)
-        cursor.order.wait(seq, waiter, blocked)
+    def hold(self, task: Task, seq: int, reply: Effect, blocked: Lane | None) -> bool:
+        """Keeps the reply until it is `due`. False if it needn't wait, as no reply of a fresh run does."""
+        if (cursor := self.of(task)).order.is_used_up():
+            return False
+        cursor.order.wait(seq, reply, blocked)
         self._waiting[cursor] = None
+        return True
 
-    def due(self) -> Iterator[Waiter]:
+    def due(self) -> Iterator[Effect]:
         for cursor in list(self._waiting):
             yield from cursor.order.due()
             if cursor.order.patience_s() is None:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from ledger.engine import inputs
 from ledger.engine.attestation import Attestations
 from ledger.engine.calls import LiveCalls
+from ledger.engine.cursors import Cursors
 from ledger.engine.differences import Differences
 from ledger.engine.effects import Effect, EndStudy, Observed, WakeAt
 from ledger.engine.matching import Matching, Next
@@ -41,10 +42,10 @@ class Engine:
 
     def __init__(self, revision: Revision, live: Live | None) -> None:
         self.revision = revision
-        self._out = out = Outbox(revision)
+        cursors = Cursors(revision, on_cluster=live is not None and live.on_cluster)
+        self._out = out = Outbox(revision, cursors)
         self._differences = Differences(out, fatal=live is not None)
-        on_cluster = live is not None and live.on_cluster
-        self._matching = Matching(out, self._differences, live=live is not None, on_cluster=on_cluster)
+        self._matching = Matching(out, cursors, self._differences, live=live is not None)
         self._tasks = Tasks(out, self._matching, self._differences, live=live is not None)
         self._attestations = Attestations(out)
         self._calls = LiveCalls(out, self._attestations, live.meter, live.reusable) if live else None
@@ -134,7 +135,7 @@ class Engine:
         out, calls = self._out, self._calls
         match message:
             case m.Intent():
-                step = self._step(question, r.read(r.Intent, message.line), message.payload, message.key)
+                step = self._step(question, message.seen, r.read(r.Intent, message.line), message.payload, message.key)
                 step.credentials = message.credentials
                 self._take(step)
             case m.Ending():
@@ -145,13 +146,13 @@ class Engine:
             case m.Note():
                 self._note(question, r.decode(message.kind, message.line))
             case m.Statement():
-                self._take(self._step(question, r.decode(message.kind, message.line), message.payload))
+                self._take(self._step(question, message.seen, r.decode(message.kind, message.line), message.payload))
             case m.Begin():
-                self._take(self._step(question, r.read(r.Begin, message.line)))
+                self._take(self._step(question, message.seen, r.read(r.Begin, message.line)))
             case m.Recall():
-                self._take(self._step(question, r.read(r.Recall, message.line)))
+                self._take(self._step(question, message.seen, r.read(r.Recall, message.line)))
             case m.Schedule():
-                step = self._step(question, r.read(r.Schedule, message.line))
+                step = self._step(question, message.seen, r.read(r.Schedule, message.line))
                 step.cells = message.cells
                 self._take(step)
             case m.Admit() | m.Result() if question.task.id in self._tasks.ended:
@@ -170,6 +171,8 @@ class Engine:
                 question.lane = message.tick.lane
                 if self._goes_on(question, cancelled=True):
                     self._matching.await_timer(question, message.tick, blocking=message.blocking)
+            case m.AwaitRecord():
+                self._matching.await_record(question)
             case m.AwaitStop():
                 question.lane = message.lane
                 out.refuse(question, out.stopping.message if out.stopping else "The run has stopped.", "run")
@@ -180,6 +183,7 @@ class Engine:
                 if calls is not None and not call.unseen and not out.told_to_stop:
                     out.record(r.Unseen(), call.task, call.seq)
             case m.Withdraw():
+                out.withdraw(question.peer, message.question)
                 self._matching.withdraw(question.peer, message.question)
                 if calls is not None:
                     calls.withdraw(question.peer, message.question)
@@ -192,7 +196,7 @@ class Engine:
             case _:
                 assert_never(message)
 
-    def _step(self, question: Question, record: r.Record, payload: bytes = b"", key: bytes = b"") -> Step:
+    def _step(self, question: Question, seen: int, record: r.Record, payload: bytes = b"", key: bytes = b"") -> Step:
         if not isinstance(record, r.Step):
             raise Illegal("it is no step")
         task = question.task
@@ -200,6 +204,7 @@ class Engine:
             task = task.parent  # a thread that outlived its task
         if record.within not in self.revision.pending:
             record.within = None
+        record.before = self._out.first_turn_after(question.peer, seen)
         by_key = bool(key) and self._calls is None
         return Step(
             question.peer,
@@ -254,10 +259,12 @@ class Engine:
             out.record(record, question.task.id)
 
     def _timer_fell(self, question: Question, tick: r.Tick) -> None:
-        """A live timer takes its turn among the returns."""
-        out = self._out
+        """A live timer takes its turn among the returns. A timeout wants no reply, and takes none."""
+        out, question.lane = self._out, tick.lane
+        if not question.id and out.is_kept_from_its_stop(question):  # it falls only because we keep the study waiting
+            out.told_to_stop = True
         seq = out.record(tick, question.task.id).seq if self._calls is not None and not out.told_to_stop else 0
-        out.reply(question, replies.Proceed(question.id, replies.Turn(seq, out.now, True)))
+        out.in_turn(question, replies.Proceed(question.id, replies.Turn(seq, out.now, True)), seq, blocking=False)
 
     def _disconnected(self, peer: int) -> None:
         self._matching.withdraw(peer, None)
@@ -269,7 +276,7 @@ class Engine:
         out, revision, self._exit_code = self._out, self.revision, code
         if self._calls is None:
             ran_through = revision.close is not None and revision.close.exit_code == 0
-            if out.stopping is None or out.stopping.reason == "end_of_record":
+            if out.stopping is None or out.stopping.reason not in ("error", "diverged", "interrupted"):
                 self.ended_early = code != 0 and (
                     ran_through or (self._matching.cursors.main.playback.steps_left > 0 and out.stopping is None)
                 )
@@ -291,7 +298,7 @@ class Engine:
             self._calls.advance()
         while out.stops and not self._can_restart() and not self._any_in_flight():
             out.release_stops()
-        wake += self._advance_the_stop(), out.flush()
+        wake += self._advance_the_record(), self._advance_the_stop(), out.flush()
         if times := [time for time in wake if time is not None]:
             out.effects.append(WakeAt(min(times)))
 

@@ -10,8 +10,9 @@ from msgspec import Struct
 
 from ledger.engine.cursors import Cursors
 from ledger.engine.differences import Differences, unexpected
+from ledger.engine.order import MIN_PATIENCE_S
 from ledger.engine.outbox import Outbox
-from ledger.engine.playback import Playback, RecordedStep, shares_work
+from ledger.engine.playback import Playback, RecordedStep, lane_of, shares_work
 from ledger.engine.questions import Question, Step
 from ledger.state import records as r
 from ledger.state.admission import WITHDRAWN
@@ -22,6 +23,8 @@ from seals.findings import Finding
 
 UNMATCHED_PATIENCE_S = 5.0
 """How long a study may be idle before a step that waits for the rest of the record gives that up."""
+MAX_NEW_TIMERS = 5
+"""A study that has stalled this often on timers which its record lacks has changed. Later ones fall at once."""
 END_OF_RECORD = "The record ends here."
 
 
@@ -33,13 +36,17 @@ class Next(Struct):
 
 
 class Matching:
-    def __init__(self, out: Outbox, differences: Differences, *, live: bool, on_cluster: bool) -> None:
+    def __init__(self, out: Outbox, cursors: Cursors, differences: Differences, *, live: bool) -> None:
         self._out, self._revision, self._differences, self._live = out, out.revision, differences, live
-        self.cursors = Cursors(out.revision, on_cluster=on_cluster)
+        self.cursors = cursors
         self.counts: Counter[str] = Counter()
         self._unmatched: list[Step] = []
         """Steps that match nothing in their own lanes. They wait until the record has been asked for again."""
-        self._at_the_freeze: list[tuple[Question, str]] = []
+        self._ahead: list[Step] = []
+        """Steps of lanes that were cancelled before they came this far. They wait to be cancelled again."""
+        self._new_timers: list[Question] = []
+        """Timers that never fell in the run. On a slow machine they would fall before the study calls them off."""
+        self._timers_needed = 0
         self._froze = False
         self._any_lane = not live
 
@@ -63,11 +70,12 @@ class Matching:
             message = f"The action {getattr(record, 'action', '')} was {was}, and its check now {now} it."
             self._differences.diverge(step, Finding("action_verdict_differs", message, found.seq, task.name))
         else:
+            self.cursors.of(task).order.reached(found.seq)
+            step.lane = lane_of(found)
             return self._call(step, found) if isinstance(found, Call) else self._entry(step, found)
         return None
 
     def _call(self, step: Step, call: Call) -> Next | None:
-        self.cursors.of(step.task).order.reached(call.seq)
         if call.action is not None:
             self.counts["actions"] += call.ok
         else:
@@ -77,14 +85,16 @@ class Matching:
             return Next(step, call)
         if awaits_attestation or self._cut_off(call):
             self._past_the_end(step)
-        elif call.released is None or call.unseen or call.lost or call.within is not None:
-            self._out.deliver(step, call)
         else:
-            self.cursors.wait(call.released, (step, call), (call.task, call.lane))
+            self._froze |= call.state == "quarantined" and step.task.cell() is None
+            self._out.deliver(step, call)
         return None
 
     def _cut_off(self, call: Call) -> bool:
         """Did the recorded run end with the call in flight? A cell that outlived its worker got an error instead."""
+        if not self._live and call.state == "late" and not call.doubtful:  # outside a cell, that stopped the run
+            task = self._revision.tasks[call.task]
+            return task.cell() is None and task.phase == "open"
         if self._live or not (call.lost or call.state == "pending") or call.seq < self._revision.last_start:
             return False
         cell = self._revision.tasks[call.task].cell()
@@ -96,13 +106,12 @@ class Matching:
             if was.reason == WITHDRAWN.reason:
                 cancelled = r.encode(r.Failure(unsent=True, cancelled=True))
                 out.reply(step, replies.Recorded(step.id, None, "failure", True, cancelled))
-            elif was.ends == "revision":
-                self._freeze_at(step, was.message)
             else:
-                out.refuse(step, was.message, was.ends)
+                self._froze |= was.ends == "revision" and step.task.cell() is None
+                out.refuse(step, was.message, was.ends, entry.seq)
         elif isinstance(was, r.Resubmission):
             self.counts["resubmissions"] += 1
-            out.deliver(step, self._revision.calls[entry.ref or 0])
+            out.deliver(step, self._revision.calls[entry.ref or 0], seq=entry.seq)
         elif isinstance(was, r.Fact | r.Score) and isinstance(record, r.Fact | r.Score):
             ulps = was.ulps if isinstance(was, r.Fact) else 0
             verdict = compare(was.value, record.value, ulps)
@@ -155,6 +164,14 @@ class Matching:
         return task.result is not None or (task.id is None and close is not None and close.exit_code == 0)
 
     def _unexpected(self, step: Step) -> None:
+        task = step.task
+        could_be_cancelled = task.raised and (step.record.lane or (task.lane and not task.scheduled))
+        if could_be_cancelled and not self._has_other_work(step):
+            self._ahead += [step] if step.id else []
+        else:
+            self._differs(step)
+
+    def _differs(self, step: Step) -> None:
         difference = unexpected(self._playback(step.task), step)
         if isinstance(step.record, r.Fact | r.Score | r.Abstention):
             self._differences.find(difference)
@@ -167,22 +184,9 @@ class Matching:
         if isinstance(step.record, r.Fact | r.Score | r.Abstention):
             self._out.reply(step, replies.Ok(step.id))
         elif step.task.cell() is not None:
-            self._out.refuse(step, END_OF_RECORD, "cell")
+            self._out.refuse(step, END_OF_RECORD, "cell", self._out.begun_at)
         else:
             self._unmatched.append(step)
-
-    def _freeze_at(self, question: Question, message: str) -> None:
-        """The stop that froze the revision. As in the run, it waits for the other lanes, which it might cancel."""
-        if question.task.cell() is not None:
-            self._out.refuse(question, message, "cell")
-        else:
-            self._at_the_freeze.append((question, message))
-
-    def _release_the_freeze(self) -> None:
-        for question, message in self._at_the_freeze:
-            self._out.reply(question, replies.Stop(question.id, message, "revision"))
-        self._at_the_freeze.clear()
-        self._froze = True
 
     def end_task(self, task: Task) -> None:
         """Whatever the task hasn't asked for by now, it never will."""
@@ -207,28 +211,38 @@ class Matching:
         task = question.task.id
         timers = self.cursors.of(question.task).order.timers.get(task, {})
         entry = timers.get((tick.lane, tick.site, tick.number)) or Entry(0, task, None, 0, tick)
-        self.cursors.wait(entry.seq, (question, entry), (task, tick.lane) if blocking else None)
+        self.cursors.of(question.task).order.reached(entry.seq)
+        proceed = replies.Proceed(question.id, self._out.turn(entry.seq, entry.time))
+        self._out.in_turn(question, proceed, entry.seq, blocking=blocking)
+
+    def await_record(self, question: Question) -> None:
+        self._new_timers.append(question)
+        if self._timers_needed >= MAX_NEW_TIMERS:
+            self._let_timers_fall(lambda _: True)
+
+    def _let_timers_fall(self, due: Callable[[Question], bool]) -> None:
+        waiting, self._new_timers = self._new_timers, []
+        for question in waiting:
+            if due(question):
+                self._out.reply(question, replies.Proceed(question.id, replies.Turn(0, 0, True)))
+            else:
+                self._new_timers.append(question)
 
     def withdraw(self, peer: int, question: int | None) -> None:
         """With no `question`, all of the peer's."""
         if self._unmatched:
             self._unmatched = [s for s in self._unmatched if s.peer != peer or question not in (None, s.id)]
+        if self._ahead:
+            self._ahead = [s for s in self._ahead if s.peer != peer or question not in (None, s.id)]
 
     def advance(self) -> list[Next]:
         """Answers what is due."""
         out, main = self._out, self.cursors.main.playback
-        for question, recorded in self.cursors.due():
-            if isinstance(recorded, Entry):
-                out.reply(question, replies.Proceed(question.id, out.turn(recorded.seq, recorded.time)))
-            elif recorded.state == "quarantined":
-                self._freeze_at(question, f"The reply to intent {recorded.seq} is quarantined.")
-            else:
-                out.deliver(question, recorded)
-        if self._at_the_freeze and self.cursors.patience_s() is None:
-            lanes = {(question.task.id, question.lane or "") for question, _ in self._at_the_freeze}
-            if main.steps_left == sum(main.left_in_lane(*lane) for lane in lanes):
-                self._release_the_freeze()
-        if self._froze and not main.steps_left and not self._ran_to_its_end(self._revision.root):
+        out.after_commit += self.cursors.due()
+        if self._new_timers:
+            self._let_timers_fall(lambda timer: self.cursors.of(timer.task).order.is_used_up())
+        all_told = not out.stops and not main.steps_left and self.cursors.patience_s() is None
+        if self._froze and all_told and not self._ran_to_its_end(self._revision.root):
             out.stop("end_of_record", END_OF_RECORD)
         if not self._unmatched:
             return []
@@ -258,14 +272,19 @@ class Matching:
     def patience_s(self) -> float | None:
         """How long the study may be idle before `stalled` is due. None if nothing waits for it."""
         patience_s = self.cursors.patience_s()
-        return UNMATCHED_PATIENCE_S if patience_s is None and (self._unmatched or self._at_the_freeze) else patience_s
+        if patience_s is None and self._new_timers:
+            return MIN_PATIENCE_S
+        return UNMATCHED_PATIENCE_S if patience_s is None and (self._unmatched or self._ahead) else patience_s
 
     def stalled(self, *, calls_in_flight: bool) -> list[Next]:
         """The study is waiting for us, and we for it. Gives up the least that lets it go on."""
-        if self.cursors.patience_s() is not None:
+        if self._new_timers:
+            self._timers_needed += 1
+            self._let_timers_fall(lambda _: True)
+        elif self.cursors.patience_s() is not None:
             self.cursors.skip()
-        elif self._at_the_freeze:
-            self._release_the_freeze()
+        elif self._ahead:
+            self._differs(self._ahead.pop(0))
         elif not self._live:
             self._out.stop("end_of_record", END_OF_RECORD)
         elif calls_in_flight:  # the lanes that wait for those may still ask for their part of the record
@@ -276,7 +295,7 @@ class Matching:
         elif on_track := self._take_unmatched(self._has_finished_its_record):
             return [Next(step) for step in on_track]  # they fill the pool that the other lanes wait for
         elif self._unmatched:
-            self._unexpected(self._unmatched.pop(0))
+            self._differs(self._unmatched.pop(0))
         return []
 
     def _has_finished_its_record(self, step: Step) -> bool:

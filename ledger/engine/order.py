@@ -1,7 +1,13 @@
-"""Releasing recorded returns and timers in their recorded order."""
+"""Releasing replies in the order in which the recorded study had them.
 
-from collections import Counter, deque
+A reply is released once the study has taken every step that it took before it had that reply. No timer decides
+that. One is needed only for a study that has stalled, because it will never take some step.
+"""
+
+import heapq
+from collections import Counter
 from collections.abc import Callable, Iterator
+from itertools import count
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -16,106 +22,120 @@ Lane = tuple[int | None, str]
 
 MIN_PATIENCE_S = 0.25
 _FIRST_STEP_S = 1.5
+_MAX_PATIENCE_S = {"call": 30, "free call": 1, "timer": 1, "step": 5}
 
 
 class Point(Struct, gc=False):
-    """One point in the order: a call being made, its ending, or a timer's fall.
+    """A step that the study took, or a timer that it set, before it had the event `before`.
 
     `patience_s` is how long the study may be idle on its way there, going by how long it took when recorded.
     """
 
+    before: int
     seq: int
+    time: int
     lane: Lane
-    patience_s: float
-    timer: bool = False
+    sort: str
+    patience_s: float = 0
 
 
 class Order(Generic[T]):
-    """Holds each waiter back until every earlier point has been passed, or can't be."""
-
-    def __init__(self, revision: Revision, calls: list[Call], ticks: list[tuple[Entry, r.Tick]]) -> None:
+    def __init__(
+        self, revision: Revision, calls: list[Call], steps: list[Point], ticks: list[tuple[Entry, r.Tick]]
+    ) -> None:
         self.timers: dict[int | None, dict[tuple[str, str, int], Entry]] = {}
         """By task, and then by lane, site and number, the timers that fall again."""
-        self.longest_gap_s = 0.0
-        """The longest that the recorded study took from one point to the next, in one lane or in all."""
-        self._points: list[Point] = []
+        self._points = steps
         falls_again = _falls_again(revision)
-        self._lay_out(calls, [each for each in ticks if falls_again(*each)])
+        for entry, tick in ticks:
+            if falls_again(entry, tick):
+                self.timers.setdefault(entry.task, {})[tick.lane, tick.site, tick.number] = entry
+                self._points.append(Point(entry.seq, entry.seq, entry.time, (entry.task, tick.lane), "timer"))
+        self.longest_gap_s = self._add_calls([call for call in calls if call.within is None])
+        """The longest that the recorded study took from one point to the next, in one lane or in all."""
+        self._points.sort(key=lambda point: point.before)
         self._next = 0
-        self._passed: set[int] = set()
-        self._waiting: dict[int, tuple[T, Lane | None]] = {}
+        self._reached: set[int] = set()
+        self._waiting: list[tuple[int, int, T, Lane | None]] = []
+        self._arrival = count().__next__
         self._blocked: Counter[Lane | None] = Counter()
-        self._overdue: deque[T] = deque()
         self._absent_timers: set[Lane] = set()
+        self._steps_are_missing = False
         self._ended_tasks: set[int | None] = set()
 
-    def _lay_out(self, calls: list[Call], ticks: list[tuple[Entry, r.Tick]]) -> None:
-        moments: list[tuple[int, int, Lane, float, bool]] = []  # each with the longest that is worth waiting
+    def _add_calls(self, calls: list[Call]) -> float:
+        """Adds a point for each call, and gives every point its patience. Returns the longest gap."""
+        endings = []
         for call in calls:
-            if call.within is None:
-                lane = call.task, call.lane
-                moments.append((call.seq, call.time, lane, 1 if call.safe else 30, False))
-                if call.released is not None and not call.unseen and not call.lost:
-                    moments.append((call.released, call.released_time, lane, 0, False))
-        for entry, tick in ticks:
-            self.timers.setdefault(entry.task, {})[tick.lane, tick.site, tick.number] = entry
-            moments.append((entry.seq, entry.time, (entry.task, tick.lane), 1, True))
-        moments.sort(key=lambda moment: moment[0])
+            # Only a call that was cancelled can be missed by releasing its cause too early.
+            before, lane = (call.unseen and call.before) or call.seq, (call.task, call.lane)
+            self._points.append(Point(before, call.seq, call.time, lane, "free call" if call.safe else "call"))
+            if call.released is not None:
+                endings.append(Point(0, call.released, call.released_time, lane, "call"))
+        moments = sorted([*self._points, *endings], key=lambda point: point.seq)
         latest: dict[Lane, int] = {}
-        previous, longest_s = moments[0][1] if moments else 0, 0.0
-        for seq, time, lane, most_s, timer in moments:
-            took_s = max(0, time - latest[lane]) / 1e6 if lane in latest else _FIRST_STEP_S
-            longest_s = max(longest_s, took_s, (time - previous) / 1e6)
-            latest[lane] = previous = time
-            self._points.append(Point(seq, lane, MIN_PATIENCE_S + min(2 * took_s, most_s), timer))
-        self.longest_gap_s = longest_s
+        previous, longest_s = moments[0].time if moments else 0, 0.0
+        for point in moments:
+            took_s = max(0, point.time - latest[point.lane]) / 1e6 if point.lane in latest else _FIRST_STEP_S
+            longest_s = max(longest_s, took_s, (point.time - previous) / 1e6)
+            latest[point.lane] = previous = point.time
+            point.patience_s = MIN_PATIENCE_S + min(2 * took_s, _MAX_PATIENCE_S[point.sort])
+        return longest_s
+
+    def is_used_up(self) -> bool:
+        points = self._points
+        while not self._waiting and self._next < len(points) and self._pass(points[self._next]):
+            pass
+        return self._next == len(points) and not self._waiting
+
+    def _pass(self, point: Point) -> bool:
+        """Moves past the next point, if the study has reached it or never will."""
+        if point.seq not in self._reached and not self._unreachable(point):
+            return False
+        self._reached.discard(point.seq)
+        self._next += 1
+        return True
 
     def reached(self, seq: int) -> None:
-        self._passed.add(seq)
+        self._reached.add(seq)
 
     def end_task(self, task: int | None) -> None:
         self._ended_tasks.add(task)
 
     def wait(self, seq: int, waiter: T, blocked: Lane | None) -> None:
-        """`blocked` is the lane that can do nothing else until the release."""
-        if self._next == len(self._points) or seq < self._points[self._next].seq or seq in self._waiting:
-            self._overdue.append(waiter)
-        else:
-            self._waiting[seq] = waiter, blocked
-            self._blocked[blocked] += 1
+        """For the reply that the event `seq` released. `blocked` is the lane that can do nothing else until then."""
+        heapq.heappush(self._waiting, (seq, self._arrival(), waiter, blocked))
+        self._blocked[blocked] += 1
 
     def due(self) -> Iterator[T]:
-        while self._overdue:
-            yield self._overdue.popleft()
-        while self._next < len(self._points):
-            point = self._points[self._next]
-            if point.seq in self._waiting:
-                waiter, blocked = self._waiting.pop(point.seq)
+        points, waiting = self._points, self._waiting
+        while waiting:
+            point = points[self._next] if self._next < len(points) else None
+            if point is None or waiting[0][0] < point.before:
+                _, _, waiter, blocked = heapq.heappop(waiting)
                 self._blocked[blocked] -= 1
-                self._next += 1
                 yield waiter
-            elif point.seq in self._passed or self._unreachable(point):
-                self._passed.discard(point.seq)
-                self._next += 1
-            else:
+            elif not self._pass(point):
                 return
 
     def _unreachable(self, point: Point) -> bool:
         return (
             self._blocked.get(point.lane, 0) > 0
             or point.lane[0] in self._ended_tasks
-            or (point.timer and point.lane in self._absent_timers)
+            or (point.sort == "timer" and point.lane in self._absent_timers)
+            or (point.sort == "step" and self._steps_are_missing)
         )
 
     def patience_s(self) -> float | None:
         """How long the study may be idle before `skip` is due. None if nothing waits."""
-        return self._points[self._next].patience_s if self._waiting else None
+        return self._points[self._next].patience_s if self._waiting and self._next < len(self._points) else None
 
     def skip(self) -> None:
-        """Gives up on everything before the earliest waiter, and never waits for it again."""
-        first = min(self._waiting)
-        while (point := self._points[self._next]).seq < first:
-            if point.timer and point.seq not in self._passed:
+        """Gives up on everything before the earliest waiter, and never waits for the like of it again."""
+        stuck_at = self._points[self._next]
+        self._steps_are_missing |= stuck_at.sort == "step"
+        while self._next < len(self._points) and (point := self._points[self._next]).before <= self._waiting[0][0]:
+            if point.sort == "timer" and point.seq not in self._reached:
                 self._absent_timers.add(point.lane)
             self._next += 1
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from ledger.engine.order import Lane
+from ledger.engine.order import Lane, Point
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry
 from ledger.state.revision import Revision
@@ -46,6 +46,8 @@ class Playback:
         self.steps_left = 0
         self.tapes: dict[int | None, dict[str, dict[str, list[r.Tree]]]] = {}
         self.ticks: list[tuple[Entry, r.Tick]] = []
+        self.points: list[Point] = []
+        """Those of the steps that aren't calls."""
         self._known_lanes = {(call.task, call.lane) for call in calls}
         self.calls = [call for call in calls if self._offered(call)]
 
@@ -57,8 +59,16 @@ class Playback:
                 lanes.setdefault(record.lane, {}).setdefault(record.name, []).extend(record.values)
             elif isinstance(record, r.Tick):
                 self.ticks.append((entry, record))
-            elif isinstance(record, r.Step) and record.within is None and not _left_revision_open(record):
+            elif isinstance(record, r.Step) and record.within is None and not self._is_void(entry):
                 steps.append(entry)
+                owner = self._owner(entry)
+                # The order of a step matters less where nothing was cancelled, and a looser one is faster.
+                before = (
+                    record.before
+                    if isinstance(record, r.Refusal) or revision.status != "completed" or revision.tasks[owner].raised
+                    else 0
+                )
+                self.points.append(Point(before or entry.seq, entry.seq, entry.time, (owner, record.lane), "step"))
         steps.sort(key=lambda step: step.seq)
         for step in steps:
             self._offer(step)
@@ -68,6 +78,17 @@ class Playback:
             return not call.superseded
         # The calls of an action that runs again are answered from the record, if it makes them again.
         return not call.superseded and self._revision.calls[call.within].superseded
+
+    def _is_void(self, entry: Entry) -> bool:
+        """Is it a refusal that stopped only one attempt, or that of a repeat which the user has since allowed?"""
+        if not isinstance(entry.record, r.Refusal):
+            return False
+        if entry.record.reason == "ambiguous" and entry.record.ends != "run":
+            revision = self._revision
+            since = (start.superseded for seq, start in revision.starts.items() if seq > entry.seq)
+            allowed = (revision.calls[seq] for superseded in since for seq in superseded if seq < entry.seq)
+            return any((call.task, call.key) == (entry.task, entry.key) for call in allowed)
+        return entry.record.ends == "run"
 
     def _owner(self, step: RecordedStep) -> int | None:
         """The task that takes the step. A task's own beginning is a step of the task around it."""
@@ -148,8 +169,3 @@ class Playback:
             self._steps.pop((task, step.key), None)
             self._count(step, task, lane_of(step), -1)
         return steps
-
-
-def _left_revision_open(record: r.Step) -> bool:
-    """Such a refusal only stopped one attempt. The next one asks afresh."""
-    return isinstance(record, r.Refusal) and record.ends == "run"

@@ -56,7 +56,10 @@ class Blockers:
     def hold_up(self, call: Call, asked: Question | None) -> bool:
         """`asked` is the question with which the call began."""
         on_blocked_loop = asked is not None and asked.waiting == AWAITS and self._loops[asked.peer] > 0
-        return on_blocked_loop or self._lanes[call.task, call.lane] > 0
+        return on_blocked_loop or self.wait_in(call.task, call.lane)
+
+    def wait_in(self, task: int | None, lane: str) -> bool:
+        return self._lanes[task, lane] > 0
 
 
 def _lanes_around(question: Question) -> Iterator[tuple[int | None, str]]:

@@ -37,6 +37,7 @@ class Call(Struct, eq=False, gc=False):
     reused: int | None
     attested: int | None
     """The index of the protocol's route that attests it."""
+    before: int = 0
     retry_of: Call | None = None
     attempt: int = 0
     state: str = "pending"
@@ -113,6 +114,8 @@ class Task(Struct, eq=False):
     """By match key, the failed calls that no retry has followed."""
     progress: dict[str, int] = {}
     """By lane, the last step."""
+    last_intent: dict[str, int] | None = None
+    """By lane, the last intent since the task first had a failed call."""
     latest_born: int = 0
     schedules: bool = False
     """Of the root: has the study scheduled a cell, in whichever task?"""

@@ -198,10 +198,12 @@ class Worker(Record, kw_only=True):
 
 class Step(Record, kw_only=True):
     """`within` is the action whose body took the step. `born` is the last event that the study's process
-    had been handed when the step's lane began."""
+    had been handed when the step's lane began. `before` is the first event that had been released to that process
+    and not yet handed over when it took the step, if there was one."""
 
     lane: str = ""
     born: Count = 0
+    before: Count = 0
     within: int | None = None
 
 

@@ -1,8 +1,8 @@
 """What a new process of an open revision tries again, and what it takes as history.
 
 A failure is history once the study has moved on from it: its lane took another step, a lane that began
-after it did, or its task ended other than by raising all the way up. Any other failure was still
-failing when the process died.
+after it did, the lane that awaited it made another call, or its task ended other than by raising all the
+way up. Any other failure was still failing when the process died.
 """
 
 from __future__ import annotations
@@ -19,6 +19,15 @@ if TYPE_CHECKING:
 
 def _moved_on(task: Task, lane: str, seq: int) -> bool:
     return task.progress.get(lane, 0) > seq or task.latest_born >= seq
+
+
+def _awaiter_moved_on(task: Task, lane: str, seq: int) -> bool:
+    """`asyncio.wait_for` and `gather` make a call in a lane of its own, whose error its parent may catch."""
+    while task.last_intent and lane.rpartition("/")[2].startswith("a"):
+        lane = lane.rpartition("/")[0]
+        if task.last_intent.get(lane, 0) > seq:
+            return True
+    return False
 
 
 def _unsettled(revision: Revision, task: Task) -> bool:
@@ -51,7 +60,11 @@ def still_failing(revision: Revision) -> list[Call]:
                 call.end is None
                 or call.lost
                 or call.superseded
-                or (call.end > revision.last_restart and not _moved_on(task, call.lane, call.end))
+                or (
+                    call.end > revision.last_restart
+                    and not _moved_on(task, call.lane, call.end)
+                    and not _awaiter_moved_on(task, call.lane, call.end)
+                )
             ):
                 found.append(call)
     return sorted(found, key=lambda call: call.seq)

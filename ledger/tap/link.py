@@ -16,7 +16,7 @@ from ledger.state.records import encode as encode_record
 from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
 from ledger.wire import messages as m
 from ledger.wire.frames import Frames, frame, reply_decoder
-from ledger.wire.replies import AnyReply, Proceed, Recorded, Reply
+from ledger.wire.replies import AnyReply, Proceed, Recorded, Reply, Stop
 
 MAX_BATCHED = 4096
 
@@ -69,6 +69,7 @@ class Link:
             self.flush()
 
     def post(self, message: Message) -> None:
+        message.seen = self.last_seen
         self._outbox.append(frame(message))
         self.flush()
 
@@ -177,7 +178,7 @@ class Link:
         for each in self._frames.feed(data):
             reply = reply_decoder()(each)
             if (waiter := self._waiters.get(reply.id)) is not None:
-                if isinstance(reply, Proceed | Recorded) and reply.turn is not None:
+                if isinstance(reply, Proceed | Recorded | Stop) and reply.turn is not None:
                     waiter.turn = self._turns.add(reply.turn, waiter.thread)
                 waiter.reply = reply
                 waiter.queue.put(None)
@@ -191,13 +192,13 @@ class Link:
             self._handed_over(reply)
             callback(reply)
 
-        if isinstance(reply, Proceed | Recorded) and reply.turn is not None:
+        if isinstance(reply, Proceed | Recorded | Stop) and reply.turn is not None:
             self._queues.setdefault(loop, LoopQueue()).add(loop, hand_over)
         else:
             callback(reply)
 
     def _handed_over(self, reply: AnyReply) -> None:
-        if isinstance(reply, Proceed | Recorded) and reply.turn is not None:
+        if isinstance(reply, Proceed | Recorded | Stop) and reply.turn is not None:
             self.last_seen = max(self.last_seen, reply.turn.seq)
 
 

@@ -21,11 +21,15 @@ BLOCKS_LOOP: Waiting = 2
 
 
 class Message(Struct, Generic[R], array_like=True, gc=False, tag=True, kw_only=True):
-    """`R` is the reply, which may always be a `Stop` instead. A message whose `id` is 0 wants none."""
+    """`R` is the reply, which may always be a `Stop` instead. A message whose `id` is 0 wants none.
+
+    `seen` is the latest event that the sender's process had been handed.
+    """
 
     task: int | None = None
     id: int = 0
     waiting: Waiting = IN_THREAD
+    seen: int = 0
 
 
 # Steps: what the study has to ask for again in a resume or a replay.
@@ -108,6 +112,10 @@ class AwaitTimer(Message[replies.Proceed], kw_only=True):
     blocking: bool
 
 
+class AwaitRecord(Message[replies.Proceed], kw_only=True):
+    """A timer that isn't in the record is up. It may fall once the record is used up, or the study needs it to."""
+
+
 class AwaitStop(Message[Ok], kw_only=True):
     """Asks for the stop that the run has come to, once the calls in flight have ended."""
 
@@ -146,6 +154,7 @@ ForEngine = (
     | Result
     | TimerFell
     | AwaitTimer
+    | AwaitRecord
     | AwaitStop
     | AskTapes
     | Note

@@ -39,6 +39,7 @@ class Stop(Reply):
 
     message: str
     ends: Reach
+    turn: Turn | None = None
 
 
 class Go(Reply):

@@ -593,6 +593,11 @@ class Revision(Tasks):
                 return False
             if call.end is None or call.lost or call.superseded:
                 return True
+            lane, awaiting = call.intent.lane, set()
+            while self.rules > 1 and lane.split("/")[-1][:1] == "a":
+                awaiting.add(lane := "/".join(lane.split("/")[:-1]))
+            if any(each.seq > call.end and each.intent.lane in awaiting for each in call.task.calls):
+                return False
             return call.end > self.last_restart and not call.task.moved_on(call.end, call.intent.lane)
 
         failed = [call for task in self.tasks.values() if self.unsettled(task) for call in task.failed]

@@ -248,6 +248,7 @@ REPLIES = [
 SURROUNDINGS = [
     ("ambient", {"name": "time.time", "values": [1.5]}),
     ("tick", {"site": "study.py:1"}),
+    ("overtaken", {"turn": 1, "microseconds": 50_000}),
     ("environment", {"name": "MODE", "value": None}),
     ("print", {"text": "hello\n"}),
     ("source", {"path": "study.py"}),
