@@ -50,6 +50,7 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         history=True,
         replay=True,
         guard="replay.guard.start:start",
+        network_open={"network-namespace", "landlock-tcp"}.isdisjoint(launch.mechanisms),
         sign_ins=launch.layout.sign_ins,
         mirror=launch.world.prefix or None,
         environment=launch.variables,

@@ -7,6 +7,7 @@ traits: its arguments, its folder, the variables that the study set for it, and 
 
 import fcntl
 import os
+import re
 import sys
 from binascii import crc32
 from collections.abc import Iterator, Mapping
@@ -17,10 +18,11 @@ from typing import Any
 import msgspec
 
 from ledger.credentials import PLACEHOLDER
+from ledger.tap import sockets
 from ledger.tap.ambient import tape
 from ledger.tap.frames import site
 from ledger.tap.gateway import route_child
-from ledger.tap.hooks import replace, when_imported, wraps
+from ledger.tap.hooks import replace, when_audited, when_imported, wraps
 from ledger.tap.position import MUTED, ROOT, Position, Spec, at, from_spec, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
@@ -39,6 +41,7 @@ from ledger.wire.ending import WORKING
 TAPE = "process"
 """On the parent's lane, one `[lane, command, traits]` for each Python process that its program started."""
 _MAX_COMMAND_CHARS = 200
+_WITHOUT_SITE = r"\bpython[0-9.]*[\"']?(?: +-[bBdEIOPqsuv]+)* +-[bBdEIOPqsuv]*S"
 
 
 def spawned() -> bool:
@@ -130,6 +133,13 @@ def _traits(recorder: Recorder) -> list[int]:
     return sorted(crc32(recorder.clean(os.fsencode(trait))) for trait in traits)
 
 
+def _refuse_python_without_site(command: Any) -> None:
+    """`python -S` loads no tap, so nothing would keep it from sending a request."""
+    words = command if isinstance(command, list | tuple) else [command]
+    if re.search(_WITHOUT_SITE, " ".join(map(os.fsdecode, words))):
+        sockets.uncaptured("any server (with python -S)")
+
+
 def install(recorder: Recorder, folder: str) -> None:
     ours = {name: os.environ[name] for name in (FOLDER_VARIABLE, "PYTHONHASHSEED") if name in os.environ}
     address = os.stat(f"{folder}/address")
@@ -183,5 +193,9 @@ def install(recorder: Recorder, folder: str) -> None:
             child = os.posix_spawn("/bin/sh", ["sh", "-c", command], environment)
         return os.waitpid(child, 0)[1]
 
+    if recorder.config.network_open:
+        when_audited("os.system", _refuse_python_without_site)
+        for event in ("subprocess.Popen", "os.posix_spawn", "os.exec"):
+            when_audited(event, lambda _, command, *__: _refuse_python_without_site(command))
     when_imported("subprocess", patch_popen)
     replace(os, "system", system)

@@ -68,6 +68,8 @@ class Config(Struct, kw_only=True):
     """What the gateway's addresses begin with."""
     guard: str | None = None
     """A "module:function" that each process calls first, with its recorder."""
+    network_open: bool = False
+    """Whether this is a replay in which the kernel doesn't block connections, so that only the taps can."""
     home: str | None = None
     mirror: str | None = None
     """In a replay with no mounts, the folder that stands in for the root of the disk."""

@@ -50,9 +50,21 @@ def compare_protocol(diff: Diff, left: Side, right: Side) -> None:
     _compare(diff, "protocol", dict(_flat("", left.revision.protocol)), dict(_flat("", right.revision.protocol)))
 
 
+def _set_by_study(side: Side) -> dict[str, str]:
+    """The variables that processes got from the study itself, as from a `.env` file, with every value that each had."""
+    values: dict[str, set[str]] = {}
+    for entry in side.revision.entries:
+        if isinstance(entry.record, r.Ambient) and entry.record.name == "variable":
+            for pair in entry.record.values:
+                if isinstance(pair, list) and len(pair) == 2:
+                    values.setdefault(str(pair[0]), set()).add(str(pair[1]))
+    return {name: ", ".join(sorted(each)) for name, each in values.items()}
+
+
 def _environment(side: Side) -> Named:
     registration = side.revision.registration
     variables = {name: value for name, value in side.workspace.variables.items() if name != "PYTHONHASHSEED"}
+    variables |= _set_by_study(side)
     workers = [entry.record for entry in side.revision.entries if isinstance(entry.record, r.Worker)]
 
     def portable(text: str) -> str:

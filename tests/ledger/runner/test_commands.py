@@ -107,9 +107,29 @@ def test_each_child_gets_what_its_own_dotenv_file_held_once_the_files_are_gone(p
     for name in "ab":
         project.write(f".env.{name}", f"MODEL={name}")
     project.ledger("run", "sh", "-c", "python study.py .env.a; python study.py .env.b")
+    project.write(".env.b", "MODEL=c")
+    project.ledger("run", "sh", "-c", "python study.py .env.a; python study.py .env.b")
+    assert "variable MODEL" in project.ledger("diff", "r1", "r2", code=1).stdout
     for name in "ab":
         (project / f".env.{name}").unlink()
-    assert provider.prompts == ["a", "b"] and project.replay()["reconstructed_llm_requests"] == 2
+    assert provider.prompts == list("abac") and project.replay()["reconstructed_llm_requests"] == 2
+
+
+def test_a_variable_that_a_changed_script_no_longer_sets_is_not_fed_back(project):
+    project.study("ask(os.environ.get('ARM', 'none'))", LIGHT)
+    project.write("run.sh", "ARM=a python study.py")
+    project.ledger("run", "run.sh")
+    project.edit("ARM=a ", "", "run.sh")
+    assert "request_differs" in codes(project.replay("--allow-changed-sources", code=1))
+
+
+def test_a_replay_that_no_kernel_guards_refuses_a_python_that_skips_site(project, provider):
+    project.write("worker.py", LIGHT + 'ask("a")')
+    project.study("import subprocess, sys\nask('b'), subprocess.run([sys.executable, '-I', '-S', 'worker.py'])", LIGHT)
+    project.run(code=None)
+    sent = len(provider.requests)
+    project.bare_env["SEALTRAIL_GUARD"] = "audit"
+    assert not project.replay(code=None)["ok"] and len(provider.requests) == sent
 
 
 def test_a_console_script_is_recorded(project):
