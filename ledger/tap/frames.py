@@ -18,7 +18,7 @@ _owners: dict[str, int] = {}
 _elsewhere: set[str] = set()
 
 
-def set_root(root: str, project: str = "\0", *, resolving: bool = False) -> None:
+def set_root(root: str, project: str, *, resolving: bool) -> None:
     """The study runs in `root`. An editable install points at `project`, which in a replay can be another folder.
 
     Without `resolving`, as under rules 1, a file that was loaded by a relative path or a link isn't the study's.

@@ -13,6 +13,7 @@ from ledger.exceptions import Stopped
 from ledger.tap import (
     causes,
     children,
+    concurrency,
     credentials,
     endings,
     frames,
@@ -25,7 +26,21 @@ from ledger.tap import (
     sockets,
 )
 from ledger.tap import recorder as recorders
-from ledger.tap.ambient import clocks, completion, console, folders, queues, seeds, variables, virtual, waits
+from ledger.tap.ambient import (
+    clocks,
+    completion,
+    console,
+    folders,
+    identity,
+    ids,
+    limits,
+    queues,
+    seeds,
+    tokens,
+    variables,
+    virtual,
+    waits,
+)
 from ledger.tap.hooks import when_imported
 from ledger.tap.http import adapters, exchange
 from ledger.tap.position import here
@@ -42,7 +57,7 @@ def install() -> None:
     first_process = not config.program and _is_first(folder)
     gateway.leave(config.gateway)
     recorder = Recorder(config, f"{folder}/socket")
-    frames.set_root(config.root)
+    frames.set_root(config.root, config.project, resolving=config.rules >= 2)
     position = None if first_process else children.own_position(recorder, folder)
     if config.guard is not None:
         module, _, function = config.guard.partition(":")
@@ -58,8 +73,13 @@ def install() -> None:
         lanes.adopt(position)
     children.install(recorder, folder)
     lanes.install(recorder)
-    clocks.install()
+    clocks.install(recorder)
+    ids.install(recorder)
+    identity.install(recorder)
+    tokens.install(recorder)
     waits.install(recorder)
+    limits.install(recorder)
+    concurrency.install(recorder)
     completion.install(recorder)
     queues.install(recorder)
     folders.install(recorder)

@@ -27,7 +27,7 @@ def _aged(future: Any) -> Any:
     return future
 
 
-class _Item:
+class Item:
     """A pool's work item with its position. It can be pickled if its function can."""
 
     def __init__(self, position: Position, function: Callable[..., Any]) -> None:
@@ -66,8 +66,12 @@ def install(recorder: Recorder) -> None:
     when_imported("threading", partial(_threads, child))
     when_imported("concurrent.futures.thread", partial(_thread_pool, child))
     when_imported("concurrent.futures.process", lambda module: _submit(child, module.ProcessPoolExecutor))
-    when_imported("multiprocessing.pool", partial(_pool, child))
-    when_imported("multiprocessing.spawn", partial(_spawn, child))
+    newer = recorder.config.rules >= 2  # earlier revisions gave these pools' items no lanes
+    for name in ("loky.process_executor", "joblib.externals.loky.process_executor") if newer else ():
+        when_imported(name, lambda module: _submit(child, module.ProcessPoolExecutor))
+    for package in ("multiprocessing", "multiprocess") if newer else ("multiprocessing",):
+        when_imported(f"{package}.pool", partial(_pool, child))
+        when_imported(f"{package}.spawn", partial(_spawn, child))
     when_imported("asyncio.base_events", partial(_asyncio, child))
     _fork(child, recorder)
 
@@ -101,7 +105,7 @@ def _submit(child: Child, executor: Any) -> None:
 
     @wraps(submit)
     def submit_in_lane(self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _aged(submit(self, _Item(child("i"), function), *args, **kwargs))
+        return _aged(submit(self, Item(child("i"), function), *args, **kwargs))
 
     executor.submit = submit_in_lane
 
@@ -126,13 +130,13 @@ def _pool(child: Child, module: Any) -> None:
     def generate_in_lanes(self: Any, job: Any, function: Any, items: Any) -> Iterator[Any]:
         batch = child("i")  # now, since the pool's own thread draws the items
         return (
-            (job, index, _Item(batch.child("i", "", batch.born), each), *rest)
+            (job, index, Item(batch.child("i", "", batch.born), each), *rest)
             for job, index, each, *rest in generate(self, job, function, items)
         )
 
     @wraps(apply_async)
     def apply_in_lane(self: Any, func: Any, *args: Any, **kwargs: Any) -> Any:
-        return apply_async(self, _Item(child("i"), func), *args, **kwargs)
+        return apply_async(self, Item(child("i"), func), *args, **kwargs)
 
     pool._guarded_task_generation, pool.apply_async = generate_in_lanes, apply_in_lane
 

@@ -42,6 +42,19 @@ PATCHES: dict[str, str] = {
         futures.Future._callbacks futures._set_result_unless_cancelled""",
     "asyncio.tasks": "_wait",
     "asyncio.unix_events": "_UnixSelectorEventLoop._handle_signal",
+    **{
+        f"{package}.{module}": names
+        for package in ("multiprocessing", "multiprocess")
+        for module, names in (("process", ""), ("queues", ""), ("connection", "_ConnectionBase"))
+    },
+    "multiprocess.pool": "Pool._guarded_task_generation IMapUnorderedIterator._set",
+    "multiprocess.spawn": "get_preparation_data",
+    "loky.process_executor": "",
+    "joblib.externals.loky.process_executor": "",
+    "joblib.parallel": "time",
+    "trio": """_core._run._r _core._run.Runner.spawn_impl(system_task) _core._run.Deadlines.expire
+        _core._run.Deadlines.next_deadline _timeouts.sleep_until""",
+    **dict.fromkeys(("signal", "uvloop", "gevent", "eventlet", "curio", "ray", "billiard", "freezegun.api"), ""),
     # Clocks, ids and seeds
     "random": "_inst _urandom",
     "numpy.random": "",

@@ -4,11 +4,13 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal, NoReturn, TypeVar, cast
 
 from ledger.credentials import Secrets
 from ledger.exceptions import Stopped
 from ledger.state import records as r
+from ledger.tap import loops
 from ledger.tap.link import Link
 from ledger.tap.position import Position, here
 from ledger.tap.stopwatch import RECORDER
@@ -88,14 +90,14 @@ class Recorder:
     def ask(self, message: m.Message[R], position: Position, category: int = RECORDER) -> R:
         """Raises Stopped if the runner says so."""
         message.task, stopwatch = position.task.id, position.task.stopwatch
-        if (loops := sys.modules.get("_asyncio")) is not None and loops._get_running_loop() is not None:
+        if loops.running() is not None:
             message.waiting = m.BLOCKS_LOOP
         if stopwatch is not None:
             stopwatch.change(category, 1)
         try:
             return self._obey(message, self.link.ask(message))
         except Stopped as stop:
-            if message.waiting == m.BLOCKS_LOOP and stop.ends == "run":
+            if message.waiting == m.BLOCKS_LOOP and stop.ends == "run" and loops.of_asyncio():
                 self._hide_until_drained(position)
             raise
         finally:
@@ -116,15 +118,14 @@ class Recorder:
         if listeners:
             self.link.ask_on(task.get_loop(), m.AwaitStop(task=position.task.id, lane=position.lane), tell)
 
-    async def ask_async(self, message: m.Message[R], position: Position) -> R:
-        loop = sys.modules["asyncio"].get_running_loop()
-        future = loop.create_future()
+    async def ask_async(self, message: m.Message[R], position: Position, loop: Any = None) -> R:
+        if (loop := loop or loops.running()) is None:  # one that we don't know, which then has to wait
+            return self.ask(message, position)
         message.task, message.waiting, stopwatch = position.task.id, m.AWAITS, position.task.stopwatch
         if stopwatch is not None:
             stopwatch.change(RECORDER, 1)
         try:
-            self.link.ask_on(loop, message, lambda reply: future.done() or future.set_result(reply))
-            return self._obey(message, await future)
+            return self._obey(message, await loops.await_callback(loop, partial(self.link.ask_on, loop, message)))
         finally:
             if stopwatch is not None:
                 stopwatch.change(RECORDER, -1)

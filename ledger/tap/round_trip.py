@@ -3,7 +3,6 @@
 It is written once, as coroutines. Those of a blocking call never suspend, so `drive` runs them to their end.
 """
 
-import sys
 from collections.abc import Coroutine
 from posix import getpid
 from time import perf_counter_ns
@@ -14,8 +13,9 @@ from msgspec import Struct
 from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.state.entities import match_key
-from ledger.tap import errors
+from ledger.tap import errors, loops
 from ledger.tap.ambient import virtual
+from ledger.tap.loops import is_cancellation as is_cancellation
 from ledger.tap.position import MUTED, Position, at
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import SLOWDOWN, end_turn
@@ -39,19 +39,14 @@ def drive(coroutine: Coroutine[Any, Any, T]) -> T:
     raise RuntimeError("a blocking call tried to suspend")
 
 
-def is_cancellation(error: BaseException) -> bool:
-    asyncio = sys.modules.get("asyncio")
-    return asyncio is not None and isinstance(error, asyncio.CancelledError)
-
-
 async def _idle_for(seconds: float) -> None:
     """Sleeps until the process has been idle for that long, so that a slow study has all the time it needs."""
-    await virtual.real_sleep(1)  # as a rule the cancellation has come by then
+    await loops.real_sleep(1)  # as a rule the cancellation has come by then
     from ledger.activity import Activity
 
     process = Activity(getpid())
     while process.idle_s < seconds and process.cpu_s < SLOWDOWN * seconds:
-        await virtual.real_sleep(1)
+        await loops.real_sleep(1)
         process.sample()
 
 
@@ -73,6 +68,8 @@ class RoundTrip:
 
     async def _ask(self, message: m.Message[R]) -> R:
         if self._blocking:
+            if (hub := loops.of_gevent()) is not None:
+                return await self.recorder.ask_async(message, self.position, hub)
             return self.recorder.ask(message, self.position)
         return await self.recorder.ask_async(message, self.position)
 

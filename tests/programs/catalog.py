@@ -45,7 +45,8 @@ def lm_eval_scores(folder):
 
 
 def dspy_fields(body, text):
-    return f"[[ ## reasoning ## ]]\nAdd.\n\n[[ ## answer ## ]]\n{the_sum(body, text)}\n\n[[ ## completed ## ]]"
+    thought = "plan" if "`plan`" in text else "reasoning"
+    return f"[[ ## {thought} ## ]]\nAdd.\n\n[[ ## answer ## ]]\n{the_sum(body, text)}\n\n[[ ## completed ## ]]"
 
 
 def add_with_a_tool(body, text):

@@ -14,9 +14,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from ledger.tap import frames
-from ledger.tap import recorder as recorders
-from ledger.tap.ambient import identity, ids, readers, sources, sqlite_clock, tape, tokens, virtual
+from ledger.tap.ambient import readers, sources, sqlite_clock, tape, virtual
 from ledger.tap.frames import STUDY, owner
 from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import here
@@ -54,6 +52,10 @@ class Clock:
             return self._carry_on(fresh)
         return value
 
+    def read_if_own(self, frame: FrameType, own: bool) -> Any:
+        """For an event loop's clock, from which libraries compute the deadlines that they give back to it."""
+        return self.read(frame, own) if own else self._real()
+
     def _carry_on(self, fresh: list[Any]) -> Any:
         if not self._latest and not self._wall and not (position := here()).quiet:
             # Start a second before the recorded clock did, so that a recorded reading that follows is no step back.
@@ -90,6 +92,7 @@ def _patch_time(recorder: Recorder) -> None:
     reads["strftime"] = lambda frame, own, form, /, *at: strftime(form, *(at or [localtime(now(frame, own))]))
     reads["asctime"] = lambda frame, own, /, *at: asctime(*(at or [localtime(now(frame, own))]))
     sources.serve(time, reads, for_plumbing)
+    when_imported("freezegun.api", lambda module: sources.defer_to(time, reads, module))
     when_imported("timeit", lambda module: sources.serve(module, {"default_timer": reads["perf_counter"]}))
 
 
@@ -165,12 +168,7 @@ def _note_connection(sock: Any, address: Any) -> None:
     _gone_live = _gone_live or sock.family != _socket.AF_UNIX
 
 
-def install() -> None:
-    recorder = recorders.active
-    assert recorder is not None
-    frames.set_root(recorder.config.root, recorder.config.project, resolving=recorder.config.rules >= 2)
-    for part in (ids, identity, tokens):
-        part.install(recorder)
+def install(recorder: Recorder) -> None:
     _patch_datetime(Clock(recorder, "datetime", _skewed(time.time, 1), wall=True))
     in_sqlite = Clock(recorder, "sqlite", _skewed(time.time, 1), wall=True)
     when_imported("sqlite3.dbapi2", partial(sqlite_clock.patch, in_sqlite.read))

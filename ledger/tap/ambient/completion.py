@@ -35,6 +35,7 @@ def _listed(futures: Any) -> list[Any]:
 def install(recorder: Recorder) -> None:
     when_imported("concurrent.futures._base", partial(_futures, recorder))
     when_imported("multiprocessing.pool", partial(_pool, recorder))
+    when_imported("multiprocess.pool", partial(_pool, recorder))
     when_imported("asyncio.tasks", _asyncio)
 
 

@@ -20,13 +20,14 @@ PLUMBING = _set(
     "asyncio concurrent http importlib _frozen_importlib _frozen_importlib_external multiprocessing platform queue"
     " selectors socket socketserver ssl subprocess threading urllib uuid"
     # event loops, pools and locks
-    " anyio billiard dask distributed eventlet filelock gevent ipykernel jupyter_client loky psutil tornado trio"
-    " uvloop zmq"
+    " anyio billiard dask distributed eventlet filelock gevent ipykernel jupyter_client loky multiprocess psutil"
+    " tornado trio uvloop zmq"
     # HTTP stacks, and the core that many SDKs are generated from
     " aiohappyeyeballs aiohttp grpc h2 httpcore httpcore2 httpx httpx2 requests urllib3 websockets _base_client"
     # progress bars, cryptography, and what replaces the clock itself
     " tqdm Crypto Cryptodome OpenSSL bcrypt cryptography nacl paramiko time_machine"
 )
+_JOBLIB = ("joblib.parallel", "joblib._parallel_backends")
 _SIGNING = _set(
     "auth authenticate authorization credential credentials expiration expired expires expiry hmac jwt msal nonce"
     " oauth oauth2 oauthlib presign presigned sign signer signers signing sigv4"
@@ -79,7 +80,7 @@ def is_plumbing(frame: FrameType) -> bool:
     parts = str(frame.f_globals.get("__name__")).split(".")
     if len(parts) > 2 and parts[1] in ("_vendor", "externals"):
         parts = parts[2:]
-    return parts[0] in PLUMBING or parts[-1] == "_base_client"
+    return parts[0] in PLUMBING or parts[-1] == "_base_client" or ".".join(parts) in _JOBLIB
 
 
 def of(frame: FrameType) -> Reader:

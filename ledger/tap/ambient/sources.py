@@ -4,7 +4,8 @@ The choice is made when the name is looked up. That also covers `from time impor
 """
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
 from importlib import import_module
 from types import FrameType
 from typing import Any
@@ -105,7 +106,23 @@ def serve(module: Any, reads: dict[str, Read], for_plumbing: dict[str, Any] | No
         if not reader.plumbing:
             return study if reader.owner == STUDY else libraries
         # time_machine rewrites the builtins in place, and crashes on anything else.
-        return originals if frame.f_globals.get("__name__") == "time_machine" else plumbing
+        # Its compiled part looks them up while it is being imported.
+        asker = str(frame.f_globals.get("__name__"))
+        return originals if asker.startswith(("time_machine", "importlib._", "_frozen_importlib")) else plumbing
 
     module.__getattr__, module.__all__ = __getattr__, public
     module.__dir__ = lambda: [*vars(module), *originals]
+
+
+def defer_to(module: Any, names: Iterable[str], patcher: Any) -> None:
+    """freezegun replaces a function wherever it finds it, and doesn't recognise the study's own copies."""
+
+    def read(name: str, taped: Read, frame: FrameType, own: bool, /, *args: Any, **kwargs: Any) -> Any:
+        fake = vars(module).get(name)
+        if getattr(fake, "__globals__", None) is vars(patcher):
+            return fake(*args, **kwargs)
+        return taped(frame, own, *args, **kwargs)
+
+    for name in names:
+        function = _taped[module.__name__, name, True]
+        function._read = partial(read, name, function._read)

@@ -1,6 +1,5 @@
 """A replay's clock, for libraries: real time, plus the waits that the replay skipped."""
 
-import sys
 from time import monotonic
 
 enabled = False
@@ -16,9 +15,3 @@ def reach(time: float) -> None:
     global skew_s
     if enabled:
         skew_s = max(skew_s, time - monotonic())
-
-
-async def real_sleep(seconds: float) -> None:
-    end = monotonic() + seconds
-    while (left := end - monotonic()) > 0:
-        await sys.modules["asyncio"].sleep(left)

@@ -11,6 +11,7 @@ from operator import not_
 from typing import Any, TypeVar
 
 from ledger.state.records import Tick
+from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import tape, virtual
 from ledger.tap.frames import site
@@ -26,7 +27,9 @@ MAX_TICKS = 10_000
 SPARE_S = 2.0
 """Added in a replay to a timeout that never fell, so that a slow moment doesn't make it fall now."""
 UNRECORDED_SLEEP_S = 0.01
-_NEVER_S = 1e8
+NEVER_S = 1e8
+
+alarm_is_set = False
 
 
 class Timer:
@@ -117,6 +120,11 @@ def install(recorder: Recorder) -> None:
     when_imported("asyncio.base_events", partial(_asyncio, recorder))
 
 
+def _may_be_cut_short() -> bool:
+    """A sleep that never ended in the run may have been waiting to be killed, or for the study to end."""
+    return alarm_is_set or bool(positions.main().lane) or here().lane.rpartition("/")[2].startswith("t")
+
+
 class _Sleep:
     """An object, so that like the builtin it doesn't bind as a method."""
 
@@ -133,7 +141,7 @@ class _Sleep:
             self._real(seconds)
         elif timer.recorded:
             timer.take_turn()
-        elif self._replay and not here().lane.rpartition("/")[2].startswith("t"):  # a thread may be a watchdog
+        elif self._replay and not _may_be_cut_short():
             self._real(min(seconds, UNRECORDED_SLEEP_S))
             timer.skip()
         else:
@@ -210,7 +218,7 @@ def _asyncio(recorder: Recorder, base_events: Any) -> None:
         if timer is None:
             return call_at(loop, when, callback, *args, context=context)
         if timer.recorded:
-            handle = call_at(loop, when + _NEVER_S, callback, *args, context=context)
+            handle = call_at(loop, when + NEVER_S, callback, *args, context=context)
 
             def fall(_: object) -> None:
                 if not handle.cancelled():
@@ -224,7 +232,8 @@ def _asyncio(recorder: Recorder, base_events: Any) -> None:
         def falling(*args: Any) -> None:
             timer.fell_on(loop, partial(callback, *args), in_turn=is_sleep)
 
-        spare_s = SPARE_S if recorder.config.replay and not is_sleep else 0
-        return call_at(loop, when + spare_s, falling, *args, context=context)
+        if recorder.config.replay and not is_sleep:  # `when` may come from the recorded clock, and be long past
+            when = max(when, virtual.now()) + SPARE_S
+        return call_at(loop, when, falling, *args, context=context)
 
     base_events.BaseEventLoop.call_at = timed_call_at
