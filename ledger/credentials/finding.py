@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from ledger.credentials.known import PLACEHOLDER_BYTES
 from ledger.credentials.names import idempotency_name, key_name, secret_name, service_name, words_of
-from ledger.credentials.shapes import KEY_PREFIXES, could_be_key, known_key, real_credential
+from ledger.credentials.shapes import KEY_PREFIXES, could_be_key, is_uuid, known_key, real_credential
 
 Found = tuple[str, bytes]
 """A credential, and the bytes with which the text spells it."""
@@ -96,7 +96,7 @@ def _named(data: bytes, start: int, end: int, bare_tokens: bool) -> Found | None
         return None
     after = data[end : end + 3]
     written = data[start : end + len(after) - len(after.lstrip(b"="))]
-    an_id = not bare_tokens and lower.endswith("token") and not key_name(name)
+    an_id = lower.endswith("token") and not key_name(name) and (not bare_tokens or is_uuid(written.decode()))
     if PLACEHOLDER_BYTES in written or after[:1] in (b"(", b"[") or an_id:
         return None
     if lower == "x-amz-credential":  # the key's id, then the date and the region

@@ -8,8 +8,6 @@ import sys
 import pytest
 
 from ledger.credentials import Secrets
-from ledger.evidence.reading import Reader
-from seals.errors import Unusable
 from tests.ledger.credentials.test_secrets import token
 from tests.support.project import codes
 
@@ -84,15 +82,13 @@ def test_a_credential_that_is_learnt_too_late_is_named_and_never_shown(project, 
     project.ledger("report", "-o", "page.html")
     project.ledger("restore", "r1", "restored", code=None)
     shown = [(project / "page.html").read_text(), (project / "restored/study.py").read_text()]
-    views = [["show"], ["show", "--json"], ["log", "--json"], ["diff", "r1", "r1"]]
+    views = [["show"], ["show", "--json"], ["log", "--json"], ["ls"], ["diff", "r1", "r1"]]
     views += [["show", "--call", seq] for seq, kind in holders.items() if kind == "intent"]
     shown += [project.ledger(*view).stdout for view in views]
     assert [text for text in shown if key[:12] in text] == []
     assert project.replay()["findings"] == []
-    with Reader(project / "study.ledger") as reader:
-        reader.refuse_exposed(lambda event: event.seq not in holders)
-        with pytest.raises(Unusable, match="Rotate it"):
-            reader.refuse_exposed(lambda event: event.revision == "r1")
+    assert "Rotate it" in " ".join(project.ledger("export", "--replayable", "copy", code=2).stderr.split())
+    assert not (project / "copy").exists()
 
 
 def test_a_new_token_for_each_request_takes_linear_work():
