@@ -6,7 +6,7 @@ from typing import NoReturn
 import click
 from msgspec import structs
 
-from ledger.cli.options import counted, ledger_option
+from ledger.cli.options import counted, ledger_option, say
 from replay.options import Options
 from replay.receipt import Receipt
 from seals import console
@@ -21,6 +21,7 @@ from seals.keys import trusted
 @click.option("--provider-disabled", is_flag=True, expose_value=False, help="Always so. It says so in scripts.")
 @click.option("--allow-changed-sources", is_flag=True, help="Test today's code against the record.")
 @click.option("--sealed-sources", is_flag=True, help="Run the code that is stored under a trusted seal.")
+@click.option("--recorded-packages", is_flag=True, help="Install the recorded Python and packages apart, and use them.")
 @click.option("--volatile", multiple=True, metavar="GLOB", help="Don't compare this output. Repeatable.")
 @click.option(
     "--audit",
@@ -38,6 +39,7 @@ def cli(
     together: bool,
     allow_changed_sources: bool,
     sealed_sources: bool,
+    recorded_packages: bool,
     volatile: tuple[str, ...],
     audit: Path | None,
     ledger: Path,
@@ -65,10 +67,11 @@ def cli(
         together=together,
         allow_changed_sources=allow_changed_sources,
         sealed_sources=sealed_sources,
+        recorded_packages=recorded_packages,
         volatile=list(volatile),
         audit=audit,
     )
-    receipts = replay(ledger, revision, trusted(keys), options)
+    receipts = replay(ledger, revision, trusted(keys), options, say)
     if together:
         _conclude_all(receipts, as_json, junit)
     (receipt,) = receipts
@@ -114,6 +117,7 @@ def _summary(receipt: Receipt) -> str:
     flags = {
         "--allow-changed-sources": receipt.allow_changed_sources,
         "--sealed-sources": receipt.sealed_sources,
+        "--recorded-packages": receipt.recorded_packages,
     }
     return "\n".join(
         [

@@ -55,6 +55,7 @@ class Receipt(Struct, kw_only=True):
     audit: dict[str, str] | None = None
     allow_changed_sources: bool = False
     sealed_sources: bool = False
+    recorded_packages: bool = False
     volatile: list[str] = []
     watch: bool = False
     outside: list[str] = []

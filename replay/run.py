@@ -1,7 +1,10 @@
 """Running a revision's command again, against its record and nothing else."""
 
 import time
+from collections.abc import Callable
 from pathlib import Path
+
+from msgspec import structs
 
 from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
@@ -21,10 +24,16 @@ from seals.errors import Unusable
 from seals.findings import Finding
 
 
-def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Options) -> list[Receipt]:
+def replay(
+    ledger: Path,
+    name: str | None,
+    trust: frozenset[str],
+    options: Options,
+    announce: Callable[[str], None] = lambda text: None,
+) -> list[Receipt]:
     """Replays one revision in the current folder's project, or with `options.together` every current one.
 
-    It changes neither the project nor the ledger.
+    It changes neither the project nor the ledger. `announce` is told what is about to be installed.
     """
     try:
         reader = Reader(ledger, trust=trust, masked=False)
@@ -42,7 +51,7 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
                 f"{ledger} is a public copy{f' of {name}' if name else ''}, which holds no requests. {advice}"
             )
         names = [reader.resolve(name or "".join(verdict.whole[-1:]) or None)]
-        if options.together:
+        if options.together and name is None:
             names = current_revisions(reader) if verdict.manifest is None else verdict.whole
         if not names:
             message = "No revision is current: each is open, retired or replaced. Name one to replay it."
@@ -50,6 +59,8 @@ def replay(ledger: Path, name: str | None, trust: frozenset[str], options: Optio
                 _blank_receipt(options, [*verdict.findings, Finding("nothing_to_check", message, inconclusive=True)])
             ]
         alone = name is None and not options.together
+        if options.recorded_packages:
+            return [_apart(reader, each, trust, options, announce, whole_project=alone) for each in names]
         return [_replay(reader, reader.revision(each), options, whole_project=alone) for each in names]
 
 
@@ -61,6 +72,26 @@ def _blank_receipt(options: Options, findings: list[Finding]) -> Receipt:
         volatile=options.volatile,
         findings=list(findings),
     )
+
+
+def _apart(
+    reader: Reader,
+    name: str,
+    trust: frozenset[str],
+    options: Options,
+    announce: Callable[[str], None],
+    *,
+    whole_project: bool,
+) -> Receipt:
+    from replay.apart import Job, replay_apart
+
+    revision, doubts = reader.revision(name), reader.verdict().findings
+    if _untrusted(doubts, revision):
+        message = "Nothing was installed: --recorded-packages installs only what a trusted seal vouches for."
+        receipt = _blank_receipt(options, [*doubts, Finding("not_replayed", message, inconclusive=True)])
+        return structs.replace(receipt, revision=name, status=revision.status)
+    job = Job(reader.path, None if whole_project else name, trust, structs.replace(options, recorded_packages=False))
+    return replay_apart(job, revision.registration, announce)
 
 
 def _replay(reader: Reader, revision: Revision, options: Options, *, whole_project: bool) -> Receipt:

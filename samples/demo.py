@@ -37,7 +37,8 @@ class Demo:
         self.study_args = list(study_args)
         self.on_cluster = False
         self.simulated = not os.environ.get("OPENAI_BASE_URL")
-        self._provider_variables: dict[str, str] = {}
+        self.variables: dict[str, str] = {}
+        """Set for each command, over this process's own."""
 
     def say(self, text: str) -> None:
         print(f"\n# {text}", flush=True)
@@ -52,7 +53,9 @@ class Demo:
 
     def _execute(self, command: Sequence[str], expect: int, folder: Path, stdout: int | None) -> str:
         path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
-        environment = {**os.environ, **self._provider_variables, "PATH": path}
+        # Under `make demo`, a sample's own make would take itself for a part of that one, and print more.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(("MAKE", "MFLAGS"))}
+        environment = {**inherited, **self.variables, "PATH": path}
         done = subprocess.run(command, cwd=folder, env=environment, stdout=stdout, encoding="utf-8")
         if done.returncode != expect:
             raise DemoFailed(f"`{shlex.join(command)}` exited {done.returncode}, not {expect}")
@@ -70,7 +73,7 @@ class Demo:
         from samples.local_cluster import LocalCluster
 
         self.say("Starting `dask scheduler` and two `dask worker` processes on loopback.")
-        with LocalCluster(2, {**os.environ, **self._provider_variables}) as cluster:
+        with LocalCluster(2, {**os.environ, **self.variables}) as cluster:
             yield ["--scheduler", cluster.address]
         self.say("The cluster is stopped.")
 
@@ -81,7 +84,7 @@ class Demo:
             yield
             return
         with SimulatedProvider(faults) as server:
-            self._provider_variables = {
+            self.variables = {
                 "OPENAI_BASE_URL": server.openrouter_url if openrouter else server.base_url,
                 "OPENAI_API_KEY": "dummy-key-for-the-simulated-provider",
                 "MODEL": f"simulated/{self.name}",
@@ -90,7 +93,7 @@ class Demo:
             try:
                 yield
             finally:
-                self._provider_variables = {}
+                self.variables = {}
         self.say(f"The simulated provider took {server.chats} chats, and is now stopped.")
 
 
@@ -114,20 +117,27 @@ def perform(demo: Demo) -> None:
     audit = ["--audit", "audit.py"] if (demo.folder / "audit.py").exists() else []
     demo.run("replay", "--provider-disabled", *audit)
     getattr(story, "present", present)(demo)
-    _catch_tampering(demo)
+    getattr(story, "catch_tampering", catch_tampering)(demo)
+    if hasattr(story, "finish"):
+        story.finish(demo)
     demo.say(f"Done. The {'simulated ' if demo.simulated else ''}study and its ledger are in {demo.folder}")
 
 
-def _copy_sample(demo: Demo) -> None:
-    if demo.folder.exists():  # it may hold paid calls, so it is kept
-        names = (demo.folder.with_name(f"{demo.folder.name}.{n}") for n in count(1))
-        kept = demo.folder.rename(next(name for name in names if not name.exists()))
+def keep_earlier(demo: Demo, folder: Path) -> None:
+    """Moves an earlier demo's folder out of the way. It may hold paid calls, so it is never removed."""
+    if folder.exists():
+        names = (folder.with_name(f"{folder.name}.{n}") for n in count(1))
+        kept = folder.rename(next(name for name in names if not name.exists()))
         demo.say(f"The earlier demo is now in {kept}")
+
+
+def _copy_sample(demo: Demo) -> None:
+    keep_earlier(demo, demo.folder)
     leftovers = shutil.ignore_patterns("__pycache__", "*.ledger*", "*.seals")
     shutil.copytree(SAMPLES / demo.name, demo.folder, ignore=leftovers)
 
 
-def _catch_tampering(demo: Demo) -> None:
+def catch_tampering(demo: Demo) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(shutil.copytree(demo.folder, Path(scratch, "tampered")))
         with closing(sqlite3.connect(copy / "study.ledger")) as database, database:
@@ -145,7 +155,8 @@ def _catch_tampering(demo: Demo) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m samples.demo", description=__doc__, allow_abbrev=False)
-    parser.add_argument("name", choices=sorted(path.parent.name for path in SAMPLES.glob("*/study.py")))
+    entry_points = [*SAMPLES.glob("*/study.py"), *SAMPLES.glob("*/Makefile")]
+    parser.add_argument("name", choices=sorted(path.parent.name for path in entry_points))
     parser.add_argument("--into", type=Path, default=Path("build/demo"), help="the copy goes in INTO/NAME")
     parser.add_argument("--cluster", action="store_true", help="run the cells on a local Dask cluster")
     args, study_args = parser.parse_known_args()

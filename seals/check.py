@@ -73,7 +73,7 @@ def _check_series(root: Path, series: Series, trust: frozenset[str], report: Rep
     trusted = series.chosen[-1][1].signer(trust) in trust
     for finding in compare(root, statement if trusted else _tamed(statement)):
         revision = revisions.get(Path(os.path.relpath(finding.path or ".", root)).as_posix())
-        if revision and len(series.chosen) > 1 and not finding.inconclusive:
+        if revision and revision != statement.predicate.get("revision") and not finding.inconclusive:
             advice = f"It is held to {revision}; `ledger retire {revision}` withdraws that revision."
             finding = msgspec.structs.replace(finding, message=f"{finding.message} {advice}")
         report.findings.append(finding)

@@ -222,7 +222,7 @@ class _Walk:
         self._count += 1
         revision = self._revision = _revision(event, detailed=self._keep(name))
         self._references = None if isinstance(revision, PublicRevision) else References(self._store)
-        if event.data is not None:
+        if event.kind == "registration" and event.data is not None:
             self.bodies.whole.append(name)
         if revision.detailed:
             self.verdict.revisions[name] = revision

@@ -9,7 +9,7 @@ from ledger.evidence.journal import Journal
 from ledger.files.measuring import measure
 from ledger.files.project import Project, is_secret, learn_keys
 from ledger.state import records as r
-from ledger.versions import interpreter, packages, platform
+from ledger.versions import interpreter, packages, platform, unindexed
 
 
 def register(
@@ -46,6 +46,7 @@ def register(
         python=interpreter(),
         platform=platform(),
         packages=installed,
+        unindexed=unindexed(),
         project=str(project.root),
         python_path=_python_path(project),
         timezone=_timezone(),

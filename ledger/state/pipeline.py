@@ -37,7 +37,7 @@ class Footprint(Struct, kw_only=True):
         for path, write in space.writes.items():
             if write.log and path.endswith(".log"):  # adding to a log is no use of what it held
                 read.pop(path, None)
-        left = {**(space.unseen if revision.rules >= 2 else {}), **space.outputs}
+        left = space.results()
         # A database is opened for writing even to read it. If it is left as it was found, it was only read.
         written = {path: file for path, file in left.items() if not _same(file, read.get(path))}
         status = revision.close.status if revision.close else "open"

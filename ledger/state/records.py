@@ -124,6 +124,8 @@ class Registration(Record, kw_only=True):
     python: str
     platform: str
     packages: dict[str, str]
+    unindexed: dict[str, str] = {}
+    """The packages that came from a "path", from "git" or from a "url", and not from a package index."""
     project: str
     python_path: list[str] = []
     timezone: str | None = None

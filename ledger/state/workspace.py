@@ -106,10 +106,14 @@ class Workspace:
         """The inputs that the study didn't go on to change."""
         return {path: each.file for path, each in self.inputs.items() if each.file and not self._rewritten(path)}
 
+    def results(self) -> dict[str, r.File | None]:
+        """Each file that the revision changed, whoever wrote it, as it was left. None if it was removed."""
+        unseen = self.unseen if self.snapshot else {}  # before snapshots, these were only listed
+        return {**unseen, **self.effects, **self.outputs}
+
     def sealed_files(self) -> dict[str, r.File]:
         """The files that the revision vouches for, those outside the project included."""
-        unseen = self.unseen if self.snapshot else {}  # before snapshots, these were only listed
-        files = {**self.binding_sources(), **self.binding_inputs(), **unseen, **self.effects, **self.outputs}
+        files = {**self.binding_sources(), **self.binding_inputs(), **self.results()}
         return {path: file for path, file in files.items() if file is not None}
 
     def files(self) -> list[r.File]:

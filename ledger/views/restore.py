@@ -55,10 +55,10 @@ def restore(reader: Reader, name: str, folder: Path, *, outputs: bool = False) -
     for path, write in space.writes.items():
         if write.original is not None:
             files.setdefault(path, (write.original, space.seqs["write", path]))
-    for path, left in {**space.unseen, **space.outputs}.items() if outputs else ():
+    for path, left in space.results().items() if outputs else ():
         files.pop(path, None)
         if left is not None:
-            files[path] = left, space.seqs["output", path]
+            files[path] = left, space.seqs.get(("output", path), revision.first_seq)
     restored.outside = sorted(filter(outside, files))
     files = {path: each for path, each in files.items() if not outside(path)}
     if unsafe := [path for path in files if not safe_name(path)]:

@@ -78,7 +78,7 @@ def test_an_edited_output_that_git_ignores_is_caught_by_a_replay(either):
 
 def test_an_input_is_shown_with_its_revision_and_an_edit_in_between_is_unchecked_until_it_is_owned(project):
     generate(project)
-    assert "edited" not in project.ledger("run", "analyze.py").stderr
+    assert "answers.txt" not in project.ledger("run", "analyze.py").stderr
     assert project.show()["inputs"] == [{"path": "answers.txt", "revision": "r1", "edited": False}]
     assert "answers.txt, from r1" in project.ledger("show").stdout
 

@@ -167,7 +167,7 @@ class Check:
 
     def withheld(self, rows):
         """The faults of the bodies that are missing so far: each one's seq, or None."""
-        whole = [name for name, each in self.revisions.items() if not isinstance(each, PublicRevision)]
+        whole = [event.revision for event in self.events if event.kind == "registration" and event.body is not None]
         missing, first = [event for event in self.events if event.body is None], {}
         for event in missing:
             if event.kind != "file" or event.revision not in whole:

@@ -282,6 +282,9 @@ class RandomHistory(History):
         self._reusable = []
         for index in range(self.random.choice([1, 1, 2])):
             self.register(self._protocol(), **({"reuse": "r1"} if index else {})).start()
+            if index:
+                self.add("origin", {"path": "data/in.csv", "revision": "r1"})
+                self.add("retirement", {"revision": "r1"}, outside=True)
             for _ in range(self.random.randrange(length // 3, length)):
                 moves = [self._ask, self._answer, self._attest, self._step, self._task, self._end, self._rare]
                 self.random.choices(moves, [9, 9, 5, 3, 2, 3, 3])[0]()
@@ -357,8 +360,7 @@ class RandomHistory(History):
 
     def _step(self):
         if self._chance(0.4):
-            origins = [("origin", {"path": "data/in.csv", "revision": "r1"})] * 3 * (self.state.name != "r1")
-            self.add(*self.random.choice(SURROUNDINGS + origins))
+            self.add(*self.random.choice(SURROUNDINGS))
         else:
             kind, record = self.random.choice(STEPS)
             self.add(kind, record | self._place(), self._open_task())
@@ -391,7 +393,6 @@ class RandomHistory(History):
             self.add("resubmission", {"action": "act", "key": keyed[0].intent.key}, self._open_task(), keyed[0].seq)
         else:
             notes = [("note", {"text": "seen"}, None, None), ("unblind", {"revision": "r1"}, None, None)]
-            notes += [("retirement", {"revision": "r1"}, None, None)] * 3 * (state.name != "r1")
             self.add(
                 *self.random.choice(notes + [("lookup", FOUND, None, call.seq) for call in ended[:1]]), outside=True
             )

@@ -101,7 +101,7 @@ def _revision(copy: Reader, revision: Revision) -> Iterator[str]:
         f"{_code(each['path'])} {'**edited by hand** after' if each['edited'] else 'from'} {each['revision']}"
         for each in sorted(figures["inputs"], key=lambda each: not each["edited"])
     ]
-    outputs = [_code(path) for path, file in space.outputs.items() if file]
+    outputs = [_code(path) for path, file in space.results().items() if file]
     rows = [
         ("Status", _status(figures)),
         ("Registered", _date(revision.first_time)),

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from ledger.chain.event import Event
+from ledger.credentials import PLACEHOLDER
 from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import in_export
@@ -78,7 +79,8 @@ def export_replayable(
             (folder / name).write_bytes(text.encode(errors="backslashreplace"))
         draft.sign()
         spaces = {revision.name: Workspace(revision) for revision in contents.revisions}
-        variables = {name for each in spaces.values() for name, value in each.variables.items() if value is not None}
+        values = (pair for each in spaces.values() for pair in each.variables.items())
+        variables = {name for name, value in values if value is not None and not value.startswith(PLACEHOLDER)}
         return Replayable(
             whole=whole,
             revisions=original.names,

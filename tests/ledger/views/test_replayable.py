@@ -1,6 +1,7 @@
 """`ledger export --replayable`: what a reviewer gets, what stays private, and that tampering with it is caught."""
 
 import base64
+import hashlib
 import json
 import os
 import shutil
@@ -170,6 +171,27 @@ def test_other_tampering_is_caught(reviewer):
     assert codes(reviewer.verify("--key", "author.pem", code=1)) == ["changed", "added"]
     (reviewer / "manifest.json").unlink()
     assert replayed(reviewer, 1) == {None: ["missing_body"]}
+
+
+def test_private_and_outside_files_are_left_out_until_the_reviewer_is_given_them(project, tmp_path):
+    project.write("ledger.toml", 'private = ["patients/**"]')
+    project.write("patients/list.txt", "PRIVATE-names")
+    project.write("../corpus/big.txt", "OUTSIDE-words")
+    project.write("study.py", "print(len(open('patients/list.txt').read()), len(open('../corpus/big.txt').read()))")
+    project.run()
+    done = json.loads(project.ledger("export", "--replayable", "--json", "../else/where").stdout)
+    assert {each["path"]: each["why"] for each in done["left_out"]} == {
+        "../corpus/big.txt": "outside",
+        "patients/list.txt": "private",
+    }
+    export = Project(tmp_path / "else/where", "", project.env["SEALS_HOME"])
+    published = everything(export.folder)
+    assert b"PRIVATE" not in published and b"OUTSIDE" not in published
+    assert hashlib.sha256(b"PRIVATE-names").hexdigest() in (export / "README.md").read_text()
+    assert sorted(export.replay("--sealed-sources", code=3)["unchecked"]) == ["../corpus/big.txt", "patients/list.txt"]
+    export.write("patients/list.txt", "PRIVATE-names")
+    export.write("../corpus/big.txt", "OUTSIDE-words")
+    export.replay("--all")
 
 
 def test_an_edit_in_between_stays_unchecked_when_its_writer_is_withheld(project, tmp_path):
