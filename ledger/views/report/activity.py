@@ -56,8 +56,7 @@ def by_model_and_step(transcripts: Transcripts) -> list[Data]:
     calls = [call for call in view.state.calls.values() if call.action is None]
     openings = [_opening(Request(view, call)) for call in calls]
     keys = [tuple(re.sub(r"\d+", "0", opening).split()[:2]) for opening in openings]
-    counts = Counter(keys)
-    common = {key for key, count in counts.most_common(_MAX_OPENINGS) if count > 1 or len(counts) <= _MAX_OPENINGS}
+    common = {key for key, count in Counter(keys).most_common(_MAX_OPENINGS) if count > 1}
     groups: dict[tuple[str | None, str | None, tuple[str, ...] | None], tuple[list[Call], list[str]]] = {}
     for call, opening, key in zip(calls, openings, keys, strict=True):
         step = view.state.jobs.model_of(call), transcripts.program(call), key if key in common else None
@@ -68,13 +67,13 @@ def by_model_and_step(transcripts: Transcripts) -> list[Data]:
         {
             "model": model,
             "program": program,
-            "opening": None if key is None else min(texts)[: shared_start(min(texts), max(texts))],
+            "opening": min(texts)[: shared_start(min(texts), max(texts))],
             "first": members[0].seq,
             "requests": len(members),
             "failed": sum(state_of(call) != "returned" for call in members),
             "used": used(accounting.totals_of(members, view.protocol), view.uncaptured),
         }
-        for (model, program, key), (members, texts) in groups.items()
+        for (model, program, _), (members, texts) in groups.items()
     ]
 
 

@@ -12,11 +12,11 @@ from ledger.files.tracking import changed
 from ledger.state import records as r
 from ledger.state.public import UNCHECKED
 from ledger.views import tally
+from ledger.views.export.folder import SIMULATED_MODELS
 from ledger.views.report.wording import Data, figure, summed_use, used
 from ledger.views.revision import RevisionView
 from ledger.views.summary import summary
 
-SIMULATED_MODELS = "simulated/"
 _DEFAULT_LEDGER = "study.ledger"
 
 
@@ -100,6 +100,9 @@ def revision_overview(view: RevisionView, groupings: list[list[str]]) -> Data:
 
 
 def _simulated(view: RevisionView, models: list[str]) -> bool:
+    manifest = view.reader.check().manifest
+    if manifest and view.name in manifest.simulated:  # a public copy names no model
+        return True
     named = [*models, *(model for route in view.protocol.attest for model in route.models)]
     named += [str(task.own_labels.get("model")) for task in view.state.tasks.values()]
     return any(model.startswith(SIMULATED_MODELS) for model in named)
@@ -138,6 +141,8 @@ def _replay_command(view: RevisionView) -> str:
         reader.path.parent, view.workspace.sealed_files().values()
     ):
         words.append("--sealed-sources")
+    if reader.check().manifest:  # an export, whose reader isn't its author
+        words += ["--key", "author.pem"]
     if reader.path.name != _DEFAULT_LEDGER:
         words += ["--ledger", reader.path.name]
     return shlex.join([*words, view.name])

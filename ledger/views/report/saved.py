@@ -89,7 +89,7 @@ class Saved:
         """Returns the search's numbers for the files that fitted."""
         fitted = set()
         for index, (_, _, file) in enumerate(parts.files.listed):
-            if file and self._bytes + 2 * file.size < limit:
+            if self._bytes + (2 * file.size if file and file.stored else 0) < limit:
                 self._copy(f"{parts.view.name}/file/{index}")
                 fitted.add(-1 - index)
         return fitted

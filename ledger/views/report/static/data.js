@@ -3,7 +3,7 @@
 class Unavailable extends Error {}
 
 const SAVED = JSON.parse(document.getElementById("answers").textContent);
-const NOT_SAVED = "This is left out of the saved page, to keep it small. `ledger view` has everything.";
+const NOT_SAVED = "This isn't in the saved page, whose size is limited. `ledger view` has all that the ledger holds.";
 const MOST_KEPT = 3000;
 const MOST_AT_ONCE = 100;
 const answers = new Map();

@@ -70,7 +70,7 @@ async function cellContents(revision, id, query) {
   const page = target >= 0 ? Math.floor(target / STEPS_A_PAGE) + 1 : pageOf(query.page, listed.length, STEPS_A_PAGE);
   const steps = await Promise.all(onPage(listed, STEPS_A_PAGE, page).map(([seq]) => load(`${name}/step/${seq}`)));
   return [
-    cellHead(cell, name),
+    cellHead(cell, name, cellCount(revision.cells) ? "Outside every cell" : "The whole study"),
     cellResults(cell, words),
     h(".titled", h("h2", "Transcript"), h("span.note", counted(cell.steps.length, "step"))),
     revision.public && note("A public copy withholds every prompt, reply and action."),
@@ -81,11 +81,11 @@ async function cellContents(revision, id, query) {
   ];
 }
 
-function cellHead(cell, revision) {
+function cellHead(cell, revision, rootTitle) {
   const cellLink = (id, text) => h("a", { href: address(`${revision}/cell/${id}`) }, text);
   const amounts = cell.used.calls[0] ? AMOUNTS.filter(([key]) => key !== "seconds").map(([key, caption]) => [`${caption} `, usedAmount(cell.used, key)]) : [];
   return h("header.subject",
-    h("h1", cell.id ? `Cell ${cell.id}` : "Outside every cell", " ", cell.status && badge(cell.status), " ", cell.abstained && badge("abstained")),
+    h("h1", cell.id ? `Cell ${cell.id}` : rootTitle, " ", cell.status && badge(cell.status), " ", cell.abstained && badge("abstained")),
     labelChips(cell.labels),
     note(joined([...amounts, cell.seconds != null && ["wall time ", amount("seconds", cell.seconds)], cell.outer && ["inside ", cellLink(cell.outer, `cell ${cell.outer}`)]], " · ")),
     cell.error && h(".callout.bad", textBlock(cell.error)),

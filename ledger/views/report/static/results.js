@@ -141,7 +141,7 @@ function armsSection(revision, { groups, by }) {
 async function usageTable(name) {
   const rows = (await load(`${name}/usage`)).map((each) => [
     each.model ?? "—",
-    [each.program && [h("code", each.program), " "], h("a.clamp", { href: address(`${name}/call/${each.first}`) }, each.opening == null ? "other prompts" : `${each.opening.trimEnd()}…`)],
+    [each.program && [h("code", each.program), " "], h("a.clamp", { href: address(`${name}/call/${each.first}`) }, !each.opening.trim() ? "various prompts" : `${each.opening.trimEnd()}…`)],
     figure(each.requests), figure(each.failed),
     ...AMOUNTS.slice(1).map(([key]) => usedAmount(each.used, key)),
   ]);

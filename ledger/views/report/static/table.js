@@ -165,7 +165,7 @@ function dataTable(table, noun, options = {}) {
   const rows = arranged(table, query);
   const page = pageOf(query.page, rows.length, ROWS_A_PAGE);
   const score = table.columns.find((column) => column.kind === "score");
-  const examples = [score && `${score.key}<1`, table.byKey.has("status") && "status!=completed", "any word"].filter(Boolean);
+  const examples = [score && `${score.key}<1`, table.byKey.get("seconds")?.kind === "seconds" && "seconds>5", "any word"].filter(Boolean);
   const count = rows.length === table.ids.length ? counted(rows.length, noun) : `${integer(rows.length)} of ${counted(table.ids.length, noun)}`;
   const shared = options.linkOf ? table.columns.filter((column) => constant(column) && column.values[0] != null) : [];
   return [

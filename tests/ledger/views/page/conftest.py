@@ -66,8 +66,9 @@ def served(browser, served_url):
     return Page(browser, served_url)
 
 
-@pytest.fixture(params=["saved", "served"])
+@pytest.fixture(params=["saved", pytest.param("served", marks=pytest.mark.heavy)])
 def page(request):
+    """Each of the two pages in turn."""
     return request.getfixturevalue(request.param)
 
 

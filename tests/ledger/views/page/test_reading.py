@@ -3,6 +3,7 @@
 import json
 import random
 
+import pytest
 from selenium.webdriver import Keys
 
 from tests.ledger.views.page.studies import CONTROL, HOSTILE, LONG, TREATED, TURNS
@@ -71,6 +72,7 @@ def test_a_word_in_the_middle_of_a_long_reply_is_found_and_shown(page):
     assert page.run(seen) == "MARK"
 
 
+@pytest.mark.parametrize("page", ["saved", "served"], indirect=True)
 def test_search_takes_several_words_phrases_and_labels_and_covers_facts_actions_and_files(page):
     def matches(words, revision="r1"):
         page.run("go(address(arguments[0], {q: arguments[1]}))", f"{revision}/search", words)

@@ -4,6 +4,8 @@ import shlex
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from tests.ledger.views.page.studies import CONTROL, ODD_NAME, TREATED
 from tests.support.pages import assert_differences_are_those_of_diff, assert_figures_are_those_of_show, ledger_json
 from tests.support.project import Project
@@ -22,6 +24,7 @@ def test_the_first_screen_has_the_verdict_its_signer_the_question_and_a_paired_r
     assert saved.run("return document.querySelector('.difference b').getBoundingClientRect().bottom < innerHeight")
 
 
+@pytest.mark.parametrize("page", ["saved", "served"], indirect=True)
 def test_every_figure_is_that_of_show_and_diff(page, recorded):
     page.open()
     for revision, by in (("r1", "arm"), ("r3", None), ("r4", None)):

@@ -110,7 +110,7 @@ def test_past_its_limits_a_page_samples_every_arm_and_keeps_the_worst(browser, r
     assert "answer 700." in page.visit("r1/cells?sort=%2Bgrade").click(".rows tbody td").text("[data-reply]")
     assert "answer 1999." in page.visit("r1/cells?filter=failed").click(".rows tbody td").text("[data-reply]")
     assert "of 2,002 steps and files" in page.visit("r1/search?q=answer").text(".left-out")
-    assert "left out of the saved page" in page.visit("r1/cell/900").text("article")
+    assert "isn't in the saved page" in page.visit("r1/cell/900").text("article")
     with viewing(project) as url:
         page = Page(browser, url).open('r1/search?q="answer 900."')
         assert page.text("#matches") == "1 match" and page.visit("r1/calls").text(".count") == "2,000 calls"
