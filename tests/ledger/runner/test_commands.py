@@ -2,10 +2,11 @@
 
 import sys
 import venv
+from itertools import islice
 
 import pytest
 
-from tests.support.project import ASK, LIGHT, codes
+from tests.support.project import ASK, LIGHT, codes, finish
 
 ARM = """
     from concurrent.futures import ThreadPoolExecutor
@@ -170,3 +171,27 @@ def test_a_python_without_sealtrail_may_compute_but_stops_the_run_before_it_send
     assert project.ledger("run", other, "-c", "print(1 + 1)").stdout == "2\n"
     said = project.ledger("run", "sh", "-c", f"{other} study.py; echo done", code=2).stderr
     assert f"can't record {other}" in said and "stays open" in said and not provider.requests
+
+
+@pytest.mark.parametrize("watch", ["on", "off"])
+def test_a_killed_parallel_make_resumes_although_its_shells_left_half_written_files(project, provider, tmp_path, watch):
+    project.study(
+        f"""
+        import sys, time
+        print(ask(sys.argv[1] + "1"), flush=True)
+        print("waiting", file=sys.stderr, flush=True)
+        time.sleep(60 * (sys.argv[1] != "a" and not os.path.exists({str(tmp_path / "go")!r})))
+        print(ask(sys.argv[1] + "2"))
+        """,
+        LIGHT,
+    )
+    project.write("Makefile", "all.txt: a.out b.out c.out\n\tcat $^ >> $@\n%.out:\n\tpython study.py $* > $@\n")
+    project.env["SEALTRAIL_WATCH"] = watch
+    process = project.start("ledger", "run", "make", "-j2")
+    assert len(list(islice((line for line in process.stderr if "waiting" in line), 3))) == 3
+    process.kill()
+    finish(process, None)
+    (tmp_path / "go").touch()
+    project.ledger("run", "make", "-j2")
+    assert sorted(provider.prompts) == ["a1", "a2", "b1", "b2", "c1", "c2"]
+    assert (project / "all.txt").read_text() == "".join(f"re: {arm}{n}\n" for arm in "abc" for n in "12")
