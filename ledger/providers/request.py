@@ -1,6 +1,7 @@
 """What a request asks for: its wire format, its model, and the most that it can use."""
 
 import re
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -27,7 +28,6 @@ _HOUSEKEEPING_PATH = re.compile(
     r"|/api/(?:show|pull|push|create|copy|delete)|/assistants(?:/[^/]+)?|/threads(?:/[^/]+/messages)?"
     r"|/cachedContents|/fileSearchStores|/vector_stores|/files|/uploads(?:/[^/]+/(?:parts|complete))?|[/:]cancel|/paths-info/[^/]+)$"
 )
-_SIGN_IN = re.compile(rb'(?:^|&)(?:grant_type=|Action=(?:AssumeRole|GetSessionToken|GetCallerIdentity))|"grant_type"')
 _ADDED_INPUT = re.compile(
     rb'"type": ?"(?:web_search|web_fetch|file_search|x_search|code_interpreter|code_execution|mcp|advisor'
     rb'|google_search|url_context)(?:_preview|_toolset)?[\d_]*"'
@@ -54,6 +54,8 @@ class Asked(Struct):
     """It is a POST that isn't recognised, and so may be a paid call."""
     open_input: bool = False
     """The provider adds input of its own, such as a stored conversation or the results of a search."""
+    has_fallbacks: bool = False
+    """Another model may answer, at a price of its own."""
     tier: str | None = None
     body: bytes = b""
     requests: "list[Asked] | None" = None
@@ -67,7 +69,7 @@ class _Body(Struct):
     prompt: Raw = Raw()
     tools: Raw = Raw()
     models: Raw = Raw()  # OpenRouter's fallbacks, which may be any model
-    inputs: Raw = Raw()
+    inputs: Raw = Raw()  # Hugging Face's name for a prompt
     web_search_options: Raw = Raw()
     anthropic_version: Any = None
     service_tier: Any = None
@@ -94,17 +96,17 @@ def read_request(method: str, url: str, body: bytes, provider: str | None = None
     """`provider` is the one that the protocol names for the URL's host."""
     if method.upper() != "POST":
         return Asked()
-    path = path_of(url)
-    if _HOUSEKEEPING_PATH.search(path):
+    path, is_housekeeping, model_in_path = _read_path(url)
+    if is_housekeeping:
         return Asked()
     fields = parse(body, _Body) or _Body()
-    in_path = _GEMINI.search(path) or _BEDROCK.search(path) or _VERTEX.search(path)
-    in_path = in_path or (not fields.model and _AZURE.search(path)) or None
-    model = name(in_path[1] if in_path else fields.model)
+    deployment = None if fields.model else _AZURE.search(path)
+    model = name(model_in_path or (deployment[1] if deployment else fields.model))
     wire_format = _format(path, model, fields)
     has_prompt = fields.messages or fields.prompt or bytes(fields.inputs).startswith((b'"', b'["'))
-    if path.endswith("/fine_tuning/jobs") or not (wire_format or model or has_prompt or _OTHER_MODEL_PATH.search(path)):
-        return Asked() if _SIGN_IN.search(body) else Asked(input_bound=len(body), opaque=True)
+    is_model = wire_format or model or has_prompt or _OTHER_MODEL_PATH.search(path)
+    if not is_model or path.endswith("/fine_tuning/jobs"):
+        return Asked(input_bound=len(body), opaque=True)
     if fields.max_completion_tokens is not None and _ignores_completion_cap(url, model, provider):
         fields.max_completion_tokens = None
     return Asked(
@@ -114,9 +116,18 @@ def read_request(method: str, url: str, body: bytes, provider: str | None = None
         _input_bound(body, fields, model),
         0 if wire_format == "bedrock" and "embed" in (model or "") else _output_cap(wire_format, fields),
         open_input=_provider_adds_input(fields, model),
+        has_fallbacks=bool(parse(bytes(fields.models), list[Any])) if fields.models else False,
         tier=name(fields.speed or fields.service_tier),
         body=body,
     )
+
+
+@lru_cache(256)
+def _read_path(url: str) -> tuple[str, bool, str | None]:
+    """The path, whether it is for housekeeping that costs nothing, and the model that it names."""
+    path = path_of(url)
+    named = _GEMINI.search(path) or _BEDROCK.search(path) or _VERTEX.search(path)
+    return path, _HOUSEKEEPING_PATH.search(path) is not None, named[1] if named else None
 
 
 def path_of(url: str) -> str:
@@ -125,6 +136,8 @@ def path_of(url: str) -> str:
 
 
 def _format(path: str, model: str | None, fields: _Body) -> str | None:
+    if path.endswith("/chat/completions"):
+        return "chat"
     if gemini := _GEMINI.search(path):
         return "embeddings" if "mbed" in gemini[2] else "gemini"
     if fields.anthropic_version:  # Claude on Bedrock or on Vertex
@@ -134,7 +147,7 @@ def _format(path: str, model: str | None, fields: _Body) -> str | None:
     if fields.messages and path.endswith((":rawPredict", ":streamRawPredict")):
         return "chat"
     if path.endswith("/completions"):
-        return "chat" if path.endswith("/chat/completions") else "completions"
+        return "completions"
     if path.endswith(("/embeddings", "/api/embed")):
         return "embeddings"
     if path.endswith("/responses") and (model or path.endswith("/v1/responses")):

@@ -33,8 +33,8 @@ def _request(protocol: Protocol, asked: Asked, url: str, time: int, batch: bool)
     cost = None
     if asked.model not in protocol.prices and protocol.provider(url) == FREE:
         cost = 0.0
-    elif output is not None and not open_input and (tariff := tariffs.tariff(protocol, url, asked.model)):
-        cost = tariff.bound(asked, input_tokens, output, time, batch)
+    elif output is not None and not (open_input or asked.has_fallbacks):
+        cost = tariffs.bound(protocol, url, asked, (input_tokens, output), time, batch)
     return Reserved(
         input_tokens=input_tokens,
         output_tokens=output,

@@ -1,13 +1,17 @@
 """Finds the prices that apply to a model at a URL."""
 
 import re
+from contextlib import suppress
 
 from ledger.providers.prices import OwnTariff, Tariff, combined
 from ledger.providers.records import Charge, Reading
+from ledger.providers.request import Asked
 from ledger.state.protocol import FREE, Protocol
 
 _PUBLIC_URL = re.compile(r"https://(?!localhost[:/]|[\d.]+[:/]|\[)[^/]*\.")
 """The price list knows no other kind, so a study of local models never loads it."""
+_UNPRICED_ON_ERROR = suppress(Exception)
+"""A price list that fails, or can't be imported, must never cost the study a reply that was paid for."""
 
 
 def tariff(protocol: Protocol, url: str, model: str | None) -> Tariff | None:
@@ -28,6 +32,16 @@ def may_be_listed(protocol: Protocol, url: str) -> bool:
     return _PUBLIC_URL.match(url) is not None if provider is None else provider != FREE
 
 
+def bound(
+    protocol: Protocol, url: str, asked: Asked, tokens: tuple[int, int], time: int, batch: bool = False
+) -> float | None:
+    """The most that a request can cost with so many tokens in and out. None if its model has no price."""
+    with _UNPRICED_ON_ERROR:
+        if found := tariff(protocol, url, asked.model):
+            return found.bound(asked, *tokens, time, batch)
+    return None
+
+
 def charge(
     protocol: Protocol,
     url: str,
@@ -44,6 +58,7 @@ def charge(
         return combined([charge(protocol, url, name, format, each, time, batch) for name, each in parts])
     # [prices] goes by the name in the request. The list goes by the model that answered, which an alias may hide.
     for name in (model, None) if model in protocol.prices else (reading.model, model):
-        if found := tariff(protocol, url, name):
-            return found.charge(format, reading, time, batch)
+        with _UNPRICED_ON_ERROR:
+            if found := tariff(protocol, url, name):
+                return found.charge(format, reading, time, batch)
     return Charge(0) if protocol.provider(url) == FREE else None

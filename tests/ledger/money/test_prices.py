@@ -167,3 +167,13 @@ def test_a_reservation_covers_the_dearest_reply(url, model, more, dearest):
     protocol = Protocol(budget=Budget(cost_usd=1))
     reserved = reserving.reserve(protocol, asking(url, model, max_tokens=50, **more), url, TIME)
     assert 0.95 < charge(url, model, dearest(reserved.input_tokens))[0] / round(reserved.cost_usd, 6) <= 1
+
+
+def test_a_request_that_any_model_may_answer_has_no_priced_bound():
+    asked = asking(OPENAI, "gpt-4.1-mini", max_tokens=5, models=["a/b"])
+    assert reserving.reserve(Protocol(), asked, OPENAI, TIME).cost_usd is None
+
+
+def test_a_price_list_that_raises_leaves_the_call_unpriced(monkeypatch):
+    monkeypatch.setattr("genai_prices.types.ModelPrice.calc_price", lambda *_: 1 / 0)
+    assert charge(OPENAI, "gpt-4.1-mini", chat(1, 1)) is None
