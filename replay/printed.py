@@ -1,9 +1,11 @@
 """Comparing what a replay printed to standard output with what the run printed."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterable
 
+from ledger.credentials import Secrets
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.views.formats import first_changed_line, without_addresses
@@ -29,6 +31,8 @@ def compare_printed(revision: Revision, replayed: _Prints, writers: Writers) -> 
     entries = [entry for entry in revision.entries if entry.seq > revision.last_start]
     prints = [(entry, entry.record) for entry in entries if isinstance(entry.record, r.Printed)]
     was, now = _by_task_and_lane((entry.task, record) for entry, record in prints), _by_task_and_lane(replayed)
+    if OTHER_PROGRAMS in was[None] and OTHER_PROGRAMS in now[None]:  # no tap has removed their credentials
+        now[None][OTHER_PROGRAMS] = Secrets(os.environ).scrub_like(now[None][OTHER_PROGRAMS], was[None][OTHER_PROGRAMS])
     seqs = {entry.task: entry.seq for entry, _ in reversed(prints)}
     findings: list[Finding] = []
     for task in dict.fromkeys([*was, *now]):

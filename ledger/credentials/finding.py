@@ -8,8 +8,8 @@ import re
 from collections.abc import Iterator
 
 from ledger.credentials.known import PLACEHOLDER_BYTES
-from ledger.credentials.names import idempotency_name, key_name, secret_name, service_name, words_of
-from ledger.credentials.shapes import KEY_PREFIXES, could_be_key, is_uuid, known_key, real_credential
+from ledger.credentials.names import any_key_name, idempotency_name, key_name, secret_name, service_name, words_of
+from ledger.credentials.shapes import KEY_PREFIXES, could_be_key, is_an_id, is_uuid, known_key, real_credential
 
 Found = tuple[str, bytes]
 """A credential, and the bytes with which the text spells it."""
@@ -49,11 +49,17 @@ def find(data: bytes, *, thorough: bool = False, bare_tokens: bool = True) -> It
     if start >= 0 and data.find(b"PRIVATE KEY-----") >= 0:
         for block in re.findall(_PRIVATE_KEY, data):
             yield re.sub(r"\\+n", "\n", block.decode()), block
+    found_until = -1
     while start >= 0:
         end = classes.find(b" ", start)
         end = len(data) if end < 0 else end
-        if end - start <= _MAX_TOKEN_BYTES and (found := _long_run(data, start, end, bare_tokens)):
-            yield found
+        if end - start <= _MAX_TOKEN_BYTES:
+            found = _long_run(data, start, end, bare_tokens)
+            if found is None and 0 < start - found_until < 40 and found_until >= 0:
+                found = _next_in_a_list(data[found_until:start], data[start:end], data[end : end + 3])
+            if found is not None:
+                found_until = end
+                yield found
         start = classes.find(_LONG_RUN, end)
     if thorough:
         yield from _short_values(data, bare_tokens)
@@ -70,6 +76,12 @@ def _long_run(data: bytes, start: int, end: int, bare_tokens: bool) -> Found | N
     if _has_cue(data[max(0, start - 64) : start].lower()) is None:
         return None
     return _named(data, start, start + len(run), bare_tokens)
+
+
+def _next_in_a_list(between: bytes, run: bytes, after: bytes) -> Found | None:
+    """A value that follows a credential with no name of its own, as in API_KEYS = ["…", "…"]."""
+    listed = re.fullmatch(rb"""["']?,\s*["']?|["']?\s+- ["']?""", between) and b":" not in after
+    return (run.decode(), run) if listed and between != b"," and could_be_key(run.decode()) else None
 
 
 def _short_values(data: bytes, bare_tokens: bool) -> Iterator[Found]:
@@ -92,7 +104,8 @@ def _named(data: bytes, start: int, end: int, bare_tokens: bool) -> Found | None
     name, between = _name_before(data[max(0, start - 120) : start])
     lower = name.lower()
     signature = between == b"=" and lower.removeprefix("u0026") in _SIGNATURES
-    if not (signature or lower == "key" or secret_name(name)) or idempotency_name(name):
+    some_key = between.strip()[:1] in (b"=", b":") and any_key_name(name)  # in code or YAML, where no quote follows
+    if not (signature or lower == "key" or some_key or secret_name(name)) or idempotency_name(name):
         return None
     after = data[end : end + 3]
     written = data[start : end + len(after) - len(after.lstrip(b"="))]
@@ -102,7 +115,10 @@ def _named(data: bytes, start: int, end: int, bare_tokens: bool) -> Found | None
     if lower == "x-amz-credential":  # the key's id, then the date and the region
         written = re.split(b"%2F|/", written)[0]
     value = _unquoted(written) if between == b"=" else written.decode()
-    if lower == "key" and not _among_a_services_settings(data, start, end):
+    assigned = name == "KEY" or between.startswith(b" = ")
+    if lower == "key" and not assigned and not _among_a_services_settings(data, start, end):
+        return None
+    if some_key and not secret_name(name) and is_an_id(value):
         return None
     if could_be_key(value):
         return value, written
@@ -123,6 +139,8 @@ def _name_before(text: bytes) -> tuple[str, bytes]:
     rest = text
     while True:
         head = rest.rstrip(_BETWEEN)
+        if head.endswith(b"\n") and (above := head.rstrip()).endswith((b"[", b"(", b"s:")):  # a list, or a long line
+            head = above.rstrip(_BETWEEN)
         rest = head.rstrip(_NAME)
         name = head[len(rest) :]
         if name not in _FILLERS:

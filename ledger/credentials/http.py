@@ -8,7 +8,7 @@ from typing import Literal
 
 from ledger.credentials.known import PLACEHOLDER
 from ledger.credentials.names import idempotency_name, secret_name
-from ledger.credentials.shapes import could_be_key, distinctive, is_uuid, random_token, unlike_prose
+from ledger.credentials.shapes import could_be_key, distinctive, is_an_id, random_token, unlike_prose
 
 _REQUEST_HEADERS = frozenset(
     {"content-type", "content-encoding", "anthropic-version", "anthropic-beta", "openai-beta", "x-amz-target"}
@@ -104,7 +104,7 @@ def clean_url(url: str, learn: Learn, *, configured: bool = False) -> str:
             if configured or (lower == "key" and re.match(_TAKES_A_KEY, url)):
                 return f"{name}={learn(value, 'sure')}"
             worded = len(value) >= 12 and unlike_prose(value) and (lower != "key" or re.search(_KEY_WORDS, value))
-            an_id = lower == "key" and (is_uuid(value) or re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", value))
+            an_id = lower == "key" and is_an_id(value)
             stored = learn(value, "likely" if (worded or could_be_key(value)) and not an_id else "unlikely")
             return match[0] if stored == value else f"{name}={stored}"
         if lower == "signature":

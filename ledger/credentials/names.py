@@ -30,6 +30,10 @@ _DESCRIPTIONS = _set(
     " limit message method mode model name number path phrase policy prefix prompt provider region size sock"
     " source timeout ttl type uri url var version word words"
 )
+_OTHER_KEYS = _set(
+    "answer bucket cache citation doc example foreign group hash id idempotency item lookup object partition primary"
+    " pub public question row run sample site sort task unique"
+)
 _IDEMPOTENCY = _set("idempotencykey idempotencytoken clienttoken clientrequesttoken clientrequestid requestid")
 _IDENTIFIERS = _set("checksum commit digest dir file folder hash id model path rev revision run seed sha uuid version")
 
@@ -85,6 +89,12 @@ def key_name(name: str) -> bool:
     if words[-1] in ("key", "token", "secret") and len(words) > 1:
         return words[-2] in _KEY_OWNERS or words[-2] in ("secret", "refresh", "bearer", "security", "session", "id")
     return words[-1] in ("apikey", "apitoken", "accesstoken", "authtoken", "secretkey", "authorization", "bearer")
+
+
+def any_key_name(name: str) -> bool:
+    """Whether the name may be that of some service's key, as `tavily_key` may be and `cache_key` isn't."""
+    words = words_of(name)
+    return bool(words) and words[-1] in ("key", "keys") and _OTHER_KEYS.isdisjoint(words)
 
 
 def service_name(name: str) -> bool:

@@ -35,6 +35,11 @@ def is_uuid(value: str) -> bool:
     return len(value) == 36 and re.fullmatch(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", value) is not None
 
 
+def is_an_id(value: str) -> bool:
+    """Whether it is a uuid, a SHA-1 or a SHA-256, which name an item far more often than they are a key."""
+    return is_uuid(value) or re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", value) is not None
+
+
 def could_be_key(value: str) -> bool:
     """A looser `random_token`, for a value whose place already suggests a credential."""
     if PLACEHOLDER in value or len(value) < 12:

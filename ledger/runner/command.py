@@ -14,6 +14,9 @@ BIN = os.path.dirname(sys.executable)
 _PYTHON_FILES = (".py", ".pyw", ".pyc", ".pyz")
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _SHELL_FILES = (".sh", ".bash", ".zsh", ".mk", *_MAKEFILES)
+_OTHER_SCRIPTS = (".R", ".r", ".js", ".mjs", ".cjs", ".ts", ".mts", ".pl", ".rb", ".jl")
+_READS_A_VARIABLE = r"""(?:process\.env(?:\.|\[)|Sys\.getenv\(|\bENV(?:[\[{]|\.fetch\(|, ))["']?([A-Za-z_]\w*)"""
+"""As JavaScript, R, Perl, Ruby and Julia do."""
 _MAX_SCRIPT_BYTES = 1 << 20
 
 
@@ -74,7 +77,7 @@ def _start_file(path: str) -> list[str]:
             f"{path} is outside the current folder, which is the project that gets sealed."
             " Run the command from a folder that holds the script."
         )
-    if python and name.endswith((".R", ".js", ".ipynb", *_MAKEFILES)):
+    if python and name.endswith((*_OTHER_SCRIPTS, ".ipynb", *_MAKEFILES)):
         raise Unusable(f"{path} is no Python script. Put the program that runs it first, as you would in a shell.")
     if python:
         return [f"./{relative}" if relative.startswith("-") else relative]
@@ -96,7 +99,7 @@ def scripts(command: Sequence[str]) -> list[str]:
         return []
     named = [command[0]]
     if is_program(command, [command[0]] if _project_file(command[0]) == command[0] else []):
-        named += [word for word in command[1:] if word.endswith((*_SHELL_FILES, ".py", ".R", ".js"))]
+        named += [word for word in command[1:] if word.endswith((*_SHELL_FILES, ".py", *_OTHER_SCRIPTS))]
         if os.path.basename(command[0]) in ("make", "gmake") and not {"-f", "-C"} & set(command):
             named += [name for name in _MAKEFILES if name in os.listdir()][:1]
     return list(dict.fromkeys(filter(None, map(_project_file, named))))
@@ -108,16 +111,18 @@ def _project_file(word: str) -> str | None:
 
 
 def shell_variables(command: Sequence[str]) -> list[str]:
-    """The variables that the command's shell scripts and makefiles take from the environment.
+    """The variables that the command's makefiles and scripts, other than Python's, take from the environment.
 
-    No tap sees a shell read one, so they are found in the text. One that is unset counts only if it has a default.
+    No tap sees them read, so they are found in the text. A shell's that is unset counts only if it has a default.
     """
     texts = [" ".join(command)]
     files = [name for name in scripts(command) if not name.endswith(".py")]
     for name in files:  # the list grows by the scripts that these mention
         with Path(name).open("rb") as file:
             texts.append(file.read(_MAX_SCRIPT_BYTES).decode(errors="replace"))
-        mentioned = [word for word in re.findall(r"[\w./-]+", texts[-1]) if word.endswith(_SHELL_FILES)]
+        words = re.findall(r"[\w./-]+", texts[-1])
+        mentioned = [word for word in words if word.endswith(_SHELL_FILES + _OTHER_SCRIPTS)]
+        mentioned += [os.path.join(os.path.dirname(name), word) for word in mentioned]
         folders = re.findall(r"(?:-C|\bcd) +([\w./-]+)", texts[-1])
         mentioned += [f"{folder}/{makefile}" for folder in folders for makefile in _MAKEFILES]
         files += dict.fromkeys(each for each in map(_project_file, mentioned) if each and each not in files)
@@ -125,4 +130,5 @@ def shell_variables(command: Sequence[str]) -> list[str]:
     used = set(re.findall(r"\$[{(]?([A-Za-z_]\w*)", text))
     optional = set(re.findall(r"\$\{([A-Za-z_]\w*):?[-=+]", text))
     optional.update(re.findall(r"(?m)^(?:export +)?([A-Za-z_]\w*) *\?=", text))
+    optional.update(re.findall(_READS_A_VARIABLE, text))
     return sorted(optional | (used & os.environ.keys()))

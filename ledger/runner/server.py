@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from ledger.engine.inputs import Signalled
 from ledger.runner.processes import Processes
-from ledger.wire.ending import DRAINED, NOTICE, OUTPUT_CLOSED, RUNNER, STOP_SIGNALS, STOPPING, UNTAPPED, WORKING
+from ledger.wire.ending import DRAINED, FAILED, NOTICE, OUTPUT_CLOSED, RUNNER, STOP_SIGNALS, STOPPING, UNTAPPED, WORKING
 from seals.findings import USAGE
 
 if TYPE_CHECKING:
@@ -53,6 +53,8 @@ class Study(Processes):
             self.start()
             self.process.poll()
             serve_while(lambda: self.process.returncode is None and goes_on(), float("inf"))
+            if self.process.returncode:
+                self._mark(FAILED)
             if self._program and self.process.returncode is not None:
                 background = self._background_jobs(session)
                 serve_while(lambda: goes_on() and next(background, False))

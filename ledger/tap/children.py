@@ -21,7 +21,7 @@ from ledger.credentials import PLACEHOLDER
 from ledger.tap import sockets
 from ledger.tap.ambient import tape
 from ledger.tap.frames import site
-from ledger.tap.gateway import route_child
+from ledger.tap.gateway import route_child, route_curl
 from ledger.tap.hooks import replace, when_audited, when_imported, wraps
 from ledger.tap.position import MUTED, ROOT, Position, Spec, at, from_spec, here
 from ledger.tap.recorder import Recorder
@@ -176,6 +176,7 @@ def install(recorder: Recorder, folder: str) -> None:
             if not isinstance(given["args"], str | bytes | os.PathLike):
                 given["args"] = list(given["args"])
             given["env"] = environment_for(given["env"], given["args"])
+            given["args"] = route_curl(recorder.config.gateway, given["args"], given["env"])
             if has_folder_fd() and given["close_fds"]:
                 given["pass_fds"] = (*given["pass_fds"], FOLDER_FD)
             return execute(*given.values())

@@ -97,6 +97,8 @@ def _launch(command: Any) -> None:
     line = " ".join(map(host_text, words)) + " "
     if "curl" not in line and "wget" not in line:
         return
+    if re.search(r"\$\{?\w*(?:BASE_URL|API_BASE)|127\.0\.0\.1:[0-9]+/sealtrail", line):  # the gateway records it
+        return
     url = re.search(r"\w+://(?:[^\s/@]*@)?([^\s/?#'\"]+)", line)
     before = r"""[\s;&|(`"']""" if url else r"[;&|(`\n]\s*|\s-\w*c\s+"
     if program := re.search(rf"(?:^\s*|{before}){_FETCHER}", line):

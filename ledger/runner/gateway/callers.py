@@ -31,6 +31,13 @@ class Caller:
         status = _status(self.pid)
         return bool(self.pid) and (not status or bool(int(status[6]) & _EXITING))
 
+    def is_busy(self) -> bool:
+        """Whether any of its threads is running, or could."""
+        with suppress(OSError):
+            threads = os.listdir(f"/proc/{self.pid}/task")
+            return any(_status(int(thread))[:1] in ([b"R"], [b"D"]) for thread in threads)
+        return False
+
 
 def _read(pid: int, name: str) -> bytes:
     try:

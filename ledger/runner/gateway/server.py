@@ -5,7 +5,9 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 from urllib.parse import SplitResult, urljoin, urlsplit
+from weakref import WeakValueDictionary
 
 import h11
 import msgspec
@@ -13,6 +15,7 @@ import msgspec
 from ledger.exceptions import Stopped
 from ledger.runner.gateway.callers import Caller, Callers
 from ledger.runner.gateway.channel import MAX_HEAD_BYTES, Channel, Headers, as_bytes, as_text, end_to_end
+from ledger.runner.gateway.turns import Turns
 from ledger.runner.gateway.upstream import Attempt, Pool, Refused, route_to
 from ledger.state import records as r
 from ledger.tap.http.exchange import Exchange, Head
@@ -20,12 +23,13 @@ from ledger.tap.position import ROOT, Position, Spec, from_spec
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
 from ledger.wire import gateway as addresses
-from ledger.wire.ending import STOPPING
+from ledger.wire.ending import FAILED, STOPPING
 
 MAX_REQUEST_BYTES = 128 << 20
 CRASH_S = 0.25
 """How long a call whose program has ended waits to see whether the whole study ends with it."""
 _LINGER_S = 1
+T = TypeVar("T")
 
 
 class _BadRequest(Exception):
@@ -61,6 +65,7 @@ class Server:
         self._pool = Pool(replay=recorder.config.replay)
         self._parents: dict[str | None, Position] = {None: Position(ROOT)}
         self._unrecorded = {name: value for name, value in os.environ.items() if addresses.is_base_url(name)}
+        self._turns: WeakValueDictionary[int, Turns] = WeakValueDictionary()
         self._calls: set[asyncio.Task[None]] = set()
         self._orphans: set[asyncio.Task[None]] = set()
 
@@ -124,7 +129,10 @@ class Server:
             await asyncio.gather(*self._orphans, return_exceptions=True)
         attempt = Attempt(self._pool, route, method, url, passed_on, body)
         exchange = Exchange(self._recorder, self._position(caller), attempt, reads_ahead=True)
-        call = asyncio.create_task(self._call(channel, exchange, attempt, (method, url.geturl(), passed_on, body)))
+        turns = self._turns.setdefault(caller.pid, Turns(caller, replay=self._recorder.config.replay))
+        call = asyncio.create_task(
+            self._call(channel, exchange, attempt, turns, (method, url.geturl(), passed_on, body))
+        )
         self._calls.add(call)
         reader.on_end = lambda: self._hung_up(caller, call, exchange)
         try:
@@ -171,6 +179,8 @@ class Server:
             if os.path.exists(f"{self._folder}/{STOPPING}"):  # the run waits for the reply, and a resume gets it
                 self._orphans.discard(call)
                 return
+            if os.path.exists(f"{self._folder}/{FAILED}"):
+                exchange.lose()
             call.cancel()
 
         if not caller.has_ended():
@@ -182,12 +192,27 @@ class Server:
             decide()
 
     async def _call(
-        self, channel: Channel, exchange: Exchange, attempt: Attempt, request: tuple[str, str, Headers, bytes]
+        self,
+        channel: Channel,
+        exchange: Exchange,
+        attempt: Attempt,
+        turns: Turns,
+        request: tuple[str, str, Headers, bytes],
     ) -> None:
+        began, has_turn = turns.handed_over, False
+
+        async def in_turn(part: T) -> T:
+            """What comes once the reply has ended waits for its turn."""
+            nonlocal has_turn
+            if exchange.ended and not has_turn:
+                has_turn = True
+                await turns.take(began)
+            return part
+
         try:
-            head = await exchange.open(*request)
+            head = await in_turn(await exchange.open(*request))
             channel.send(self._response(head, request[1]))
-            while chunk := await exchange.read():
+            while chunk := await in_turn(await exchange.read()):
                 channel.send(h11.Data(chunk))
                 with suppress(OSError):  # a hang-up has its own way of ending the call
                     await channel.writer.drain()

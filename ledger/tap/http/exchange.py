@@ -98,6 +98,11 @@ class Exchange:
         self._recorded: r.Ending | None = None
         self._parked = self._interrupted = self._waiting = False
 
+    @property
+    def ended(self) -> bool:
+        """Whether the reply's ending is in the ledger, though some of its chunks may be unread."""
+        return self._ended
+
     async def open(self, method: str, url: str, headers: Iterable[tuple[str, str]], body: bytes) -> Head:
         """Sends the request, or takes its reply from the record, and returns the reply's head.
 
@@ -257,6 +262,8 @@ class Exchange:
         self._call.recorder.give_up("error", text, self._call.position)
 
     async def _fail(self, error: BaseException, *, unsent: bool = False) -> None:
+        if self._ended:
+            return
         failure = self._call.failure(error, unsent=unsent)
         if self._hold:  # part of a reply is no more attested than all of it
             failure.withheld = True
@@ -308,6 +315,11 @@ class Exchange:
         if self.live and not self._ended:
             self._end_at_once(r.Failure(cancelled=True) if self._interrupted else r.Return(closed=True))
             self._error = self._transport.connection_error("This reply was closed, or its task has ended.")
+
+    def lose(self) -> None:
+        """The program that made this call has crashed, so nobody knows how much of the reply it had."""
+        if self.live and not self._ended:
+            self._end_at_once(r.Failure(lost=True))
 
     def idle_in(self, task: RunningTask) -> bool:
         return self._call.position.task is task and not self._waiting

@@ -218,6 +218,12 @@ def test_no_credential_is_forgotten_however_many_follow():
     assert secrets.scrub_text(f"{KEY} dummy-key-abc cookie-0000") == f"{HIDDEN} {HIDDEN} {HIDDEN}"
 
 
+def test_every_key_of_a_list_is_found():
+    keys = [token(32, seed) for seed in range(3)]
+    for text in (f"API_KEYS = {keys}", "api_keys:\n" + "".join(f"  - {key}\n" for key in keys)):
+        assert Secrets({}).scrub_file(text.encode()).count(HIDDEN.encode()) == 3
+
+
 def test_threads_lose_no_key():
     secrets = Secrets({})
     keys = [token(30, seed) for seed in range(100)]
@@ -248,6 +254,10 @@ def test_a_command_line_loses_only_its_credentials():
         ('{{"password": "{}"}}', token(32)),
         ("token: {}", token(32)),
         ('"{}"', "-----BEGIN {0}-----\\n{1}\\n-----END {0}-----".format("PRIVATE KEY", token(64))),
+        ('KEY = "{}"', token(32)),
+        ("tavily_key: {}", token(32)),
+        ('API_KEYS = [\n    "{}",\n]', token(32)),
+        ('client = Client(api_key=(\n    "{}"\n))', token(32)),
         ("git+https://{}@host.test/lab/tools.git", token(40, alphabet="0123456789abcdef")),
         ("--index-url https://me:{}@host.test/simple", "horse-battery-9"),
         ('"source": ["api_key = \\"{}\\"\\n"]', "horse-battery"),
@@ -264,7 +274,7 @@ def test_a_command_line_loses_only_its_credentials():
         ("https://host.test/a.png?sv=2&sig={}&sp=r", token(43)),
         ("cached {}", f"eyJ{token(30)}.eyJ{token(30)}.{token(43)}"),
     ],
-    ids=range(25),
+    ids=range(29),
 )
 def test_a_key_in_a_file_is_replaced_and_every_other_byte_kept(line, secret):
     hidden = placeholder_for(secret.replace("\\n", "\n"))
@@ -288,6 +298,7 @@ def test_a_key_in_a_file_is_replaced_and_every_other_byte_kept(line, secret):
         "client = Client(api_key=settings.openai_api_key_2, token=loadTokenFromDisk2024())",
         "git+https://${GITHUB_TOKEN}@host.test/lab/tools.git https://organisation@host.test/tools",
         '{"secret": "the_butler_did_it", "password": "correct-horse-battery"}',
+        f'cache_key = "{token(32)}"; rows = [{{"question_key": "{token(32)}"}}]',
         'marker = "-----BEGIN PRIVATE KEY-----"',
     ],
 )

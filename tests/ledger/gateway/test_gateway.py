@@ -87,7 +87,7 @@ def test_a_budget_holds_and_its_refusal_is_not_retried(project, provider):
     assert "HTTP/1.1 400" in said and "X-Should-Retry: false" in said and "sealtrail_refusal" in said
 
 
-@pytest.mark.parametrize("how", ["--retry-all-errors", "--max-time 1"])
+@pytest.mark.parametrize("how", ["--retry-all-errors", pytest.param("--max-time 1", marks=pytest.mark.heavy)])
 def test_a_retry_loop_does_not_send_an_ambiguous_call_again(how, project, provider):
     provider.handler = lambda request, reply: "max-time" in how and provider.release.wait()
     project.write("run.sh", SHELL + f"ask once --retry 2 --retry-delay 1 {how}")
