@@ -4,7 +4,7 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from seals.errors import Unusable
+from seals.errors import Unusable, require_unix
 
 
 class Lock:
@@ -14,6 +14,7 @@ class Lock:
     """
 
     def __init__(self, ledger: Path) -> None:
+        require_unix("Adding to a ledger")
         import fcntl  # Windows has none, and only reads ledgers
 
         self._path = f"{ledger.resolve()}-lock"

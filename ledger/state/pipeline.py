@@ -34,8 +34,8 @@ class Footprint(Struct, kw_only=True):
         space, command = Workspace(revision), revision.registration.command
         read = {path: space.sources[path] for path in space.loaded if path in space.sources}
         read |= {path: each.file for path, each in space.inputs.items() if each.file}
-        for path, write in space.writes.items():
-            if write.log and path.endswith(".log"):  # adding to a log is no use of what it held
+        for path in space.writes:
+            if path.endswith(".log"):  # adding to a log is no use of what it held
                 read.pop(path, None)
         left = space.results()
         # A database is opened for writing even to read it. If it is left as it was found, it was only read.

@@ -5,6 +5,7 @@ import shlex
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.metadata import version
 
 from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import in_export, seals_folder
@@ -75,12 +76,12 @@ def _checking(copy: Reader, contents: Contents, signer: str) -> Iterator[str]:
     signers = dict.fromkeys([*(sealed.signer for sealed in copy.verdict().seals), signer])
     yield "## Check it"
     yield (
-        "Get the author's public key by another route than this folder, and save it as `author.pem`."
+        f"Install sealtrail {version('sealtrail')} or later. Get the author's public key by another route than this"
+        " folder, and save it as `author.pem`."
         f" `seals fingerprint author.pem` should print {' or '.join(map(_code, signers))}."
     )
     yield (
         "```sh\n"
-        "pip install sealtrail\n"
         "ledger verify --key author.pem                      # the record and these files are as they were sealed\n"
         "replay --all --key author.pem                       # the code gives these results from the recorded replies\n"
         "replay --all --key author.pem --recorded-packages   # the same, in the recorded Python and packages\n"
