@@ -46,6 +46,8 @@ def lm_eval_scores(folder):
 
 def dspy_fields(body, text):
     thought = "plan" if "`plan`" in text else "reasoning"
+    if "JSON object" in text:
+        return json.dumps({thought: "Add.", "answer": the_sum(body, text)})
     return f"[[ ## {thought} ## ]]\nAdd.\n\n[[ ## answer ## ]]\n{the_sum(body, text)}\n\n[[ ## completed ## ]]"
 
 
@@ -95,4 +97,17 @@ PROGRAMS = {
         command="study.py temperature=0.5",
         results=lambda folder: [results_file(each) for each in folder.glob("outputs/*/*")],
     ),
+    "smolagents": Program(
+        ("smolagents[openai]",),
+        lambda body, text: f"Thought: add.\n<code>\nfinal_answer({the_sum(body, text)})\n</code>",
+    ),
+    "openai_agents": Program(("openai-agents",), add_with_a_tool),
+    "autogen": Program(("autogen-agentchat", "autogen-ext[openai]")),
+    "haystack": Program(("haystack-ai",)),
+    "pydantic_evals": Program(("pydantic-evals", "pydantic-ai-slim[openai]")),
+    "deepeval": Program(
+        ("deepeval",), lambda body, text: json.dumps({"score": int(the_sum(body, text)), "reason": "."})
+    ),
+    "llm": Program(("llm",), command="bash run.sh", results=lambda folder: (folder / "answers.txt").read_text()),
+    "optuna": Program(("optuna", "instructor"), lambda body, text: ("Sum", {"total": int(the_sum(body, text))})),
 }

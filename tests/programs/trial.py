@@ -71,14 +71,14 @@ class Trial:
         seconds, _ = self.run(project, *(["python"] if self.command[0].endswith(".py") else []), *self.command)
         self.expected, self.calls = self.program.results(project), len(self.provider.requests)
         assert self.expected and self.calls > 1
-        return f"{self.calls} calls, {seconds:.1f} s of CPU"
+        return f"{self.calls} calls, {seconds:.2f} s of CPU"
 
     def record(self):
         self.recorded, before = self.project("recorded"), len(self.provider.requests)
         seconds, _ = self.run(self.recorded, "ledger", "run", "--", *self.command)
         assert self.program.results(self.recorded) == self.expected, "the results aren't those of plain Python"
         assert len(self.provider.requests) - before == self.calls
-        return f"{seconds:.1f} s of CPU"
+        return f"{seconds:.2f} s of CPU"
 
     def replay(self, project=None):
         before = len(self.provider.requests)
