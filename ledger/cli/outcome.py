@@ -130,7 +130,7 @@ def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
 
 def _summary(revision: Revision) -> str:
     totals, cells = revision.totals, cell_counts(revision)
-    text = usage(revision)
+    text = usage(revision, bool(Workspace(revision).uncaptured))
     if totals.reused:
         text += f" ({totals.reused:,} of the calls reused, at no cost)"
     if totals.actions:

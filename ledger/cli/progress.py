@@ -24,15 +24,17 @@ def cell_counts(revision: Revision) -> Counter[str]:
     return Counter(task.status or "open" for task in revision.tasks.values() if task.is_cell)
 
 
-def usage(revision: Revision) -> str:
+def usage(revision: Revision, uncaptured: bool = False) -> str:
     totals = revision.totals
     text = counted(totals.intents, "call")
+    if results := sum(revision.calls[seq].results for seq in revision.jobs.fetches):
+        text += f", the results of {counted(results, 'request')} fetched"
     if totals.input_tokens or totals.output_tokens:
         text += f", {totals.input_tokens:,} tokens in and {totals.output_tokens:,} out"
     if totals.picodollars:
         # The reservations of calls in flight are no doubt about what has been spent.
         doubt = totals.unpriced or totals.partly_priced or (not revision.pending and cost_is_lower_bound(totals))
-        text += f", {dollars(totals.picodollars / PICO, bool(doubt))}"
+        text += f", {dollars(totals.picodollars / PICO, uncaptured or bool(doubt))}"
     return text
 
 

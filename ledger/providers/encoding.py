@@ -35,6 +35,15 @@ def ends_stream(tail: bytes) -> bool:
     return False
 
 
+def promises_usage(url: str, request: bytes) -> bool:
+    """Whether a chat stream will state its usage in a last chunk, after the finish reason."""
+    return b'"include_usage"' in request or "//openrouter.ai/" in url
+
+
+def finishes_choice(tail: bytes) -> bool:
+    return b'"finish_reason":"' in tail or b'"finish_reason": "' in tail
+
+
 def decode_content(body: bytes, content_encoding: str) -> bytes:
     """Undoes a Content-Encoding, as far as the body decodes and up to MAX_DECODED_BYTES.
 

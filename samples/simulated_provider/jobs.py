@@ -112,7 +112,8 @@ class Jobs:
         form: Any = message_from_bytes(b'Content-Type: multipart/form-data; boundary="%b"\r\n\r\n%b' % (boundary, body))
         content = next(part for part in form.get_payload() if part.get_filename()).get_payload(decode=True)
         self._files[file_id := f"file-{next(self._numbers)}"] = content
-        return {"id": file_id, "object": "file", "bytes": len(content), "purpose": "batch"}
+        described = {"bytes": len(content), "created_at": 0, "filename": "batch.jsonl", "status": "processed"}
+        return {"id": file_id, "object": "file", "purpose": "batch", **described}
 
     def _submit_openai(self, body: bytes) -> Json:
         results = []

@@ -13,7 +13,7 @@ from ledger.credentials import PLACEHOLDER, signing_in
 from ledger.credentials.fresh import fresh_fields
 from ledger.credentials.http import may_ask_a_model
 from ledger.exceptions import Stopped
-from ledger.providers.encoding import ends_stream
+from ledger.providers.encoding import ends_stream, finishes_choice, promises_usage
 from ledger.state import records as r
 from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
@@ -94,7 +94,7 @@ class Exchange:
         self._ended = False
         self._left: int | None = None
         self._size = 0
-        self._is_stream = self._hold = self._asks_model = False
+        self._is_stream = self._usage_follows = self._hold = self._asks_model = False
         self._recorded: r.Ending | None = None
         self._parked = self._interrupted = self._waiting = False
 
@@ -151,6 +151,7 @@ class Exchange:
         if head.status == 101:  # the connection goes on in another protocol
             sockets.uncaptured(url.split("/")[2])
         self._expect(method, head)
+        self._usage_follows = self._is_stream and promises_usage(url, body)
         unfinished.add(self)
         self._hold = reply.hold
         if self._hold or self._left == 0:
@@ -232,6 +233,8 @@ class Exchange:
                 if self._size + (self._left or 0) > MAX_BODY_BYTES:
                     self._refuse_size()
                 complete = complete or self._left == 0 or (self._is_stream and ends_stream(tail + chunk))
+                # Many studies stop reading at the finish reason, and the usage comes just after it.
+                to_the_end = to_the_end or (self._usage_follows and finishes_choice(tail + chunk))
                 if not (to_the_end or complete):
                     return
         except BaseException as error:

@@ -1,6 +1,7 @@
 """`ledger ls`, `ledger cost`, and the cost in every other view."""
 
 import json
+import time
 
 import pytest
 
@@ -116,3 +117,23 @@ def test_a_refusal_that_is_billed_keeps_its_reservation(project, provider):
     project.run(code=3)
     assert project.show()["accounting"]["outstanding"]["cost_usd"] == 0.5
     assert figures(project, "cost")["lower_bound"]
+
+
+def test_a_loop_that_breaks_at_the_finish_reason_still_has_its_usage(project, provider):
+    def handler(request, reply):
+        reply.begin()
+        reply.chunk(b'data: {"choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}]}\n\n')
+        time.sleep(0.2)
+        reply.chunk(b"data: %b\n\ndata: [DONE]\n\n" % json.dumps({"usage": USAGE}).encode())
+        reply.end()
+
+    provider.handler = handler
+    project.study(
+        """
+        with client.stream("POST", URL, json=body("a", model="a", stream_options={"include_usage": True})) as stream:
+            print(next(stream.iter_lines()))
+        """,
+        protocol=PRICES,
+    )
+    assert ", $1.00" in project.run().stderr
+    project.replay()
