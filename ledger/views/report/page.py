@@ -35,20 +35,21 @@ def write_report(ledger: Path, revision: str | None, output: Path, options: Opti
     return verdict, private
 
 
-def render(title: str, answers: bytes | None) -> str:
+def render(title: str, answers: bytes | None) -> bytes:
     """The page, less its doctype. With no answers it fetches them from where it was served, and nothing else."""
     style = "\n".join(_static(f"{name}.css") for name in _STYLES)
     script = '"use strict";\n' + "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
     policy = f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; img-src data:"
     if answers is None:
         policy += "; connect-src 'self'"
-    return _static("page.html").format(
+    before, after = _static("page.html").split("{answers}")
+    opening = before.format(
         title=html.escape(storable(title)),
         policy=f"{policy}; base-uri 'none'; form-action 'none'",
         style=style,
-        script=script,
-        answers=(answers or b"null").replace(b"<", b"\\u003c").decode(),  # so no text can end its element
     )
+    escaped = (answers or b"null").replace(b"<", b"\\u003c")  # so that no text can end its element
+    return b"".join([opening.encode(), escaped, after.format(script=script).encode()])
 
 
 def _static(name: str) -> str:

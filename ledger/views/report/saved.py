@@ -8,10 +8,10 @@ from typing import Any
 from ledger.state.entities import Call, Task
 from ledger.views.report import sampling, tables
 from ledger.views.report.site import Parts, Site
-from ledger.views.report.transcripts import Source, kind_of
+from ledger.views.report.transcripts import Source, kind_of, searched_texts
 from ledger.views.report.wording import Turn, encode
 
-MAX_TEXT_BYTES = 16_000_000
+MAX_TEXT_BYTES = 10_000_000
 """For the transcripts and files of the chosen revision. The other revisions share as much again."""
 MAX_ROWS = 10_000
 """Of a table of the chosen revision. The other revisions share as many again."""
@@ -31,6 +31,8 @@ class Saved:
         self._places: dict[Turn, int] = {}
         self._turns: list[bytes] = []
         self._bytes = 0
+        self._texts: dict[int, list[Turn]] = {}
+        """What can be searched of the revision that is being added, by the search's numbers."""
 
     def to_json(self) -> bytes:
         answers = b",\n".join(b"%b:%b" % (encode(name), answer) for name, answer in self._answers.items())
@@ -65,14 +67,14 @@ class Saved:
         for grouping in range(len(groupings)):
             self._results(f"{name}/results/{grouping}", with_pairs=small and grouping == 0)
         limit = self._bytes + room
-        documents = self._files(parts, self._bytes + room // 3)
+        self._files(parts, self._bytes + room // 3)
         arms = sampling.cells_by_arm(parts)
         read = self._transcripts(parts, arms, limit)
         self._tables(parts, arms, read, rows)
-        steps = {source.seq for sources in read.values() for source in sources} | documents
         searchable = [number for number, _ in parts.documents()]
-        texts = [[number, parts.texts(number)] for number in searchable if number in steps]
+        texts = [[number, self._texts[number]] for number in searchable if number in self._texts]
         self._put(f"{name}/documents", {"documents": texts, "total": len(searchable)})
+        self._texts.clear()
 
     def _results(self, name: str, *, with_pairs: bool) -> None:
         results = self._site.get(name)
@@ -85,14 +87,11 @@ class Saved:
         for left, right in pairs if with_pairs else ():
             self._copy(f"{name}/{left}/{right}")
 
-    def _files(self, parts: Parts, limit: int) -> set[int]:
-        """Returns the search's numbers for the files that fitted."""
-        fitted = set()
+    def _files(self, parts: Parts, limit: int) -> None:
         for index, (_, _, file) in enumerate(parts.files.listed):
             if self._bytes + (2 * file.size if file and file.stored else 0) < limit:
                 self._copy(f"{parts.view.name}/file/{index}")
-                fitted.add(-1 - index)
-        return fitted
+                self._texts[-1 - index] = parts.texts(-1 - index)
 
     def _transcripts(self, parts: Parts, arms: list[list[Task]], limit: int) -> dict[Task, list[Source]]:
         """The steps that fitted, by cell. Each arm gets an equal share of the room, or less if it needs less."""
@@ -119,9 +118,10 @@ class Saved:
             names = ["step", "prompt"] if kind_of(step) == "request" else ["step"]
             answers = {name: self._site.get(name) for name in (f"{parts.view.name}/{n}/{step.seq}" for n in names)}
             turns = {turn for answer in answers.values() for turn in _turns_in(answer)}
-            if sum(len(turn.text) for turn in turns if turn not in self._places) <= MAX_TEXT_BYTES // 4:
+            if sum(len(turn.text) for turn in turns if turn not in self._places) <= MAX_TEXT_BYTES // 2:
                 for name, answer in answers.items():
                     self._put(name, answer)
+                self._texts[step.seq] = searched_texts(next(iter(answers.values())))
                 yield step
 
     def _tables(self, parts: Parts, arms: list[list[Task]], read: dict[Task, list[Source]], rows: int) -> None:

@@ -23,9 +23,9 @@ def _is_report(path: Path) -> bool:
         return file.read(len(OPENING)) == OPENING
 
 
-def save(path: Path, html: str, *, private: bool) -> None:
+def save(path: Path, html: bytes, *, private: bool) -> None:
     """An earlier report is replaced in one step, and passes on none of its permissions."""
-    data, mode = OPENING + html.encode(), 0o600 if private else 0o644
+    data, mode = OPENING + html, 0o600 if private else 0o644
     if not _is_report(path):
         write_new(path, data, mode)
         return

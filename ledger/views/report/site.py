@@ -16,7 +16,7 @@ from ledger.views.report import activity, overview, tables
 from ledger.views.report.comparison import comparison
 from ledger.views.report.files import Files
 from ledger.views.report.results import Arms, groupings
-from ledger.views.report.transcripts import Transcripts
+from ledger.views.report.transcripts import Transcripts, searched_texts
 from ledger.views.report.wording import Turn
 from ledger.views.revision import RevisionView
 from ledger.views.summary import require_labels
@@ -94,7 +94,7 @@ class Parts:
         if document < 0:
             return self.files.texts(-1 - document)
         source = self.transcripts.source(document)
-        return self.transcripts.texts(source) if source else []
+        return searched_texts(self.transcripts.step(source)) if source else []
 
 
 class Site:

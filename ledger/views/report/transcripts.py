@@ -47,9 +47,16 @@ def kind_of(source: Source) -> str:
     return "action" if isinstance(source.record, r.Rejection | r.Resubmission) else source.record.kind
 
 
+def searched_texts(step: Data) -> list[Turn]:
+    """What a search looks through: a step's title and text, and its task's labels."""
+    tags = "".join(f"\x1f{name}={value}\x1f" for name, value in step["labels"])  # so one whole label can be asked for
+    return [Turn("", f"{step.get('title', '')} {step.get('state', '')} {tags}"), *step["asked"], *step["answered"]]
+
+
 class Transcripts:
     def __init__(self, view: RevisionView) -> None:
         self.view, self._state = view, view.state
+        self._labels = lru_cache(_EARLIER_CALLS)(lambda task: label_pairs(task.label_trees()))
         self._exchange = lru_cache(2 * _EARLIER_CALLS)(self._read_exchange)
 
     def steps(self, task: Task) -> Iterator[Source]:
@@ -111,20 +118,12 @@ class Transcripts:
             "kind": kind_of(source),
             "time": source.time,
             "cell": cell.id or 0,
-            "labels": label_pairs(task.label_trees()),
+            "labels": self._labels(task),
             "depth": list(task.lineage()).index(cell),
             "asked": [],
             "answered": [],
             **self._content(source),
         }
-
-    def texts(self, source: Source) -> list[Turn]:
-        """What a search looks through: the step's title and text, and its task's labels."""
-        step = self._content(source)
-        labels = label_pairs(self._state.tasks[source.task].label_trees())
-        tags = "".join(f"\x1f{name}={value}\x1f" for name, value in labels)  # a search can ask for one whole label
-        heading = f"{step.get('title', '')} {step.get('state', '')} {tags}"
-        return [Turn("", heading), *step.get("asked", ()), *step.get("answered", ())]
 
     def _content(self, source: Source) -> Data:
         if isinstance(source, Call) and source.action is None:

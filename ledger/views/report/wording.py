@@ -17,6 +17,7 @@ Data = dict[str, Any]
 AMOUNTS = ("calls", "input_tokens", "output_tokens", "seconds", "cost_usd")
 _EXACT_IN_JAVASCRIPT = 2**53
 _ONE_LINE_CHARS = 100
+_to_json = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":")).encode
 
 
 class Turn(NamedTuple):
@@ -69,5 +70,4 @@ def summed_use(figures: Data) -> Data:
 
 def encode(value: Any) -> bytes:
     """Strict JSON in UTF-8, in which a lone surrogate is its escape."""
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace")
+    return _to_json(value).encode(errors="backslashreplace")

@@ -12,8 +12,8 @@ from typing import Any
 
 from ledger.chain.event import Damaged
 from ledger.evidence.sealing import seals_folder
-from ledger.views.report.site import BlindReader, Options, Site
-from ledger.views.report.wording import Data
+from ledger.views.report.site import BlindReader, Options, Parts, Site
+from ledger.views.report.wording import Data, Turn
 from ledger.views.viewer.index import Index
 from seals.errors import Unusable
 
@@ -152,7 +152,15 @@ class Follower:
                     return
                 batch, until = [], time.monotonic() + _INDEXING_TURN_S
                 while time.monotonic() < until and (some := list(islice(rest, _INDEXING_BATCH))):
-                    batch += [(number, state, parts.texts(number)) for number, state in some]
+                    batch += [(number, state, _texts(parts, number)) for number, state in some]
                 index.add(batch)
                 done += len(batch)
                 self._progress[revision] = version, done, total
+
+
+def _texts(parts: Parts, number: int) -> list[Turn]:
+    """A value that can't be read mustn't keep the others from being indexed."""
+    try:
+        return parts.texts(number)
+    except Unusable:
+        return []

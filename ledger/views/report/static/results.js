@@ -49,6 +49,7 @@ function question(ledger, revision) {
     revision.retired && h(".callout.warn", h("p", h("b", `${name} is retired.`), " Its author withdrew it.")),
     revision.edited_inputs.length > 0 && h(".callout.warn", { id: "edited" },
       revision.edited_inputs.slice(0, 20).map((each) => h("p", "Its input ", h("code", each.path), ` was edited after ${each.revision} wrote it.`))),
+    revision.unanswered_in_jobs > 0 && h(".callout.warn", h("p", `${counted(revision.unanswered_in_jobs, "request")} in batches got no answer.`)),
     revision.unanswered && h(".callout.warn", h("p", "A model request outside every cell went unanswered, so the scores recorded there don't count.")));
 }
 
