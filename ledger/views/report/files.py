@@ -5,6 +5,7 @@ import io
 import json
 from base64 import b64encode
 from contextlib import suppress
+from importlib import import_module
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -19,6 +20,8 @@ from ledger.views.revision import RevisionView
 
 _PICTURES = {".png": "png", ".jpg": "jpeg", ".jpeg": "jpeg", ".gif": "gif", ".webp": "webp", ".svg": "svg+xml"}
 _MAX_COLUMNS = 200
+_MAX_PARQUET_VALUES = 200_000
+_SAFE_PYARROW = 15  # reading a file could run code in it before 14.0.1
 
 
 class Files:
@@ -65,7 +68,8 @@ class Files:
         if picture := _picture_type(path):
             return {"path": path, "picture": Turn("picture", f"data:image/{picture};base64,{b64encode(data).decode()}")}
         if (text := _text(data)) is None:
-            return {"path": path, "base64": Turn("bytes", b64encode(data).decode())}
+            table = _parquet(data) if path.endswith(".parquet") else None
+            return {"path": path, "base64": Turn("bytes", b64encode(data).decode()), "table": table}
         return {"path": path, "text": Turn("file", text), "table": _table(PurePosixPath(path).suffix.lower(), text)}
 
 
@@ -86,10 +90,33 @@ def _table(suffix: str, text: str) -> Data | None:
         names, rows = _delimited(text, suffix) if suffix in (".csv", ".tsv") else _records(text, suffix, beside)
     except (ValueError, RecursionError, csv.Error):
         return None
+    return _as_table(names, rows, beside)
+
+
+def _as_table(names: list[str], rows: list[list[Any]], beside: list[Turn]) -> Data | None:
     if not rows or not 0 < len(names) <= _MAX_COLUMNS or any(len(row) != len(names) for row in rows):
         return None
     columns = [column(name, "text", [row[at] for row in rows]) for at, name in enumerate(names)]
     return {"total": len(rows), "ids": list(range(1, len(rows) + 1)), "columns": columns, "beside": beside}
+
+
+def _parquet(data: bytes) -> Data | None:
+    """Read with pyarrow where it is installed, as it is beside a study that wrote such a file."""
+    try:
+        arrow, parquet = import_module("pyarrow"), import_module("pyarrow.parquet")
+    except ImportError:
+        return None
+    if int(arrow.__version__.partition(".")[0]) < _SAFE_PYARROW:
+        return None
+    try:
+        file = parquet.ParquetFile(io.BytesIO(data))
+        if file.metadata.num_rows * file.metadata.num_columns > _MAX_PARQUET_VALUES:
+            return None
+        table = file.read()
+        columns = [[None if value is None else str(value) for value in each.to_pylist()] for each in table.columns]
+    except (arrow.ArrowException, OSError, ValueError, OverflowError):
+        return None
+    return _as_table(table.column_names, [list(row) for row in zip(*columns, strict=True)], [])
 
 
 def _delimited(text: str, suffix: str) -> tuple[list[str], list[list[Any]]]:

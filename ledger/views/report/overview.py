@@ -119,6 +119,8 @@ def _why_stopped(view: RevisionView) -> list[str]:
     found = [f"{count:,} quarantined: {reason}." for reason, count in reasons.items()]
     if state.freezing and not (found and state.freezing.reason == "attestation"):
         found.insert(0, state.freezing.message)
+    if (end := state.close or state.stop) and end.exit_code and not found:
+        found.append(f"The study exited with code {end.exit_code}.")
     return found
 
 

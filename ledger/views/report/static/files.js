@@ -42,10 +42,10 @@ function inputsSection(revision, files) {
 
 function fileBody(file, { brief = false, asText = false, words = [] }) {
   if (file.picture) return h("img.picture", { src: file.picture[1], alt: file.path });
-  if (file.base64) return note("It isn't text or a picture. ", h("a", { href: `data:application/octet-stream;base64,${file.base64[1]}`, download: file.path.split("/").at(-1) }, "Save it"));
-  if (!file.text) return note("The ledger holds its digest, and not its content.");
+  if (file.base64 && !file.table) return note("It isn't text or a picture. ", h("a", { href: `data:application/octet-stream;base64,${file.base64[1]}`, download: file.path.split("/").at(-1) }, "Save it"));
+  if (!file.text && !file.table) return note("The ledger holds its digest, and not its content.");
   const { table } = file;
-  if (!table || asText) return h(".console", textBlock(file.text[1], { words, fold: brief }));
+  if (!table || (asText && file.text)) return h(".console", textBlock(file.text[1], { words, fold: brief }));
   const beside = h(".listed", facts(table.beside.slice(0, brief ? PREVIEW_ROWS : undefined).map(([name, text]) => [name, textBlock(text)])));
   if (!brief) return [beside, dataTable(table, "row")];
   return [beside, rowsTable(prepared(table), [...table.ids.slice(0, PREVIEW_ROWS).keys()], { label: file.path, sortable: false }),
@@ -68,10 +68,10 @@ async function fileView({ revision, rest: [index], query }) {
   const name = revision.revision;
   const listed = (await load(`${name}/files`))[index];
   const file = listed?.stored === false ? { path: listed.path } : await load(`${name}/file/${index}`);
-  const asText = query.as === "text";
+  const asText = query.as === "text" && Boolean(file.text);
   return h(".page", { class: file.table && !asText ? "wide" : null },
     h(".turning", h("a", { href: address(`${name}/files`), "data-key": "u" }, "↑ All files"),
-      file.table && h("a.button", { href: amended({ as: asText ? null : "text" }) }, asText ? "As a table" : "As text")),
+      file.table && file.text && h("a.button", { href: amended({ as: asText ? null : "text" }) }, asText ? "As a table" : "As text")),
     h("header.subject", h("h1", h("code", file.path)), note(joined([listed.role, originText(listed), fileSize(listed.size), listed.sha256 && h("code", listed.sha256)], " · "))),
     h(file.table && !asText ? "" : ".card", fileBody(file, { asText, words: searchTerms(query.find).words })));
 }

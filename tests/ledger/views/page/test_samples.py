@@ -57,6 +57,18 @@ def test_a_sample_and_its_public_copy(name, report, tmp_path):
         assert page.texts(".standing .badge")[-1] == "simulated"
 
 
+def test_the_paper_samples_pipeline(report, tmp_path):
+    project = demo(tmp_path, "paper")
+    page = report(project)
+    for revision in ("r2", "r1"):
+        assert_figures_are_those_of_show(page, ledger_json(project), revision)
+        project.command(*shlex.split(page.text("#verdict .command")), env=project.bare_env)
+    assert {text.split()[0] for text in page.texts("#usage code")} == {"generate.py", "judge.py"}
+    assert any(".parquet" in text and "The first 10 of 24 rows" in text for text in page.texts(".output"))
+    read_through(page, "r1")
+    assert "written by r1" in page.visit("r2").text("#inputs")
+
+
 def test_a_real_models_run(report, tmp_path):
     environment = os.environ | {"SEALS_HOME": str(tmp_path / "keys")}
     command = [sys.executable, "-m", "samples.local_model", "--into", tmp_path]
