@@ -1,10 +1,13 @@
 """Adding the likely cause, and its fix, to a divergence."""
 
+import os
 import re
+from pathlib import Path
 
 from msgspec import structs
 
 from ledger import versions
+from ledger.files.places import in_home
 from ledger.state.revision import Revision
 from ledger.tap.causes import IN_LIBRARY
 from replay.launch import Launch
@@ -53,7 +56,9 @@ def in_world(launch: Launch, findings: list[Finding]) -> list[str]:
         for path in launch.layout.unrestored
     ]
     codes = {finding.code for finding in findings}
-    if "request_extra" in codes and (caches := [each for each in needed_from_outside(launch.layout) if each[0] == "~"]):
+    caches = [each for each in needed_from_outside(launch.layout) if each[0] == "~"]
+    caches = [each for each in caches if not os.path.exists(in_home(Path.home(), each.removeprefix("~/")))]
+    if caches and codes & {"request_extra", "request_differs"}:
         causes.append(f"The run found data in {', '.join(caches[:3])}. Cached replies aren't in the ledger.")
     if launch.world.prefix and any(re.search("Permission denied|Errno 13", each.message) for each in findings):
         causes.append(

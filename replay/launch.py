@@ -51,6 +51,7 @@ class Launch:
         self.variables = {name: value and self._inside(value) for name, value in layout.space.variables.items()}
         self._terminal = _last_terminal(revision)
         self._environment = self._make_environment()
+        self.temporary = self.world.resolve(self._environment.get("TMPDIR", "/tmp").removeprefix(self.world.prefix))
 
     @property
     def mechanisms(self) -> list[str]:

@@ -7,12 +7,16 @@ from pathlib import Path
 
 from ledger.chain.store import Store
 from ledger.credentials import Secrets
+from ledger.files.places import OUTSIDE, Places, name_outside
 from ledger.files.project import is_secret
 from ledger.files.tracking import measure
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import outside
 from ledger.views import formats
+from ledger.views.formats.databases import with_log
+from ledger.watch.databases import SIDE_FILES
+from ledger.watch.sieve import within
 from replay.causes import ambient_value
 from replay.execution import recorded_exit
 from replay.launch import Launch
@@ -23,7 +27,6 @@ from seals.digests import digest_bytes
 from seals.findings import Finding
 from seals.paths import skipped
 
-_DATABASE_SIDE = re.compile("-(wal|shm|journal)$")
 _START_BYTES = 1 << 16
 
 
@@ -35,6 +38,8 @@ class Outputs:
         self._world, self._layout, self._space = launch.world, launch.layout, launch.layout.space
         self._changes = set(changes)
         self._secrets = Secrets(os.environ)
+        self._places = Places(self._layout.today, store.path)
+        self._software: dict[str, bool] = {}
         self._cut_short = recorded_exit(revision) is None
         self.writers = Writers(launch.shared, self._name_of, launch.as_recorded)
         self.compared = 0
@@ -46,10 +51,11 @@ class Outputs:
     def compare(self, volatile: Callable[[str], bool]) -> list[Finding]:
         space, findings = self._space, []
         recorded = {path: self._layout.name(path) for path in (*space.writes, *space.unseen)}
-        others = (name for name in self._changes.difference(recorded.values()))
-        extra = {path: name for name in others if (path := self._evidence(name)) is not None}
-        for path, name in sorted({**extra, **recorded}.items()):
-            if is_secret(path) or _DATABASE_SIDE.sub("", path) in recorded.keys() - {path}:
+        others = self._changes.difference(recorded.values())
+        files = {path: name for name in others if (path := self._ledger_path(name)) is not None} | recorded
+        for path, name in sorted(files.items()):
+            side_file = path.endswith(SIDE_FILES) and os.path.isfile(self._world.place(name.rpartition("-")[0]))
+            if side_file or is_secret(path) or self._is_software(name):
                 continue
             if volatile(path):
                 self.excused.append(path)
@@ -57,19 +63,32 @@ class Outputs:
                 findings.append(finding)
         return findings
 
-    def _evidence(self, name: str) -> str | None:
-        """The ledger's path for a file that only the replay changed. None for a cache, software and the like."""
+    def _ledger_path(self, name: str) -> str | None:
+        """For a file that only the replay changed. None for a cache, a temporary file and the like."""
         project = self._layout.project
-        if not paths.under(name, project):
+        if paths.under(name, project):
+            return name[len(project) + 1 :]
+        if name.startswith(f"{self._launch.temporary}/"):
+            entry = name.split("/")[: self._launch.temporary.count("/") + 2]
+            if not paths.exists(self._world.today("/".join(entry))):
+                return None
+        found = self._places.find(self._world.today(name))
+        if found is None or found[0] != OUTSIDE or within(path := name_outside(project, name), self._space.temporary):
             return None
-        folders = [*paths.ancestors(name), name][project.count("/") :]
-        if any(skipped(self._world.place(paths.parent(each)), os.path.basename(each)) for each in folders):
-            return None
-        return name[len(project) + 1 :]
+        return path
+
+    def _is_software(self, name: str) -> bool:
+        """Is it in a tool's cache or a virtual environment, which the study may have made itself?"""
+        if not name or paths.under(self._layout.project, name):
+            return False
+        if name not in self._software:
+            folder, _, last = name.rpartition("/")
+            self._software[name] = self._is_software(folder) or skipped(self._world.place(folder), last)
+        return self._software[name]
 
     def _file(self, path: str, name: str) -> Finding | None:
         space, place = self._space, Path(self._world.place(name))
-        was, seq = space.outputs.get(path) or space.unseen.get(path), space.seqs.get(("output", path))
+        was, seq = self._left(path), space.seqs.get(("output", path))
         now, data = measure(place.parent, place.name) if place.is_file() else (None, None)
         written = name in self._changes
         if was is None and (now is None or (not written and path not in space.unseen)):
@@ -83,12 +102,13 @@ class Outputs:
             return unchecked(path, f"{why} {excuse(path)}", seq)
         if was is None:
             return self._extra(path, name, now)
-        if now is None or (not written and self._was_rewritten(was)):
+        if now is None or (not written and f"{name}-wal" not in self._changes and self._was_rewritten(was)):
             return self._finding("output_missing", path, "The run wrote it, and the replay didn't.")
         self.compared += 1
-        if was.blake3 == now.blake3:
+        logs = self._database_logs(path, place)
+        if was.blake3 == now.blake3 and not any(logs):
             return None
-        difference = self._difference(was, name, place, data)
+        difference = self._difference(was, name, place, data, logs)
         if difference is None:
             return None
         advice = f"{f'A library writes it, at {line}. ' if (line := self.writers.library(name)) else ''}{excuse(path)}"
@@ -140,13 +160,24 @@ class Outputs:
                 text = file.read(_START_BYTES)
         return not (text or (was and was.size)) or re.search(rb"\d:\d\d", text) is not None
 
-    def _difference(self, file: r.File, name: str, place: Path, data: bytes | None) -> formats.Difference | None:
+    def _database_logs(self, path: str, place: Path) -> tuple[bytes, bytes]:
+        """The `-wal` files that the run and the replay left beside a database."""
+        recorded, log = self._left(f"{path}-wal"), Path(f"{place}-wal")
+        was = self._recorded_content(recorded) if recorded else None
+        return was or b"", log.read_bytes() if os.path.isfile(log) else b""
+
+    def _left(self, path: str) -> r.File | None:
+        return self._space.outputs.get(path) or self._space.unseen.get(path)
+
+    def _difference(
+        self, file: r.File, name: str, place: Path, data: bytes | None, logs: tuple[bytes, bytes]
+    ) -> formats.Difference | None:
         was = self._recorded_content(file)
         if was is None or data is None:
             return self._by_digest(file, name, place, data)
         now = self._secrets.scrub_like(data if b"\0" in data else self._launch.as_recorded(data), was)
-        if was != now and (journal := Path(f"{place}-wal")).is_file() and journal.stat().st_size:
-            return formats.Difference(", and some of its rows are still in SQLite's log", certain=False)
+        if any(logs):
+            was, now = with_log(was, logs[0]), with_log(now, logs[1])
         difference = formats.difference(file.path, was, now, self.writers.unordered_tables(name))
         if difference is None or not difference.certain:
             return difference

@@ -5,7 +5,7 @@ import re
 from replay.world.layout import Layout
 
 _NOT_DATA = re.compile(
-    r"\.[^/]*$|\.(config|ssh|aws|azure|ipython|jupyter|matplotlib|fonts|ollama|keras|u2net)/"
+    r"\.(?![^/]*(cache|\.db|\.sqlite))[^/]*$|\.(config|ssh|aws|azure|ipython|jupyter|matplotlib|fonts|ollama|keras|u2net)/"
     r"|\.cache/(huggingface/(hub|xet|modules|token|stored_tokens)|torch|whisper|tiktoken|chroma|fastembed"
     r"|matplotlib|fontconfig|pip|uv|jedi|numba|sealtrail)"
 )

@@ -63,13 +63,13 @@ class Selection:
         self.findings.append(Finding(f"{sort}_changed", message, seq, path=file.path))
 
     def _rewritten_inputs(self) -> None:
-        """A cache or a database that the run read and then wrote is today's input, if it was edited since."""
+        """A cache that the run read and then wrote is today's input, if it was edited since."""
         space, project = self._space, self._project
         for path, write in space.writes.items():
             before, after = write.original, space.outputs.get(path)
             if before is None or after is None or not (project / path).is_file():
                 continue
-            read = path in space.inputs or before.blake3 == after.blake3  # opening a database counts as a write
+            read = path in space.inputs and before.blake3 != after.blake3
             if read and len(changed(project, [before, after])) == 2 and self._neighbours.wrote_last(path):
                 self._changed("input", before)
 

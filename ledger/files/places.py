@@ -22,6 +22,15 @@ _CACHE_VARIABLES = (
     *("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TRANSFORMERS_CACHE", "TORCH_HOME", "TIKTOKEN_CACHE_DIR"),
     *("OLLAMA_MODELS", "MPLCONFIGDIR", "UV_CACHE_DIR", "PIP_CACHE_DIR", "PYTHONPYCACHEPREFIX", "SEALS_HOME"),
 )
+_MOVABLE = {
+    "HF_DATASETS_CACHE": ".cache/huggingface/datasets",
+    "HF_HOME": ".cache/huggingface",
+    "XDG_CACHE_HOME": ".cache",
+    "XDG_CONFIG_HOME": ".config",
+    "XDG_DATA_HOME": ".local/share",
+    "XDG_STATE_HOME": ".local/state",
+}
+"""The folders of the home folder that a variable can move elsewhere. Their files keep their usual names."""
 _CACHES_IN_TEMPORARY = ("sealtrail-", "torchinductor_", "hsperfdata_", "data-gym-cache", "node-compile-cache")
 _LIBRARIES = ("site-packages", "dist-packages", "__pycache__")
 ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
@@ -39,6 +48,18 @@ def name_outside(root: str | Path, path: str) -> str:
     return os.path.relpath(path, root) if os.path.commonpath([root, path]) != "/" else path
 
 
+def _moved() -> list[tuple[str, str]]:
+    """Each moved folder's usual name and its path, the innermost first. Both end with a slash."""
+    given = {usual: os.environ.get(variable, "") for variable, usual in _MOVABLE.items()}
+    return [(f"{usual}/", _slashed(os.path.realpath(path))) for usual, path in given.items() if os.path.isabs(path)]
+
+
+def in_home(home: str | Path, name: str) -> str:
+    """The path of a `HOME` file."""
+    moved = (folder + name.removeprefix(usual) for usual, folder in _moved() if name.startswith(usual))
+    return next(moved, os.path.join(home, name))
+
+
 class Places:
     def __init__(self, root: Path, ledger: Path) -> None:
         self._root, self._home = _slashed(root), _slashed(os.path.realpath(os.path.expanduser("~")))
@@ -48,6 +69,7 @@ class Places:
         imported = [path for path in sys.path[1:] if path]  # such as another project that is installed as editable
         self._software = {_slashed(os.path.realpath(folder)) for folder in (*software_folders(), *imported)}
         self._kinds: dict[str, str | None] = {"/": OUTSIDE, self._root: PROJECT}
+        self._moved = {folder: usual for usual, folder in _moved()}
         self._folders: dict[str, str] = {}
 
     def find(self, path: str) -> Place | None:
@@ -65,7 +87,8 @@ class Places:
         if kind == PROJECT:
             return kind, path[len(self._root) :]
         if kind == HOME or (folder == self._home and last.startswith(".")):
-            return HOME, path[len(self._home) :]
+            moved = (usual + path[len(top) :] for top, usual in self._moved.items() if path.startswith(top))
+            return HOME, next(moved, path[len(self._home) :])
         if folder in self._temporary and last.startswith(_CACHES_IN_TEMPORARY):
             return None
         return kind, name_outside(self._root, path)
@@ -102,7 +125,11 @@ class Places:
             return None
         if self._is_installation(folder) or folder.endswith("/sealtrail/originals/"):
             return None
-        if outer == HOME or (parent == self._home and (name.startswith(".") or name == "Library")):
+        if (
+            outer == HOME
+            or folder in self._moved
+            or (parent == self._home and (name.startswith(".") or name == "Library"))
+        ):
             return HOME
         return None if folder in self._caches or name == ".cache" else OUTSIDE
 

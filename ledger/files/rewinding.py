@@ -9,6 +9,7 @@ from pathlib import Path
 from ledger.chain.store import Store
 from ledger.files import originals, snapshot
 from ledger.files.measuring import changed
+from ledger.files.places import in_home
 from ledger.files.project import is_secret
 from ledger.state import records as r
 from ledger.state.workspace import Workspace, outside, well_named
@@ -97,11 +98,12 @@ class _Rewinding:
             if is_secret(name) or (cache.existed and not copy.is_file()):  # an old token may no longer be valid
                 continue
             for side in {f"{name}{suffix}" for suffix in SIDE_FILES} - space.home_changes.keys():
-                _move(home / side, self.private / side)
+                _move(Path(in_home(home, side)), self.private / side)
+            path = Path(in_home(home, name))
             if not cache.existed:
-                _move_or_prune(home / name, self.private / name)
-            elif not (home / name).is_file() or (home / name).read_bytes() != copy.read_bytes():
-                _restore(home / name, copy, self.private / name)
+                _move_or_prune(path, self.private / name)
+            elif not path.is_file() or path.read_bytes() != copy.read_bytes():
+                _restore(path, copy, self.private / name)
 
 
 def _restore(target: Path, original: bytes | Path | int, aside: Path) -> None:

@@ -103,8 +103,10 @@ class Workspace:
         }
 
     def binding_inputs(self) -> dict[str, r.File]:
-        """The inputs that the study didn't go on to change."""
-        return {path: each.file for path, each in self.inputs.items() if each.file and not self._rewritten(path)}
+        """The inputs that the study didn't go on to change. A database is opened for writing even to read it."""
+        files = {path: each.file for path, each in self.inputs.items() if each.file}
+        same = {path for path, left in self.outputs.items() if left and path in files and left == files[path]}
+        return {path: file for path, file in files.items() if path in same or not self._rewritten(path)}
 
     def results(self) -> dict[str, r.File | None]:
         """Each file that the revision changed, whoever wrote it, as it was left. None if it was removed."""

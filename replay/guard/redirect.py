@@ -15,7 +15,7 @@ from typing import Any, Literal
 
 from ledger.tap.ambient.folders import Listing
 from ledger.tap.frames import installed
-from ledger.tap.hooks import replace
+from ledger.tap.hooks import replace, when_imported
 from ledger.watch.databases import database_file
 from replay.world import paths
 from replay.world.mirror import Mirror, original
@@ -154,6 +154,21 @@ class _Redirector:
                 database = f"file:{quote(os.fsencode(database))}?{text.partition('?')[2]}"
         return function(database, *arguments, **options)
 
+    def patch_parquet(self, parquet: Any) -> None:
+        """Arrow opens its files in C. These two functions are also how pandas reads and writes Parquet."""
+
+        def write(function: Function, /, table: Any, where: Any, *arguments: Any, **options: Any) -> Any:
+            return function(table, self._aim_local(where, "overwrite"), *arguments, **options)
+
+        def read(function: Function, /, source: Any, *arguments: Any, **options: Any) -> Any:
+            return function(self._aim_local(source, "read"), *arguments, **options)
+
+        replace(parquet, "write_table", write)
+        replace(parquet, "read_table", read)
+
+    def _aim_local(self, given: Any, use: Use) -> Any:
+        return self._aim(given, use) if isinstance(given, str | os.PathLike) and os.path.isabs(given) else given
+
 
 def redirect(mirror: Mirror, shared: str, project: str) -> None:
     to = _Redirector(mirror, shared)
@@ -171,6 +186,7 @@ def redirect(mirror: Mirror, shared: str, project: str) -> None:
         replace(io, "open", to.open)
     for module in (_sqlite3, sys.modules.get("sqlite3.dbapi2"), sys.modules.get("sqlite3")):
         replace(module, "connect", to.connect)
+    when_imported("pyarrow.parquet", to.patch_parquet)
     _import_from_mirror(mirror, project)
 
 

@@ -7,11 +7,13 @@ from pathlib import Path
 from ledger.chain.store import Store
 from ledger.credentials import stand_ins
 from ledger.files import originals, snapshot
+from ledger.files.places import in_home
 from ledger.files.project import MAX_STORED_BYTES, is_secret
 from ledger.files.tracking import changed, measure
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace, outside
+from ledger.watch.databases import SIDE_FILES
 from replay.world import paths
 from replay.world.base import World
 from replay.world.listing import Listing
@@ -19,7 +21,6 @@ from replay.world.placing import place
 from seals.paths import safe_name, skipped
 
 _USUAL_FOLDERS = (".cache", ".config", ".local/share", ".local/state")
-_DATABASE_SIDES = ("-wal", "-shm", "-journal")
 _MAKEFILES = ("Makefile", "makefile", "GNUmakefile", "Snakefile")
 
 
@@ -27,7 +28,7 @@ class Layout:
     """`today` is the project's folder on today's disk. `project` and `home` are names in the world."""
 
     def __init__(self, world: World, store: Store, revision: Revision, today: Path) -> None:
-        self.world, self._store, self._revision, self._today = world, store, revision, today
+        self.world, self._store, self._revision, self.today = world, store, revision, today
         self.space = Workspace(revision)
         self.project, self.home = place(world, revision.registration, self.space, str(today))
         self.sign_ins = [entry.record for entry in revision.entries if isinstance(entry.record, r.SignIn)]
@@ -57,6 +58,11 @@ class Layout:
             self._from_today(path)
         for path, write in sorted(space.writes.items()):
             self._before_write(path, write)
+        for path in space.temporary:  # the study will be given the same names again
+            self.world.remove(self.name(path))
+        for path in space.effects:  # no action runs, so what the study read of its files comes from the ledger
+            if file := space.inputs[path].file if path in space.inputs else space.sources.get(path):
+                self._original(file)
         for file in stored:
             self._original(file)
         read = [*space.sources.values(), *(each.file for each in space.inputs.values() if each.file)]
@@ -72,7 +78,7 @@ class Layout:
         """Hides what was added to the project since, and puts an empty file or folder where one is gone."""
         known |= {folder for path in known for folder in paths.ancestors(path)}
         for folder, entries in self._listing.entries(self._changed_folders()).items():
-            real, prefix = str(self._today / folder), f"{folder}/" if folder else ""
+            real, prefix = str(self.today / folder), f"{folder}/" if folder else ""
             present = set(paths.children(real))
             for entry in entries.difference(present):
                 if entry.removesuffix("/") not in present and safe_name(prefix + entry.removesuffix("/")):
@@ -84,10 +90,10 @@ class Layout:
     def _changed_folders(self) -> list[str]:
         """Where the project is still in its place, a folder's time shows whether its entries can have changed."""
         folders = [folder for folder in self._listing.folders() if not folder or safe_name(folder)]
-        if str(self._today) != self._revision.registration.project:
+        if str(self.today) != self._revision.registration.project:
             return folders
         began_ns = self._revision.first_time * 1000
-        places = ((folder, self._today / folder) for folder in folders)
+        places = ((folder, self.today / folder) for folder in folders)
         return [folder for folder, real in places if not real.is_dir() or real.stat().st_ctime_ns > began_ns]
 
     def _stand_for(self, path: str) -> None:
@@ -101,7 +107,7 @@ class Layout:
 
     def _from_today(self, path: str) -> None:
         """A file right beside a moved project is in no grafted folder."""
-        name, real = self.name(path), os.path.normpath(self._today / path)
+        name, real = self.name(path), os.path.normpath(self.today / path)
         if outside(path) and self.world.today(name) != os.path.realpath(real) and os.path.isfile(real):
             self.world.link(name, real)
 
@@ -122,7 +128,7 @@ class Layout:
 
     def _remove_sides(self, path: str, name: str, recorded: Collection[str]) -> None:
         """SQLite's log of a database holds later rows than the content that was put back."""
-        for suffix in _DATABASE_SIDES:
+        for suffix in SIDE_FILES:
             if path + suffix not in recorded and path + suffix not in self.space.inputs:
                 self.world.remove(name + suffix)
 
@@ -130,7 +136,7 @@ class Layout:
         if file.path in self._done:
             return
         self._done.add(file.path)
-        real, seq = self._today / file.path, self.space.seqs.get(("write", file.path))
+        real, seq = self.today / file.path, self.space.seqs.get(("write", file.path))
         content: bytes | Path | None = originals.exact_content(self._store, file)
         if content is None:
             kept = [] if seq is None else [originals.kept(self._store, seq)]
@@ -148,13 +154,13 @@ class Layout:
 
     def _as_read(self, file: r.File, timed: bool) -> None:
         """A checkout has the right content with another time or mode. `timed`: a build tool looks at times."""
-        real = self._today / file.path
+        real = self.today / file.path
         if file.path in self._done or not real.is_file():
             return
         self._done.add(file.path)
         status = real.stat()
         same = file.modified in (None, status.st_mtime_ns) and file.mode in (None, status.st_mode & 0o777)
-        if same or (file.size > MAX_STORED_BYTES and not timed) or changed(self._today, [file]):
+        if same or (file.size > MAX_STORED_BYTES and not timed) or changed(self.today, [file]):
             self._from_today(file.path)
         else:
             self.world.put(self.name(file.path), real, file.mode, file.modified)
@@ -165,10 +171,10 @@ class Layout:
             if path in self._done or not safe_name(path):
                 continue
             try:
-                status = os.stat(real := f"{self._today}/{path}")
+                status = os.stat(real := f"{self.today}/{path}")
                 if status.st_size == found.size and status.st_mtime_ns == found.modified:
                     continue
-                same = status.st_size == found.size and found.blake3 in ("", measure(self._today, path)[0].blake3)
+                same = status.st_size == found.size and found.blake3 in ("", measure(self.today, path)[0].blake3)
             except OSError:
                 same = False
             if not same and (not any_change or path in self.space.unseen):
@@ -198,11 +204,11 @@ class Layout:
         for path, cache in sorted(changes.items()):
             if any(folder in changes and not changes[folder].existed for folder in paths.ancestors(path)):
                 continue
-            name = world.resolve(f"{self.home}/{path}", follow=cache.existed)
+            name = world.resolve(in_home(self.home, path), follow=cache.existed)
             kept = originals.kept(self._store, self.space.seqs["cache", path])
             world.make_folder(name if cache.existed and cache.folder else paths.parent(name))
             if cache.existed and kept.is_file():
-                world.put(name, kept, 0o700)
-            elif not (cache.existed and cache.folder):
+                world.put(name, kept)
+            elif not (cache.existed and (cache.folder or is_secret(path))):
                 world.remove(name)
             self._remove_sides(path, name, changes)

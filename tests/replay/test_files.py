@@ -46,7 +46,7 @@ def test_a_database_that_the_study_only_reads_is_an_input(project):
     project.study('import sqlite3\nask(sqlite3.connect("items.db").execute("SELECT * FROM items").fetchone()[0])')
     project.run()
     change("UPDATE items SET text = 'two'")
-    assert codes(project.replay(code=1)) == ["output_edited"]
+    assert codes(project.replay(code=1)) == ["input_changed"]
     assert codes(project.replay("--allow-changed-sources", code=1)) == ["request_differs"]
 
 

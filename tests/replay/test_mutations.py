@@ -35,6 +35,7 @@ STUDIES = [
     sample("routing", "study.py", "--sizes", "20", "--rounds", "2"),
     sample("state_slice", "study.py"),
     sample("persistent_memory", "study.py"),
+    sample("paper", "make", "all", outputs=("results/*.tex",)),
     sample("late_attestation", "study.py", "--items", "2"),
 ]
 BY_DEFAULT = {"appended"}

@@ -121,3 +121,17 @@ def test_in_an_old_revision_a_time_is_unchecked_and_a_result_is_a_finding(tmp_pa
     assert project.replay("--allow-changed-sources", *trust, code=3)["unchecked"] == ["results.txt"]
     project.edit("outcome.value for", "outcome.value.lower() for")
     assert codes(project.replay("--allow-changed-sources", *trust, code=1)) == ["output_differs"]
+
+
+def test_rows_that_are_still_in_a_databases_log_are_compared(project):
+    code = """
+        import os, sqlite3
+        database = sqlite3.connect("results.db", isolation_level=None)
+        database.executescript("PRAGMA journal_mode = wal; CREATE TABLE scores (x); INSERT INTO scores VALUES (60)")
+        os._exit(0)
+    """
+    project.study(code, start="")
+    project.run()
+    project.replay()
+    project.edit("(60)", "(100)")
+    assert "table scores, row 1" in project.replay("--allow-changed-sources", code=1)["findings"][0]["message"]

@@ -3,8 +3,10 @@
 import re
 import sqlite3
 from collections.abc import Collection, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from ledger.views.changes import changed_words, short
@@ -31,6 +33,17 @@ def first_change(was: bytes, now: bytes, unordered: Unordered) -> str | None:
                     if repr(left) != repr(right):
                         return f"in the table {table}, row {number}{_in_row(left, right)}"
     return None
+
+
+def with_log(data: bytes, log: bytes) -> bytes:
+    """A database with the rows that are still in its `-wal` file, as after a process that never closed it."""
+    with TemporaryDirectory() as folder:
+        Path(folder, "db").write_bytes(data)
+        Path(folder, "db-wal").write_bytes(log)
+        with suppress(sqlite3.Error), closing(sqlite3.connect(Path(folder, "db"))) as database:
+            database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            return Path(folder, "db").read_bytes()
+    return data + log
 
 
 def _opened(data: bytes) -> sqlite3.Connection:
