@@ -54,6 +54,8 @@ class Engine:
         self._exit_code: int | None = None
         self.ended_early = False
         """In a replay: the study failed, or hung, where the recorded one went on."""
+        self.unreached = 0
+        """In a replay: the study failed as it did in the run, but before its other lanes took this many steps."""
         self._noted = {_once(entry.record) for entry in revision.entries}
 
     # What the runner may ask.
@@ -234,6 +236,8 @@ class Engine:
 
     def _follow(self, following: Next) -> None:
         out, step, recorded = self._out, following.step, following.recorded
+        if recorded is None and (unreleased := self._matching.cursors.of(step.task).order.first_unreleased()):
+            step.record.before = min(step.record.before or unreleased, unreleased)
         if isinstance(recorded, Call):
             self._attestations.begin(step, recorded, step.credentials)
         elif recorded is not None:
@@ -275,18 +279,27 @@ class Engine:
     def _exited(self, code: int | None) -> None:
         out, revision, self._exit_code = self._out, self.revision, code
         if self._calls is None:
-            ran_through = revision.close is not None and revision.close.exit_code == 0
             if out.stopping is None or out.stopping.reason not in ("error", "diverged", "interrupted"):
-                self.ended_early = code != 0 and (
-                    ran_through or (self._matching.cursors.main.playback.steps_left > 0 and out.stopping is None)
-                )
-                if not self.ended_early:
-                    self._matching.finish()
+                self._end_the_replay(code)
             return
         if revision.freezing or (code == 0 and not out.stopping):
             self._calls.record_withdrawn()
         out.lose_pending()
         if code == 0 and not out.stopping and not revision.freezing:
+            self._matching.finish()
+
+    def _end_the_replay(self, code: int | None) -> None:
+        revision, playback = self.revision, self._matching.cursors.main.playback
+        endings = (entry.record for entry in revision.entries if isinstance(entry.record, r.Stop | r.Close))
+        recorded_codes = {ending.exit_code for ending in endings} - {None}
+        cut_short = code != 0 and self.stopping is None and playback.steps_left > 0
+        if code != 0 and revision.close is not None and revision.close.exit_code == 0:
+            self.ended_early = True
+        elif cut_short and code in recorded_codes and not playback.left_in_lane(None, ""):
+            self.unreached = playback.steps_left
+        elif cut_short:
+            self.ended_early = True
+        else:
             self._matching.finish()
 
     # What is due once the runner has nothing more to pass on.

@@ -96,6 +96,13 @@ class Order(Generic[T]):
         self._next += 1
         return True
 
+    def first_unreleased(self) -> int:
+        """No reply from this event on has been released yet. 0 once the record is used up."""
+        if self.is_used_up():
+            return 0
+        ahead = [point.before for point in self._points[self._next : self._next + 1]]
+        return min(ahead + [seq for seq, *_ in self._waiting[:1]])
+
     def reached(self, seq: int) -> None:
         self._reached.add(seq)
 

@@ -173,18 +173,23 @@ class Outbox(BaseJournal):
             self._withhold_late(question, call)
         elif tap_has_it:
             self.in_turn(question, Proceed(question.id, Turn(seq, call.released_time, True)), seq)
-        elif call.end is None:  # its process died, and the user abandoned it
-            self.reply(question, Recorded(question.id, None, "failure", line=r.encode(r.Failure())))
         elif question.id and not question.withdrawn:
-            returned = call.state == "held" or (call.state in ("returned", "late") and not call.doubtful)
-            cancelled = call.unseen and call.decision != "abandon"
-            reply = Recorded(question.id, None, "return" if returned else "failure", cancelled)
-            effect = SendRecorded(question.peer, reply, call.end)
-            if call.unseen or call.lost or call.within is not None:  # the study never had it in a turn
-                self.after_commit.append(effect)
-            else:
-                reply.turn = self.turn(seq, call.released_time)
-                self._in_turn(question, effect, seq, True)
+            self._deliver_recorded(question, call, seq)
+
+    def _deliver_recorded(self, question: Question, call: Call, seq: int) -> None:
+        returned = call.state == "held" or (call.state in ("returned", "late") and not call.doubtful)
+        cancelled = call.unseen and call.decision != "abandon"
+        reply = Recorded(question.id, None, "return" if returned else "failure", cancelled)
+        effect: Send | SendRecorded = SendRecorded(question.peer, reply, call.end or 0)
+        if call.end is None:  # its process died, and the user abandoned it
+            reply.line, effect = r.encode(r.Failure()), Send(question.peer, reply)
+        if cancelled or call.within is not None:  # the study never had it in a turn
+            self.after_commit.append(effect)
+            return
+        if call.decision == "abandon" and (call.unseen or call.lost):  # the study first had it in the next attempt
+            seq = next((start for start in self.revision.starts if start > call.seq), seq)
+        reply.turn = self.turn(seq, call.released_time)
+        self._in_turn(question, effect, seq, True)
 
     def _withhold_late(self, question: Question, call: Call) -> None:
         message = f"The reply to intent {call.seq} came too late: it is recorded, and not delivered."

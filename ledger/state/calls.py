@@ -120,9 +120,6 @@ def _intent(revision: Revision, event: Event, task: Task, intent: r.Intent, key:
     if intent.reserved is not None:
         revision.pace.in_flight += 1
     call.before = intent.before
-    if task.failed and revision.rules > 1:
-        task.last_intent = task.last_intent or {}
-        task.last_intent[intent.lane] = event.seq
     if previous is not None:
         _settle(task, previous)
         call.retry_of, call.attempt = previous, previous.attempt + 1

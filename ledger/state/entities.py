@@ -114,8 +114,8 @@ class Task(Struct, eq=False):
     """By match key, the failed calls that no retry has followed."""
     progress: dict[str, int] = {}
     """By lane, the last step."""
-    last_intent: dict[str, int] | None = None
-    """By lane, the last intent since the task first had a failed call."""
+    new_work: dict[str, int] | None = None
+    """By lane, the last call, schedule or task that it began while the task had a failed call."""
     latest_born: int = 0
     schedules: bool = False
     """Of the root: has the study scheduled a cell, in whichever task?"""

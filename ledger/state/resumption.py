@@ -1,7 +1,7 @@
 """What a new process of an open revision tries again, and what it takes as history.
 
 A failure is history once the study has moved on from it: its lane took another step, a lane that began
-after it did, the lane that awaited it made another call, or its task ended other than by raising all the
+after it did, the lane that awaited it began new work, or its task ended other than by raising all the
 way up. Any other failure was still failing when the process died.
 """
 
@@ -23,9 +23,9 @@ def _moved_on(task: Task, lane: str, seq: int) -> bool:
 
 def _awaiter_moved_on(task: Task, lane: str, seq: int) -> bool:
     """`asyncio.wait_for` and `gather` make a call in a lane of its own, whose error its parent may catch."""
-    while task.last_intent and lane.rpartition("/")[2].startswith("a"):
+    while task.new_work and lane.rpartition("/")[2].startswith("a"):
         lane = lane.rpartition("/")[0]
-        if task.last_intent.get(lane, 0) > seq:
+        if task.new_work.get(lane, 0) > seq:
             return True
     return False
 
@@ -58,7 +58,7 @@ def still_failing(revision: Revision) -> list[Call]:
                 continue
             if (
                 call.end is None
-                or call.lost
+                or (call.lost and (revision.rules == 1 or task.progress.get(call.lane, 0) < call.end))
                 or call.superseded
                 or (
                     call.end > revision.last_restart

@@ -134,6 +134,9 @@ class Revision:
             if inside is None or inside.action is None:
                 raise Illegal(f"it claims to be inside {step.within}, which is no running action")
         task.progress[step.lane] = event.seq
+        if task.failed and self.rules > 1 and isinstance(step, r.Intent | r.Schedule | r.Begin):
+            task.new_work = task.new_work or {}
+            task.new_work[step.lane] = event.seq
         if step.born > task.latest_born and not retry:
             task.latest_born = step.born
 

@@ -154,6 +154,7 @@ class History:
         replay = Attempt(self, revision, live=False).run()
         assert not replay.findings, f"the replay of an unchanged study finds {replay.findings[0]}"
         assert not replay.engine.ended_early, "the replay of an unchanged study fails"
+        self.seen["unchecked"] += bool(replay.engine.unreached)
         assert replay.engine.stopping is None or replay.engine.stopping.reason in ("end_of_record", "late")
         if revision.status == "completed":
             self._replay_changed(revision)
@@ -203,6 +204,6 @@ class History:
         if (conclusion := engine.conclusion()) == "close":
             user.close(None if engine.stopping or attempt.killed else attempt.code)
         elif conclusion == "stop":
-            user.record_stop(engine.stopping.reason if engine.stopping else "failed")
+            user.record_stop(*([engine.stopping.reason] if engine.stopping else ["failed", attempt.code]))
             user.seal()
         self.disk.commit()

@@ -34,6 +34,7 @@ class Task:
         self.depth = parent.depth + 1 if parent else 0
         self.state, self.result, self.end, self.mark = "open", None, None, None
         self.calls, self.failed, self.children, self.progress, self.birth = [], [], [], {}, 0
+        self.work = {}
 
     def move(self, move):
         self.state = TASK[self.state][move]
@@ -318,6 +319,8 @@ class Revision(Tasks):
         if record.within is not None:
             need(self.calls[record.within].is_action and self.calls[record.within].state == "pending")
         task.progress[record.lane] = event.seq
+        if event.kind in ("intent", "schedule", "task"):
+            task.work[record.lane] = event.seq
         if not retry:
             task.birth = max(task.birth, record.born)
 
@@ -591,12 +594,14 @@ class Revision(Tasks):
             within = self.calls.get(call.intent.within)
             if call.state == "quarantined" or (within and within.ok):
                 return False
-            if call.end is None or call.lost or call.superseded:
+            if call.end is None or call.superseded:
+                return True
+            if call.lost and (self.rules == 1 or call.task.progress.get(call.intent.lane, 0) < call.end):
                 return True
             lane, awaiting = call.intent.lane, set()
             while self.rules > 1 and lane.split("/")[-1][:1] == "a":
                 awaiting.add(lane := "/".join(lane.split("/")[:-1]))
-            if any(each.seq > call.end and each.intent.lane in awaiting for each in call.task.calls):
+            if any(call.task.work.get(each, 0) > call.end for each in awaiting):
                 return False
             return call.end > self.last_restart and not call.task.moved_on(call.end, call.intent.lane)
 
