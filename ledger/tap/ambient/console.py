@@ -8,6 +8,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
+from stat import S_ISCHR
 from typing import Any
 
 from ledger.state.records import Printed
@@ -45,11 +46,19 @@ def install(recorder: Recorder) -> None:
         _through_relay(sys.stderr.buffer, lambda: _leads_to(2, settings.stderr) and _leads_to(1, _relay))
     if settings is not None and settings.attached:
         replace(os, "get_terminal_size", _terminal_size)
+    if sys.stdin is not None and not _input_is_from_outside(recorder):
+        return
     if sys.stdin is not None:
         sys.stdin = _Input(sys.stdin.buffer, sys.stdin.encoding, sys.stdin.errors, "\n", sys.stdin.isatty())
         for name in ("read", "readline", "readlines", "isatty"):
             setattr(sys.stdin, name, _taped(f"stdin.{name}", getattr(sys.stdin, name)))
     builtins.input = _taped("input", builtins.input, prompts=True)
+
+
+def _input_is_from_outside(recorder: Recorder) -> bool:
+    """A pipe or a file that the study itself gave this process is read for real, so that its writer is checked too."""
+    status = os.fstat(0)
+    return S_ISCHR(status.st_mode) or status.st_ino in recorder.config.streams
 
 
 @contextmanager

@@ -21,9 +21,22 @@ def _in_study() -> bool:
     return _FOLDER_VARIABLE in os.environ
 
 
-def _connects(event: str, values: "tuple[object, ...]") -> bool:
-    """A Python without sealtrail may compute, as any other program may, but nothing would record its requests."""
-    return event == "socket.connect" and isinstance(values[1], tuple)
+def _goes_unrecorded(event: str, values: "tuple[object, ...]") -> bool:
+    """Whether a Python without sealtrail is about to make a connection that nothing would record or report.
+
+    The gateway records a call. The watch reports the connections of an installed tool, as it does any program's.
+    """
+    if event != "socket.connect" or not isinstance(address := values[1], tuple):
+        return False
+    import json
+
+    with open(f"{os.environ[_FOLDER_VARIABLE]}/config", "rb") as file:
+        config = json.load(file)
+    if f"//{address[0]}:{address[1]}/" in (config["gateway"] or ""):
+        return False
+    script = os.path.realpath(sys.argv[0])
+    is_tool = os.path.isfile(script) and not script.startswith(f"{config['root']}/")
+    return not (is_tool and config["watched"])
 
 
 def _refuse(message: str) -> None:
@@ -55,8 +68,8 @@ def _install() -> None:
         if not isinstance(error, (ImportError, SyntaxError)):
             _refuse(problem)
         if "SEALTRAIL_IN_ACTION" not in os.environ:  # in an action, its result is the record
-            advice = "Install sealtrail for that interpreter, or start it inside a @ledger.action."
-            sys.addaudithook(lambda event, values: _refuse(f"{problem} {advice}") if _connects(event, values) else None)
+            problem += " Install sealtrail for that interpreter, or start it inside a @ledger.action."
+            sys.addaudithook(lambda event, values: _refuse(problem) if _goes_unrecorded(event, values) else None)
     sys.path[:] = paths
 
 

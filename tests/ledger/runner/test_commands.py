@@ -169,8 +169,20 @@ def test_a_python_without_sealtrail_may_compute_but_stops_the_run_before_it_send
     other = tmp_path / "other/bin/python"
     project.study("ask('a')", LIGHT)
     assert project.ledger("run", other, "-c", "print(1 + 1)").stdout == "2\n"
-    said = project.ledger("run", "sh", "-c", f"{other} study.py; echo done", code=2).stderr
+    project.write("direct.py", LIGHT.replace('os.environ["OPENAI_BASE_URL"]', repr(provider.url)) + "ask('a')")
+    said = project.ledger("run", "sh", "-c", f"{other} direct.py; echo done", code=2).stderr
     assert f"can't record {other}" in said and "stays open" in said and not provider.requests
+    project.ledger("run", other, "study.py")  # this one takes its address from the environment: the gateway's
+    assert len(project.events("return")) == len(provider.requests) == 1
+
+
+def test_a_pipe_between_two_steps_is_read_again_in_a_replay(project):
+    project.study("print(ask('a'))", LIGHT)
+    project.write("count.py", "import sys\nprint(len(sys.stdin.read()))")
+    project.ledger("run", "sh", "-c", "python study.py | python count.py")
+    project.replay()
+    project.edit("ask('a')", "ask('a'), 'and more'")
+    assert "print_differs" in codes(project.replay("--allow-changed-sources", code=1))
 
 
 @pytest.mark.parametrize("watch", ["on", "off"])
