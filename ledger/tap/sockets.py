@@ -63,7 +63,7 @@ def needs_resolver(host: Any) -> bool:
 def uncaptured(address: str) -> None:
     """Raises in a replay. Traffic inside an action belongs to the action."""
     recorder, position = recorders.active, here()
-    if recorder is None:
+    if recorder is None or f"//{address}/" in (recorder.config.gateway or ""):  # the gateway records its calls
         return
     if address not in _reported and (recorder.config.replay or not position.quiet):
         _reported.add(address)

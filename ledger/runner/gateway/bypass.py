@@ -59,7 +59,7 @@ class Bypasses:
             with suppress(ValueError):
                 parts = urlsplit(url)
                 host, usual = parts.hostname or "", 443 if parts.scheme == "https" else 80
-                free = FREE in (named.get(host), named.get(parts.netloc))
+                free = self._protocol.provider(url) == FREE
                 if int(port) == (parts.port or usual) and not free and ip in _addresses(host):
                     return host
         return None

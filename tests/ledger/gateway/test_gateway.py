@@ -3,12 +3,16 @@
 import base64
 import hashlib
 import json
+import os
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from ledger.wire import gateway
@@ -180,11 +184,54 @@ def test_a_stranger_is_turned_away_and_the_gateway_ends_with_the_run(project, pr
     provider.wait_for(1)
     stranger = ["curl", "-s", "--noproxy", "*", "-w", "%{http_code}", "-d", "{}", f"{url}/chat/completions"]
     assert subprocess.run(stranger, capture_output=True, text=True).stdout.endswith("403")
+    if os.geteuid() == 0:
+        assert subprocess.run(stranger, capture_output=True, text=True, user=65534, cwd="/").stdout.endswith("403")
     provider.release.set()
     finish(run)
     assert len(provider.requests) == 1
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", int(url.split("/")[2].partition(":")[2])))
+
+
+def test_the_gateway_ends_when_the_run_is_killed(project, provider):
+    provider.handler = lambda request, reply: provider.release.wait()
+    project.write("run.sh", SHELL + "ask one")
+    with project.start("ledger", "run", *BASH) as run:
+        provider.wait_for(1)
+        (process,) = (each for each in psutil.Process(run.pid).children() if "ledger.runner.gateway" in each.cmdline())
+        assert {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"} == {"127.0.0.1"}
+        run.kill()
+    with suppress(psutil.NoSuchProcess):
+        deadline = time.monotonic() + 30
+        while process.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+
+
+@pytest.mark.parametrize("served", ["m-2026", "another"])
+def test_a_reply_is_held_until_it_is_attested(served, project, provider):
+    def handler(request, reply):
+        if request.method == "GET":
+            return reply.send({"data": {"id": "gen-1", "model": served, "provider_name": "p", "total_cost": 0.25}})
+        reply.chat("the answer")
+
+    provider.handler = handler
+    project.write("ledger.toml", '[[attest]]\nvia = "openrouter"\npoll = [0]\nmodels = {m = "m-2026"}\n')
+    project.write("run.sh", SHELL + "ask one >&2")
+    done = project.ledger("run", *BASH, code=0 if served == "m-2026" else 3)
+    assert ("the answer" in done.stderr) == (served == "m-2026")
+    assert provider.requests[1].headers["authorization"] == f"Bearer {KEY}"
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("switch", [{"SEALTRAIL_WATCH": "off"}, {"SEALTRAIL_GUARD": "audit"}])
+def test_it_needs_neither_the_watch_nor_a_namespace(switch, project, provider):
+    project.env |= switch
+    project.bare_env |= switch
+    project.write("run.sh", SHELL + "ask one; echo $OPENAI_BASE_URL")
+    project.ledger("run", *BASH)
+    assert project.replay()["findings"] == []
+    assert len(provider.requests) == 1
 
 
 def test_bad_requests_get_a_refusal_and_nothing_is_sent(project, provider):

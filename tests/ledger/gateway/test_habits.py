@@ -1,6 +1,7 @@
 """Ways in which real studies reach other programs. Each is recorded whole, and replays with no variable set."""
 
 import json
+import shlex
 import time
 
 import psutil
@@ -14,6 +15,7 @@ from tests.support.provider import DONE, sse
 pytestmark = [needs_curl, needs_node]
 OTHER_KEY = token(32)
 BODY = json.dumps({"model": "m", "messages": [{"content": "one"}]})
+FROM_INPUT = f"import httpx; print(httpx.post(input(), content={BODY!r}).text)"
 
 
 def recorded_and_replayed(project, *command):
@@ -36,8 +38,9 @@ def heavy(*values):
         ("study.py", ASK + f"import subprocess\nsubprocess.run(['curl', '-s', URL, '-d', {BODY!r}])"),
         heavy("study.py", f"import os\nos.system('''curl -s -d '{BODY}' $OPENAI_BASE_URL/chat/completions''')"),
         heavy("bash run.sh", f"export OPENAI_API_KEY={OTHER_KEY}\n{SHELL}ask one; echo $OPENAI_API_KEY"),
+        heavy("bash run.sh", f"echo $OPENAI_BASE_URL | python -c {shlex.quote(FROM_INPUT)}"),
     ],
-    ids=["a variable that Node reads", "curl from Python", "curl through a shell", "a key in a script"],
+    ids=["a variable that Node reads", "curl from Python", "curl through a shell", "a key in a script", "a piped URL"],
 )
 def test_one_call(command, text, project, provider):
     project.write(command.split()[-1], text)
