@@ -20,7 +20,7 @@ from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.wire.stdout import TERMINAL, VARIABLES, Terminal
 from replay.guard.kernel import Kernel
-from replay.world import paths
+from replay.world import effects, paths
 from replay.world.base import World
 from replay.world.layout import Layout
 from replay.world.mirrored import MirroredWorld
@@ -55,7 +55,11 @@ class Launch:
 
     @property
     def mechanisms(self) -> list[str]:
-        return ["audit-hook", *([] if self.world.prefix else ["mounts"]), *self._kernel.mechanisms]
+        return [
+            "audit-hook",
+            *([] if self.world.prefix else ["mounts"]),
+            *self._kernel.mechanisms(mounted=not self.world.prefix),
+        ]
 
     def listen(self, port: int = 0) -> socket.socket:
         """A loopback listener of this process that the study can reach. Call it before `study`."""
@@ -85,7 +89,7 @@ class Launch:
         )
 
     def _enter(self) -> None:
-        self._kernel.enter([self.world.folder, self.shared] if self.world.prefix else ["/"])
+        self._kernel.enter([self.world.folder, self.shared] if self.world.prefix else None)
         os.chdir(self.root)
 
     def _inside(self, word: str) -> str:
@@ -151,6 +155,7 @@ def launch(store: Store, revision: Revision, project: Path, lay_out: Callable[[L
             stack.callback(world.close)
             layout = Layout(world, store, revision, project)
             lay_out(layout)
+            effects.stage(layout, revision, shared)
             launched = Launch(revision, kernel, layout, shared, errors)
             world.open(layout.project, shared)
             return launched

@@ -51,7 +51,7 @@ class Outputs:
     def compare(self, volatile: Callable[[str], bool]) -> list[Finding]:
         space, findings = self._space, []
         recorded = {path: self._layout.name(path) for path in (*space.writes, *space.unseen)}
-        others = self._changes.difference(recorded.values())
+        others = self._changes.difference(recorded.values(), map(self._layout.name, space.effects))
         files = {path: name for name in others if (path := self._ledger_path(name)) is not None} | recorded
         for path, name in sorted(files.items()):
             side_file = path.endswith(SIDE_FILES) and os.path.isfile(self._world.place(name.rpartition("-")[0]))

@@ -15,6 +15,7 @@ from ledger.state.records import Overtaken
 from ledger.state.records import encode as encode_record
 from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
 from ledger.wire import messages as m
+from ledger.wire.config import UNIX_PROTOCOL
 from ledger.wire.frames import Frames, frame, reply_decoder
 from ledger.wire.replies import AnyReply, Proceed, Recorded, Reply, Stop
 
@@ -100,7 +101,7 @@ class Link:
 
     def _connection(self) -> _socket.socket:
         if self._socket is None:
-            stream = _socket.socket(_socket.AF_UNIX)
+            stream = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM, UNIX_PROTOCOL)
             stream.settimeout(None)
             stream.setsockopt(_socket.SOL_SOCKET, _socket.SO_SNDBUF, 1 << 20)
             stream.connect(self._path)

@@ -33,6 +33,8 @@ class Recorder:
         self.on_step: Callable[[], None] | None = None
         self.on_stored: Callable[[bytes], None] | None = None
         """Is shown all that leaves for the ledger, once its credentials are removed."""
+        self.on_action: Callable[[int], None] | None = None
+        """Hears the seq of each action's return that is answered from the record."""
         self.restarts_passed = 0
         self._moved = config.root != config.project
         self._root, self._project = config.root.encode(), config.project.encode()

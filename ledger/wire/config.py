@@ -3,6 +3,7 @@
 import fcntl
 import os
 import re
+import sys
 from binascii import crc32
 
 from msgspec import Struct
@@ -15,6 +16,8 @@ FOLDER_VARIABLE = "SEALTRAIL_TAP"
 POSITION_VARIABLE = "SEALTRAIL_POSITION"
 FOLDER_FD = 231
 """An inherited file that names the same folder, for a Python process that was started with an empty environment."""
+UNIX_PROTOCOL = int(sys.platform == "linux")
+"""The protocol number for a Unix socket that a replay's filter is to allow. Linux takes 1 to mean the usual 0."""
 SITE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tap", "site")
 """The folder of the `sitecustomize` module that installs the tap."""
 

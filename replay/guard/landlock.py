@@ -8,10 +8,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from replay.guard.libc import call, library
+from replay.guard.libc import call, give_up_privileges, library
 from replay.world.paths import DEVICES, children
 
-_PR_SET_NO_NEW_PRIVS = 38
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION, _PATH_BENEATH, _NET_PORT = 1, 1, 2
 _WRITE_FILE, _TRUNCATE, _RESOLVE_UNIX = 1 << 1, 1 << 14, 1 << 16
@@ -50,7 +49,7 @@ class Landlock:
                         self._allow(ruleset, path)
             if self._network:
                 _allow_ports(ruleset, {*self.ports, *_ports_for_own_servers()})
-            call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+            give_up_privileges()
             call("syscall", _RESTRICT_SELF, ruleset, 0)
         finally:
             os.close(ruleset)

@@ -3,6 +3,7 @@
 import ctypes
 import os
 
+_PR_SET_NO_NEW_PRIVS = 38
 library = ctypes.CDLL(None, use_errno=True)
 
 
@@ -14,3 +15,8 @@ def call(name: str, *arguments: int | bytes | None) -> int:
         code = ctypes.get_errno()
         raise OSError(code, f"{name}: {os.strerror(code)}")
     return result
+
+
+def give_up_privileges() -> None:
+    """Setuid programs gain nothing from now on. Linux asks this of a process before it may confine itself."""
+    call("prctl", _PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)

@@ -6,7 +6,19 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ledger.tap.hooks import when_audited
+from ledger.tap.hooks import when_audited, wraps
+from ledger.wire.config import UNIX_PROTOCOL
+
+
+def pass_the_filter(socket: Any) -> None:
+    """Makes Python's Unix sockets in the way that `replay.guard.seccomp` allows."""
+    initialise = socket.socket.__init__
+
+    @wraps(initialise)
+    def allowed(self: Any, family: int = -1, type: int = -1, proto: int = -1, fileno: int | None = None) -> None:
+        initialise(self, family, type, UNIX_PROTOCOL if family == _socket.AF_UNIX and fileno is None else proto, fileno)
+
+    socket.socket.__init__ = allowed
 
 
 def refuse_sockets(is_own: Callable[[str], bool], refused: Callable[[str], None]) -> None:

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ledger.tap.hooks import replace
+from ledger.tap.hooks import replace, when_imported
 from ledger.tap.recorder import Recorder
 from ledger.wire.config import FOLDER_VARIABLE
-from replay.guard import writers
-from replay.guard.sockets import refuse_sockets
+from replay.guard import effects, writers
+from replay.guard.sockets import pass_the_filter, refuse_sockets
 from replay.world import paths
 
 SOCKET = "socket "
@@ -40,8 +40,10 @@ def start(recorder: Recorder) -> None:
         from replay.world.mirror import Mirror
 
         sys.dont_write_bytecode = True
+        when_imported("socket", pass_the_filter)
         redirect(Mirror(config.mirror), shared, config.root)
         refuse_writes(Mirror(config.mirror), shared, lambda path: recorder.remark("denied", path))
+    recorder.on_action = lambda end: effects.apply(shared, end)
     writers.install(recorder, shared)
     for name in [name for name in sys.modules if name.partition(".")[0] == "replay"]:
         del sys.modules[name]  # the study may have a `replay.py` of its own

@@ -53,22 +53,20 @@ class Layout:
         """
         space = self.space
         self._done.update(today)
-        self._as_listed({*today, *space.sources, *space.inputs})
+        self._as_listed({*today, *space.sources, *(space.inputs.keys() - space.effects.keys())})
         for path in today:
             self._from_today(path)
         for path, write in sorted(space.writes.items()):
             self._before_write(path, write)
         for path in space.temporary:  # the study will be given the same names again
             self.world.remove(self.name(path))
-        for path in space.effects:  # no action runs, so what the study read of its files comes from the ledger
-            if file := space.inputs[path].file if path in space.inputs else space.sources.get(path):
-                self._original(file)
         for file in stored:
-            self._original(file)
+            self.put_back(file)
         read = [*space.sources.values(), *(each.file for each in space.inputs.values() if each.file)]
         timed = any(os.path.basename(file.path) in _MAKEFILES for file in read)
         for file in read:
-            self._as_read(file, timed)
+            if file.path not in space.effects:
+                self._as_read(file, timed)
         self._as_in_snapshot(any_change)
         self._home()
         needed = [*today, *space.unseen, *(file.path for file in read)]
@@ -116,7 +114,7 @@ class Layout:
         if write.folder:
             world.make_folder(self.name(path))
         elif write.original is not None:
-            self._original(write.original)
+            self.put_back(write.original)
         elif not any(self._was_made(folder) for folder in paths.ancestors(path)) and path not in self._done:
             world.make_folder(self.name(parent if parent or not outside(path) else "/"))
             world.remove(world.resolve(os.path.join(self.project, path), follow=False))
@@ -132,21 +130,26 @@ class Layout:
             if path + suffix not in recorded and path + suffix not in self.space.inputs:
                 self.world.remove(name + suffix)
 
-    def _original(self, file: r.File) -> None:
+    def content(self, file: r.File) -> bytes | Path | None:
+        """This version's bytes, or a file that begins with them. None if they are nowhere to be had."""
+        if (exact := originals.exact_content(self._store, file)) is not None:
+            return exact
+        seq = self.space.seqs.get(("write", file.path))
+        for copy in (self.today / file.path, *([] if seq is None else [originals.kept(self._store, seq)])):
+            if originals.begins_with(copy, file):
+                return copy
+        return stand_ins.usable(self._store.event(file.stored).payload) if file.stored else None
+
+    def put_back(self, file: r.File) -> None:
+        """Shows this version of a file, unless another was chosen already."""
         if file.path in self._done:
             return
         self._done.add(file.path)
-        real, seq = self.today / file.path, self.space.seqs.get(("write", file.path))
-        content: bytes | Path | None = originals.exact_content(self._store, file)
-        if content is None:
-            kept = [] if seq is None else [originals.kept(self._store, seq)]
-            content = next((each for each in (real, *kept) if originals.begins_with(each, file)), None)
-            if content is None and file.stored is None and file.size:
-                self.unrestored.append(file.path)
-        if content is None:  # a stored copy lacks only its credentials
-            content = stand_ins.usable(self._store.event(file.stored).payload) if file.stored else b""
+        real, content = self.today / file.path, self.content(file)
+        if content is None and file.size:
+            self.unrestored.append(file.path)
         mode = file.mode if file.mode is not None or not real.is_file() else real.stat().st_mode
-        copy = self.world.put(self.name(file.path), content, None if mode is None else mode | 0o200)
+        copy = self.world.put(self.name(file.path), content or b"", None if mode is None else mode | 0o200)
         if isinstance(content, Path):  # it may have been appended to
             os.truncate(copy, file.size)
         if file.modified is not None:
@@ -168,7 +171,7 @@ class Layout:
     def _as_in_snapshot(self, any_change: bool) -> None:
         """With no watch, any file may have been read. So one that has changed since is shown empty."""
         for path, found in snapshot.read(self._store, self.space).items():
-            if path in self._done or not safe_name(path):
+            if path in self._done or path in self.space.effects or not safe_name(path):
                 continue
             try:
                 status = os.stat(real := f"{self.today}/{path}")

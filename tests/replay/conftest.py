@@ -21,7 +21,7 @@ def offers_landlock(version):
 
 
 def guarded_by(project, guard):
-    """`guard` is "mounts", "landlock" as on GitHub's runners, or "audit" as on macOS."""
+    """`guard` is "mounts", "landlock" as on GitHub's runners, "seccomp" as on an old Linux, or "audit" as on macOS."""
     if (guard == "mounts" and not offers_mounts()) or (guard == "landlock" and not offers_landlock(4)):
         pytest.skip(f"this system has no {guard}")
     project.bare_env["SEALTRAIL_GUARD"] = guard

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.replay.conftest import guarded_by, offers_landlock, offers_mounts
+from tests.replay.conftest import guarded_by, offers_mounts
 from tests.support.project import Project, codes
 
 BOTH = pytest.mark.parametrize("guard", ["mounts", "audit"])
@@ -164,8 +164,6 @@ def test_a_large_file_and_a_database_are_changed_only_in_a_copy(project, tmp_pat
 @KERNEL
 def test_no_program_reaches_a_real_file_a_port_or_a_unix_socket(project, tmp_path, guard):
     """The command is a shell, and its client is a Python that no tap is in."""
-    if guard == "landlock" and not offers_landlock(9):
-        pytest.skip("this Landlock doesn't hold Unix sockets")
     project.write("run.sh", "echo done")
     project.ledger("run", "sh", "run.sh")
     kept = tmp_path / "kept"
@@ -188,7 +186,7 @@ def test_no_program_reaches_a_real_file_a_port_or_a_unix_socket(project, tmp_pat
     assert kept.read_text() == "original" and not (tmp_path / "new").exists()
 
 
-@BOTH
+@pytest.mark.parametrize("guard", ["mounts", "seccomp"])
 def test_python_may_use_its_own_unix_socket_and_anothers_is_unchecked(project, guard):
     with tempfile.TemporaryDirectory(dir="/tmp") as short, socket.socket(socket.AF_UNIX) as server:
         server.bind(f"{short}/server"), server.listen(), server.setblocking(False)
@@ -291,3 +289,37 @@ def test_the_study_can_talk_to_a_server_of_its_own(project, guard):
     project.study(code, start="")
     project.run()
     guarded_by(project, guard).replay()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the filter is Linux's")
+def test_with_neither_mounts_nor_landlock_no_program_reaches_a_unix_socket(project):
+    project.write("run.sh", "echo done")
+    project.ledger("run", "sh", "run.sh")
+    with tempfile.TemporaryDirectory(dir="/tmp") as short, socket.socket(socket.AF_UNIX) as unix:
+        unix.bind(f"{short}/server"), unix.listen(), unix.setblocking(False)
+        client = f"""python -S -c 'import socket; socket.socket(socket.AF_UNIX).connect("{short}/server")'"""
+        project.write("run.sh", f"{client} || echo done")
+        receipt = guarded_by(project, "seccomp").replay("--allow-changed-sources")
+        with pytest.raises(BlockingIOError):
+            unix.accept()
+    assert receipt["guard"]["mechanisms"] == ["audit-hook", "seccomp-unix"]
+
+
+@BOTH
+def test_an_actions_files_appear_when_it_is_answered(project, guard):
+    code = """
+        import ledger, os
+        @ledger.action
+        def download():
+            os.mkdir("data"), os.remove("stale.txt")
+            open("data/rows.txt", "w").write("fetched"), open("data/unread.txt", "w").write("also")
+        if not os.path.exists("data/rows.txt"):
+            download()
+        print(open("data/rows.txt").read(), sorted(os.listdir("data")), os.path.exists("stale.txt"))
+    """
+    project.study(code, start="")
+    project.write("stale.txt", "old")
+    project.run()
+    assert guarded_by(project, guard).replay()["accepted_replays_inert"] == 1
+    shutil.rmtree(project / "data")
+    project.replay()

@@ -101,6 +101,8 @@ class _Action:
             ending = reply.ending
             if reply.cancelled:
                 await call.await_cancellation(ending)
+            if recorder.on_action is not None:
+                recorder.on_action(call.seq)
             if ending.error is not None:
                 raise errors.rebuild(ending.error)
             if isinstance(ending, r.Failure):
