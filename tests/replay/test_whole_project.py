@@ -7,8 +7,12 @@ import pytest
 from tests.replay.conftest import guarded_by
 from tests.support.project import Project, codes
 
+WITH, WITHOUT = ("on", "mounts"), ("off", "landlock")
+IDS = ["watch and mounts", "neither"]
+ALWAYS_BOTH = pytest.mark.parametrize("project", [WITH, WITHOUT], ids=IDS, indirect=True)
 
-@pytest.fixture(params=[("on", "mounts"), ("off", "landlock")], ids=["watch and mounts", "neither"])
+
+@pytest.fixture(params=[WITH, pytest.param(WITHOUT, marks=pytest.mark.heavy)], ids=IDS)
 def project(project, request):
     project.env["SEALTRAIL_WATCH"] = request.param[0]
     return guarded_by(project, request.param[1])
@@ -38,6 +42,7 @@ def write_gold(path, answers):
     parquet.write_table(arrow.table({"answer": answers}), path)
 
 
+@ALWAYS_BOTH
 def test_parquet_files_are_inputs_and_outputs(project, tmp_path):
     write_gold(project / "gold.parquet", [1, 1, 1, 0, 0])
     project.study(PARQUET.replace("DATA/", "").replace("RESULTS/", ""), start="")
@@ -138,6 +143,7 @@ def test_a_value_that_differs_in_each_run_never_passes(project, module, code):
     assert not project.replay(code=None)["ok"]
 
 
+@pytest.mark.heavy
 def test_make_runs_again_the_steps_that_it_ran_even_in_a_fresh_checkout(project, tmp_path):
     if shutil.which("make") is None:
         pytest.skip("there is no make")
