@@ -7,6 +7,9 @@ import posix
 from _thread import get_native_id
 from time import monotonic
 
+SLOWDOWN = 20
+"""A study that spins is never idle. It is taken as stuck once it has been this many times slower than expected."""
+_MIN_SPIN_S = 30
 _BUSY_STATES = (b"R", b"D")  # running or waiting to run; waiting for the disk
 _TICK_S = 1 / posix.sysconf("SC_CLK_TCK")
 _BUSY_SHARE = 0.4
@@ -26,6 +29,7 @@ class Activity:
         self._ticks = self._read_ticks()
         self._sampled = monotonic()
         self.idle_s = self.cpu_s = 0.0
+        self.was_busy = False
 
     def sample(self) -> None:
         before, self._ticks, now = self._ticks, self._read_ticks(), monotonic()
@@ -33,6 +37,7 @@ class Activity:
         used_s = sum(max(0, ticks - before.get(pid, 0)) for pid, ticks in self._ticks.items()) * _TICK_S
         self.cpu_s += used_s
         busy = used_s > _BUSY_SHARE * elapsed_s or any(map(_has_busy_thread, self._ticks))
+        self.was_busy |= busy
         self.idle_s = max(0.0, self.idle_s - elapsed_s) if busy else self.idle_s + elapsed_s
 
     def _read_ticks(self) -> dict[int, int]:
@@ -47,6 +52,21 @@ class Activity:
             for pid in pids:
                 pids += children.pop(pid, ())
         return {pid: int(fields[11]) + int(fields[12]) for pid in pids if (fields := _status(f"/proc/{pid}"))}
+
+
+class Patience:
+    """A time limit for this process that runs only while its other threads are idle, or else much more slowly."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds, self._process = seconds, Activity(posix.getpid())
+
+    @property
+    def was_busy(self) -> bool:
+        return self._process.was_busy
+
+    def is_up(self) -> bool:
+        self._process.sample()
+        return self._process.idle_s >= self._seconds or self._process.cpu_s >= _MIN_SPIN_S + SLOWDOWN * self._seconds
 
 
 def _has_busy_thread(pid: int) -> bool:

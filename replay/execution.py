@@ -13,6 +13,7 @@ from ledger.wire import messages as wire
 from ledger.wire.config import Config
 from replay.accounting import recount
 from replay.launch import Launch
+from replay.receipt import unchecked
 from seals.findings import Finding
 
 _LAST_WORDS_BYTES = 2000
@@ -75,6 +76,12 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         failures.append(Finding("study_failed", stopping.message))
     elif engine.ended_early or (revision.close and not stopping and recorded_exit(revision) not in (None, code)):
         failures.append(_failure(code, launch, "".join(each.text for _, each in seen if isinstance(each, r.Printed))))
+    elif engine.unreached:
+        why = (
+            f"The study failed as it did in the run, but before its other lanes had taken {engine.unreached:,} of their"
+            " recorded steps. Mend the failure, and record again."
+        )
+        failures.append(unchecked(" ".join(revision.registration.command), why))
     skipped = engine.counts["skipped_gets"]
     return Execution(
         findings=[*session.findings, *failures],

@@ -239,7 +239,7 @@ class Matching:
         """Answers what is due."""
         out, main = self._out, self.cursors.main.playback
         out.after_commit += self.cursors.due()
-        if self._new_timers:
+        if self._new_timers and self._live:
             self._let_timers_fall(lambda timer: self.cursors.of(timer.task).order.is_used_up())
         all_told = not out.stops and not main.steps_left and self.cursors.patience_s() is None
         if self._froze and all_told and not self._ran_to_its_end(self._revision.root):

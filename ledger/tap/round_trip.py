@@ -4,12 +4,12 @@ It is written once, as coroutines. Those of a blocking call never suspend, so `d
 """
 
 from collections.abc import Coroutine
-from posix import getpid
 from time import perf_counter_ns
 from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
 
+from ledger.activity import Patience
 from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.state.entities import match_key
@@ -18,7 +18,7 @@ from ledger.tap.ambient import virtual
 from ledger.tap.loops import is_cancellation as is_cancellation
 from ledger.tap.position import MUTED, Position, at
 from ledger.tap.recorder import Recorder
-from ledger.tap.turns import SLOWDOWN, end_turn
+from ledger.tap.turns import end_turn
 from ledger.wire import messages as m
 from ledger.wire.replies import Go, Recorded, Reply, SendBody, Stop
 
@@ -37,17 +37,6 @@ def drive(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as done:
         return done.value  # type: ignore[no-any-return]
     raise RuntimeError("a blocking call tried to suspend")
-
-
-async def _idle_for(seconds: float) -> None:
-    """Sleeps until the process has been idle for that long, so that a slow study has all the time it needs."""
-    await loops.real_sleep(1)  # as a rule the cancellation has come by then
-    from ledger.activity import Activity
-
-    process = Activity(getpid())
-    while process.idle_s < seconds and process.cpu_s < SLOWDOWN * seconds:
-        await loops.real_sleep(1)
-        process.sample()
 
 
 class Answer(Struct):
@@ -147,7 +136,10 @@ class RoundTrip:
         end_turn()
         if not self._blocking:
             with at(MUTED):
-                await _idle_for(ending.microseconds / 1e6 + CANCEL_PATIENCE_S)
+                await loops.real_sleep(1)  # as a rule the cancellation has come by then
+                patience = Patience(ending.microseconds / 1e6 + CANCEL_PATIENCE_S)
+                while not patience.is_up():
+                    await loops.real_sleep(1)
         self.leave_record("The study cancelled this call when it was recorded, and now waits for its end.")
 
     def leave_record(self, text: str) -> NoReturn:

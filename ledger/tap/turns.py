@@ -16,6 +16,7 @@ from posix import getpid
 from time import clock_gettime
 from typing import Any
 
+from ledger.activity import SLOWDOWN, Activity
 from ledger.state.records import Overtaken
 from ledger.tap.position import MUTED, at
 from ledger.wire import replies
@@ -25,8 +26,6 @@ HOLD_S = 0.05
 STUCK_S = 1.0
 """A turn that is idle this much longer than it can have been in the run is waiting for the turn after it."""
 MAX_IDLE_S = 30
-SLOWDOWN = 20
-"""A study that spins is taken as stuck once it has been this many times slower than in the run."""
 MAX_LOOP_TURNS = 100
 _SAMPLE_S = 0.025
 
@@ -100,8 +99,6 @@ class Turn:
         if self._ended.wait(_SAMPLE_S):
             return True
         with at(MUTED):
-            from ledger.activity import Activity
-
             process = Activity(getpid())
             while self._used_s() < cpu_s and process.idle_s + _SAMPLE_S < idle_s:
                 if self._ended.wait(max(_SAMPLE_S, process.idle_s / 8)):

@@ -9,6 +9,7 @@ from ledger.engine import effects, inputs
 from ledger.engine.machine import Engine, Live
 from ledger.state import records as r
 from ledger.state.metering import Meter
+from ledger.wire import replies
 from tests.simulation.study import Study
 
 MAX_STEPS = 20_000
@@ -106,6 +107,8 @@ class Attempt:
 
     def _send(self, peer, reply):
         """Replies take time, and keep their order."""
+        if isinstance(reply, replies.Go):
+            assert reply.call <= self.disk.committed, "a request may leave before its intent is durable"
         now = self.history.now
         arrives = self._arrives[peer] = max(self._arrives.get(peer, 0), now + self.rng.choice((1, 1, 1, 3_000)))
         self.after(arrives - now, lambda: self._processes[peer].receive(reply))
@@ -174,7 +177,6 @@ class Attempt:
 
     def make_call(self, seq, intent, body, name):
         assert self.live, "a replay sends a request"
-        assert seq <= self.disk.committed, "a request leaves before its intent is durable"
         assert self.disk.event(seq).payload == body, "the durable intent is another request"
         return self.history.provider.serve(seq, intent, body, name)
 

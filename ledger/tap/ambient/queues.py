@@ -1,10 +1,11 @@
 """Which thread takes which item of a `queue.Queue`, so that each worker meets its own clock reads and ids again."""
 
-from _thread import _local
+from _thread import _local, get_ident
 from collections.abc import Callable
-from time import monotonic
+from contextlib import suppress
 from typing import Any
 
+from ledger.activity import Patience
 from ledger.tap.ambient import tape, waits
 from ledger.tap.frames import called_by_study
 from ledger.tap.hooks import when_imported, wraps
@@ -12,7 +13,8 @@ from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 
 PATIENCE_S = 2.0
-"""How long an item may wait for the thread that took it when recorded. After that, the queue is first come."""
+"""How long the study may be idle while an item waits for the thread that took it when recorded.
+After that, the queue is first come."""
 _GLANCE_S = 0.05
 
 
@@ -40,19 +42,30 @@ def _counted(take: Callable[[Any], Any]) -> Any:
 def _patch(recorder: Recorder, module: Any) -> None:
     get, put = module.Queue.get, module.Queue.put
     moved = module.threading.Condition()
-    module.Queue._taken, module.Queue._in_order = 0, True
+    module.Queue._taken, module.Queue._in_order, module.Queue._stuck = 0, True, None
     for kind in (module.Queue, module.LifoQueue, module.PriorityQueue):
         kind._get = _counted(kind._get)
 
     def await_turn(queue: Any, number: int) -> None:
-        since, taken = monotonic(), queue._taken
         with at(MUTED), moved:
-            while queue._in_order and queue._taken < number:
-                moved.wait(_GLANCE_S)
-                if queue._taken != taken or not queue._qsize():
-                    since, taken = monotonic(), queue._taken
-                elif monotonic() - since > PATIENCE_S:
+            while queue._in_order and (taken := queue._taken) < number:
+                if moved.wait(_GLANCE_S) or queue._taken != taken or not queue._qsize():
+                    continue
+                if queue._stuck is None or queue._stuck[0] != taken:
+                    queue._stuck = taken, Patience(PATIENCE_S), get_ident()
+                elif queue._stuck[2] == get_ident() and queue._stuck[1].is_up():  # one waiter watches for all
                     queue._in_order = False
+
+    def get_late(queue: Any) -> Any:
+        """An item that was there at once when recorded may still be on its way."""
+        with suppress(module.Empty):
+            return get(queue, True, _GLANCE_S)
+        with at(MUTED):
+            patience = Patience(PATIENCE_S)
+            while not patience.is_up():
+                with suppress(module.Empty):
+                    return get(queue, True, _GLANCE_S)
+        raise module.Empty
 
     def timed_get(queue: Any, block: bool, timeout: float | None) -> Any:
         return waits.limited(
@@ -71,9 +84,8 @@ def _patch(recorder: Recorder, module: Any) -> None:
             await_turn(queue, abs(number) - 1)
         outcome = 0
         try:
-            # An item that was there at once when recorded may still be on its way.
             late = number is not tape.NOTHING and number > 0 and not block
-            item = get(queue, True, PATIENCE_S) if late else timed_get(queue, block, timeout)
+            item = get_late(queue) if late else timed_get(queue, block, timeout)
             outcome = _thread.number + 1
             return item
         except module.Empty:

@@ -10,6 +10,7 @@ from functools import partial
 from operator import not_
 from typing import Any, TypeVar
 
+from ledger.activity import Patience
 from ledger.state.records import Tick
 from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
@@ -19,13 +20,16 @@ from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
-from ledger.wire.messages import AwaitTimer, TimerFell
+from ledger.wire.messages import AwaitRecord, AwaitTimer, TimerFell
 
 T = TypeVar("T")
 MAX_TICKS = 10_000
 """Of one function's sleeps in one lane. A replay skips later ones without putting them in order."""
 SPARE_S = 2.0
 """Added in a replay to a timeout that never fell, so that a slow moment doesn't make it fall now."""
+IDLE_S = 0.25
+"""After that, it still falls only once the process has been idle this long."""
+_GLANCE_S = 0.05
 UNRECORDED_SLEEP_S = 0.01
 NEVER_S = 1e8
 
@@ -37,7 +41,7 @@ class Timer:
 
     def __init__(self, recorder: Recorder, position: Position, seconds: float, *, sleep: bool) -> None:
         self._recorder, self._position = recorder, position
-        self._site = site()
+        self.task, self._site = position.task.id, site()
         self._number = position.count(f"wait {self._site}")
         self._due = virtual.now() + seconds
         self._kept = not sleep or self._number < MAX_TICKS
@@ -45,6 +49,10 @@ class Timer:
         self.recorded = fell or (recorder.config.replay and not self._kept)
         self.seconds = min(seconds + SPARE_S, TIMEOUT_MAX) if recorder.config.replay and not sleep else seconds
         """How long to wait if it isn't recorded."""
+
+    @property
+    def is_unrecorded_in_replay(self) -> bool:
+        return self._recorder.config.replay and not self.recorded
 
     def _tick(self) -> Tick:
         return Tick(lane=self._position.lane, site=self._site, number=self._number)
@@ -102,15 +110,31 @@ def limited(
     if timer.recorded:
         timer.take_turn()
         return fall()
-    try:
-        with at(MUTED):
-            result = wait(timer.seconds)
-    except raised:
-        timer.fell()
-        raise
-    if has_fallen(result):
-        timer.fell()
-    return result
+    seconds, may_retry = timer.seconds, timer.is_unrecorded_in_replay
+    while True:
+        try:
+            with at(MUTED):
+                result = wait(seconds)
+        except raised:
+            if not (may_retry and _was_only_slow()):
+                timer.fell()
+                raise
+        else:
+            if not has_fallen(result):
+                return result
+            if not (may_retry and _was_only_slow()):
+                timer.fell()
+                return result
+        seconds, may_retry = _GLANCE_S, False
+
+
+def _was_only_slow() -> bool:
+    """Waits until the other threads are idle. True if they were still at work, so the wait deserves another look."""
+    with at(MUTED):
+        patience = Patience(IDLE_S)
+        while not patience.is_up():
+            time.sleep(_GLANCE_S)
+    return patience.was_busy
 
 
 def install(recorder: Recorder) -> None:
@@ -230,10 +254,16 @@ def _asyncio(recorder: Recorder, base_events: Any) -> None:
             return handle
 
         def falling(*args: Any) -> None:
-            timer.fell_on(loop, partial(callback, *args), in_turn=is_sleep)
+            fall_now = partial(timer.fell_on, loop, partial(callback, *args), in_turn=is_sleep)
+            if recorder.config.history:  # the study may call it off yet, as it did when it was recorded
+                asked = AwaitRecord(task=timer.task)
+                recorder.link.ask_on(loop, asked, lambda _: None if handle.cancelled() else fall_now())
+            else:
+                fall_now()
 
         if recorder.config.replay and not is_sleep:  # `when` may come from the recorded clock, and be long past
             when = max(when, virtual.now()) + SPARE_S
-        return call_at(loop, when, falling, *args, context=context)
+        handle = call_at(loop, when, falling, *args, context=context)
+        return handle
 
     base_events.BaseEventLoop.call_at = timed_call_at
