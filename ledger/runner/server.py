@@ -10,7 +10,6 @@ from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from ledger.engine.inputs import Signalled
 from ledger.runner.processes import Processes
 from ledger.wire.ending import DRAINED, FAILED, NOTICE, OUTPUT_CLOSED, RUNNER, STOP_SIGNALS, STOPPING, UNTAPPED, WORKING
 from seals.findings import USAGE
@@ -116,7 +115,7 @@ class Study(Processes):
                 self._forced |= number == signal.SIGINT and self._interrupted
                 self._stop_signal(session, number)
         if self._owed and not session.engine.in_flight():
-            session.feed(Signalled())
+            _end_of_evidence(session)
             self._mark(STOPPING)
             self._mark(DRAINED)
             self._spared_until = monotonic() + max(HANDLER_S[number] for number in self._owed)
@@ -138,7 +137,7 @@ class Study(Processes):
         if not self._spared_until:
             self._owed.add(number)
         if number != signal.SIGINT:
-            session.feed(Signalled())
+            _end_of_evidence(session)
             if not self._program and session.engine.in_flight():  # its handler may have only seconds to save its work
                 self.process.send_signal(number)
 
@@ -177,3 +176,10 @@ class Study(Processes):
         except OSError as error:
             return isinstance(error, BlockingIOError)
         return False
+
+
+def _end_of_evidence(session: "Session") -> None:
+    """What the study does in a signal handler, or as it unwinds, isn't recorded."""
+    from ledger.engine.inputs import Signalled  # this module loads before the study starts, so it imports little
+
+    session.feed(Signalled())

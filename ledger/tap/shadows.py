@@ -1,25 +1,32 @@
-"""Project modules that have the name of one of ours: `ledger.py` or `seals.py`."""
+"""Project modules with the name of one that the tap has already imported, such as `platform.py` or `ledger.py`.
+
+Under plain Python the study would get its own. So the tap forgets such a module, and keeps using the real one.
+It can't do without its own packages, so a study that imports its namesake of one is stopped with a message.
+"""
 
 import builtins
 import os
+import posix
 import sys
+from contextlib import suppress
 from typing import Any
 
 from ledger.tap.frames import STUDY, owner
 from ledger.tap.hooks import wraps
-from ledger.tap.position import here
+from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 
 OURS = ("ledger", "seals")
 
 
 def install(recorder: Recorder) -> None:
-    """The tap needs its own packages for as long as the process lives, so a study that imports its namesake of one
-    is stopped with a message. It would otherwise get ours, and fail in some puzzling way."""
     script = sys.argv[0]
     first = os.getcwd() if script in ("", "-", "-c", "-m") else os.path.dirname(os.path.realpath(script))
     folders = [first, *(path for path in sys.path if f"{path}/".startswith(f"{recorder.config.root}/"))]
-    found = {name: file for name in OURS if (file := _namesake(name, folders))}
+    found = _namesakes(folders)
+    for name in [name for name in sys.modules if name.partition(".")[0] in found.keys() - OURS]:
+        del sys.modules[name]
+    found = {name: found[name] for name in found.keys() & OURS}
     if not found:
         return
     original = builtins.__import__
@@ -35,9 +42,15 @@ def install(recorder: Recorder) -> None:
     builtins.__import__ = import_or_refuse
 
 
-def _namesake(name: str, folders: list[str]) -> str | None:
+def _namesakes(folders: list[str]) -> dict[str, str]:
+    """The files in these folders that would be imported in place of a module that is already loaded, by its name."""
+    found: dict[str, str] = {}
     for folder in folders:
-        for file in (f"{folder}/{name}.py", f"{folder}/{name}/__init__.py"):
-            if os.path.isfile(file) and not os.path.samefile(file, sys.modules[name].__file__ or file):
-                return file
-    return None
+        with suppress(OSError), at(MUTED):
+            for entry in posix.listdir(folder):
+                name = entry.removesuffix(".py")
+                spec = getattr(sys.modules.get(name), "__spec__", None)
+                file = f"{folder}/{name}/__init__.py" if name == entry else f"{folder}/{entry}"
+                if spec and spec.has_location and os.path.isfile(file) and not os.path.samefile(file, spec.origin):
+                    found.setdefault(name, file)
+    return found

@@ -3,7 +3,7 @@
 The names are those of files in the runner's private folder.
 """
 
-import signal
+import _signal as signal  # type: ignore[import-not-found]  # `signal` costs each study process a millisecond
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 NOTICE = signal.SIGURG

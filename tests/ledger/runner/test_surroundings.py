@@ -136,6 +136,14 @@ def test_a_module_with_the_name_of_ours_is_refused_only_when_it_is_imported(proj
     assert f"{name}.py has the name" in said and "Traceback" not in said and len(provider.requests) == 1
 
 
+def test_a_module_with_the_name_of_one_that_the_tap_uses_is_the_studys_own(project):
+    project.write("platform.py", "NAME = 'a'")
+    project.write("numbers/__init__.py", "FIRST = '1'")
+    project.study("import numbers, platform\nprint(ask(platform.NAME + numbers.FIRST))", LIGHT)
+    assert project.run().stdout == project.command("python", "study.py").stdout == "re: a1\n"
+    project.replay()
+
+
 def test_a_request_built_in_pieces_on_a_kept_connection_is_recorded(project, provider):
     project.study(
         """
