@@ -7,7 +7,7 @@ import click
 from ledger.cli.options import counted, ledger_option
 from ledger.evidence import verify as checks
 from ledger.evidence.stamping import add_stamps
-from ledger.state.public import UNCHECKED
+from ledger.state.revision import UNCHECKED_IF_PUBLIC
 from seals import console
 from seals.findings import FINDING, HOLDS, exit_code
 from seals.keys import trusted
@@ -31,7 +31,7 @@ def verify(
     add_stamps(verdict, ledger, tsa_certs)
     whole = verdict.manifest.whole if verdict.manifest else []
     all_whole = bool(whole) and whole == list(verdict.statuses)
-    unchecked = list(UNCHECKED) if verdict.withheld and not all_whole else []
+    unchecked = list(UNCHECKED_IF_PUBLIC) if verdict.withheld and not all_whole else []
     code = exit_code(verdict.findings)
     summary = f"{ledger} is broken."
     if code != FINDING:

@@ -49,7 +49,7 @@ def current_revisions(reader: Reader) -> list[str]:
 def origins(reader: Reader, name: str | None = None) -> list[r.Origin]:
     """The files that a revision read and an earlier one wrote. None are known of a withheld revision."""
     revision = reader.revision(name)
-    if not hasattr(revision, "registration") or revision.name == "r1":
+    if revision.public or revision.name == "r1":
         return []
     if revision.rules >= 2 and (revision.stop or revision.close):
         return list(recorded_origins(revision).values())

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from itertools import chain
 from pathlib import Path
 
 from msgspec import Struct
@@ -13,7 +12,6 @@ from ledger.evidence import seal_checks
 from ledger.evidence.references import References, among_first
 from ledger.evidence.sealing import Manifest, Sealed
 from ledger.state import records as r
-from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
 from ledger.state.workspace import Workspace
@@ -130,17 +128,11 @@ def unknown_revision(name: str, names: list[str], path: Path) -> Unusable:
     return Unusable(f"{path} has no revision {name}. {have if names else 'Record one with `ledger run`.'}")
 
 
-def _revision(first: Event, *, detailed: bool) -> Revision:
-    return (Revision if first.data is not None else PublicRevision)(first.revision or "", detailed=detailed)
-
-
 def fold(store: Store, name: str) -> Revision:
     """One revision in full, from a ledger that has been checked."""
-    events = store.select("revision = ?", name)
-    first = next(events)
-    revision = _revision(first, detailed=True)
-    for event in chain([first], events):
-        _apply(revision, event)
+    revision = Revision(name)
+    for event in store.select("revision = ?", name):
+        revision.apply(event)
     _forget_withheld_files(store, revision)
     return revision
 
@@ -148,17 +140,12 @@ def fold(store: Store, name: str) -> Revision:
 def _forget_withheld_files(store: Store, revision: Revision) -> None:
     """A source, input or output whose content an export leaves out is then like any other that isn't stored."""
     withheld = {event.seq for event in store.select("kind = 'file' AND body IS NULL", bodies=False)}
-    if withheld and not isinstance(revision, PublicRevision):
+    if withheld and not revision.public:
         space = Workspace(revision)
         inputs = (each.file for each in space.inputs.values())
         for file in filter(None, [*space.sources.values(), *inputs, *space.outputs.values()]):
             if file.stored in withheld:
                 file.stored = None
-
-
-def _apply(revision: Revision, event: Event) -> None:
-    """A file's content is the one body that an export may leave out of a whole revision. No rule rests on it."""
-    revision.apply(event, r.Content() if event.data is None and event.kind == "file" else None)
 
 
 class _Walk:
@@ -184,7 +171,7 @@ class _Walk:
                     revision = self._revision
                     if revision is None or event.revision != revision.name:
                         revision = self._register(event)
-                    _apply(revision, event)
+                    revision.apply(event)
                     if self._references is not None and event.kind in self._references.kinds:
                         self._references.apply(event)
             except Damaged:
@@ -220,8 +207,8 @@ class _Walk:
             raise Illegal(f"it belongs to {event.revision}, which is closed or isn't the next revision")
         self._finish()
         self._count += 1
-        revision = self._revision = _revision(event, detailed=self._keep(name))
-        self._references = None if isinstance(revision, PublicRevision) else References(self._store)
+        revision = self._revision = Revision(name, detailed=self._keep(name))
+        self._references = None if event.data is None else References(self._store)
         if event.kind == "registration" and event.data is not None:
             self.bodies.whole.append(name)
         if revision.detailed:

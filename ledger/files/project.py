@@ -11,6 +11,7 @@ from ledger.credentials import Secrets, secret_file
 from ledger.files.misplaced import PROTOCOL_FILE, refuse_misplaced_protocol
 from ledger.state.protocol import Protocol
 from seals.paths import git_ignored, matcher, secret, skipped, walk
+from seals.store import MANIFEST, export_manifest
 
 MAX_LISTED = 200_000
 MAX_STORED_BYTES = 16 << 20
@@ -103,6 +104,9 @@ def _outside_sources(root: Path, globs: Sequence[str]) -> list[str]:
 
 def find_sources(root: Path, listing: list[str], protocol: Protocol, script: str | None) -> list[str]:
     files = [name for name in listing if not name.endswith("/")]
+    manifests = (name.removesuffix(MANIFEST) for name in files if name.endswith(f"/{MANIFEST}"))
+    exports = tuple(folder for folder in manifests if export_manifest(root / folder))
+    files = [name for name in files if not name.startswith(exports)]  # their scripts are copies of earlier ones
     defaults = [name for name in files if name.endswith(".py") or _DEPENDENCIES.fullmatch(name)]
     ignored = git_ignored(root, defaults) if set(defaults) - {script} else set()
     chosen = {name for name in defaults if name not in ignored}

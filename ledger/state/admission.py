@@ -1,8 +1,6 @@
 """Whether a request may leave. The runner asks before each intent, and the fold asks again of each stored one."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from msgspec import Struct
 
@@ -10,9 +8,7 @@ from ledger.state import budget
 from ledger.state.entities import Call, Task
 from ledger.state.protocol import Attest, Protocol
 from ledger.state.records import SAFE_METHODS, Intent, Refusal
-
-if TYPE_CHECKING:
-    from ledger.state.revision import Revision
+from ledger.state.revision_state import RevisionState
 
 
 class Denial(Struct):
@@ -50,7 +46,7 @@ def retried(task: Task, key: bytes, lane: str, protocol: Protocol) -> Call | Non
     return min(failed, key=lambda call: (may_resend(call, protocol), call.lane != lane))
 
 
-def refused_repeats(revision: Revision) -> list[Call]:
+def refused_repeats(revision: RevisionState) -> list[Call]:
     """The undecided calls whose repeat stopped the run. The study may have moved on from them in between."""
     return [
         call
@@ -75,7 +71,7 @@ def _unattestable(intent: Intent, route: Attest) -> str | None:
     return f"The model {intent.model!r} isn't among the [[attest]] models of ledger.toml. Add it there."
 
 
-def deny(revision: Revision, task: Task, intent: Intent, previous: Call | None) -> Denial | None:
+def deny(revision: RevisionState, task: Task, intent: Intent, previous: Call | None) -> Denial | None:
     protocol = revision.protocol
     if revision.freezing is not None:
         return Denial("frozen", f"{revision.name} admits nothing more. {revision.freezing.message}", "revision")

@@ -1,28 +1,12 @@
 """The ceilings that a reservation must stay under, and that real use must not pass."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
-from msgspec import Struct
-
 from ledger.state.accounting import MICRO, PICO, cost_of
 from ledger.state.entities import Call
 from ledger.state.protocol import Budget, Protocol
 from ledger.state.records import Intent, Reserved, Totals
-
-if TYPE_CHECKING:
-    from ledger.state.revision import Revision
+from ledger.state.revision_state import RevisionState
 
 NO_BUDGET = Budget()
-
-
-class Pace(Struct):
-    """What `crowded` goes by. It covers the requests that have a reservation."""
-
-    in_flight: int = 0
-    answered: int = 0
-    slowest_microseconds: int = 0
 
 
 def unenforceable(budget: Budget, intent: Intent, reserved: Reserved) -> str | None:
@@ -133,7 +117,7 @@ def overspent(protocol: Protocol, totals: Totals, call: Call) -> str | None:
     return _passed(budget, "used", *amounts, calls=call.results or 1)
 
 
-def crowded(revision: Revision) -> bool:
+def crowded(revision: RevisionState) -> bool:
     """Should a request wait for the calls in flight, because together they may pass the ceiling on `seconds`?
 
     Without `seconds_per_call`, nothing bounds a call's time. So each call in flight counts as the slowest so far,

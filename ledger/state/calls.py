@@ -1,10 +1,8 @@
 """The part of the fold that follows a call from its intent to its end."""
 
-from __future__ import annotations
-
 import sys
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from msgspec import structs
 
@@ -12,10 +10,8 @@ from ledger.chain.event import Event
 from ledger.state import accounting, admission, attestation, budget
 from ledger.state import records as r
 from ledger.state.entities import Call, Task, answered
+from ledger.state.revision_state import RevisionState
 from ledger.state.tables import CALL, Illegal, after
-
-if TYPE_CHECKING:
-    from ledger.state.revision import Revision
 
 KINDS = frozenset({"intent", "return", "failure", "metadata", "unseen", "decision"})
 
@@ -28,7 +24,7 @@ def _reserved(*amounts: Any) -> r.Reserved:
     return r.Reserved(**dict(zip(r.Reserved.__struct_fields__, amounts, strict=True)))
 
 
-def apply(revision: Revision, event: Event, task: Task, record: r.Record, key: bytes) -> None:
+def apply(revision: RevisionState, event: Event, task: Task, record: r.Record, key: bytes) -> None:
     if isinstance(record, r.Intent):
         _intent(revision, event, task, record, key)
         return
@@ -59,7 +55,7 @@ def apply(revision: Revision, event: Event, task: Task, record: r.Record, key: b
             revision.unseen.append((event.seq, call))
 
 
-def restore_unseen(revision: Revision) -> None:
+def restore_unseen(revision: RevisionState) -> None:
     """A return that was cancelled only as the last process fell, with no step after, is delivered to the next."""
     if revision.unseen:
         last = max(max([task.end or 0, *task.progress.values()]) for task in revision.tasks.values())
@@ -68,7 +64,7 @@ def restore_unseen(revision: Revision) -> None:
         revision.unseen.clear()
 
 
-def interrupt(revision: Revision) -> None:
+def interrupt(revision: RevisionState) -> None:
     """The study's process is gone, so its pending calls will never end."""
     for call in list(revision.pending.values()):
         _leave(revision, call, "interrupt")
@@ -76,7 +72,7 @@ def interrupt(revision: Revision) -> None:
         _arrive(revision, call)
 
 
-def is_late(revision: Revision, call: Call, microseconds: int) -> bool:
+def is_late(revision: RevisionState, call: Call, microseconds: int) -> bool:
     deadline = revision.protocol.budget.seconds_per_call
     return (
         call.state == "ambiguous"
@@ -85,7 +81,7 @@ def is_late(revision: Revision, call: Call, microseconds: int) -> bool:
     )
 
 
-def _intent(revision: Revision, event: Event, task: Task, intent: r.Intent, key: bytes) -> None:
+def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent, key: bytes) -> None:
     protocol = revision.protocol
     previous = admission.retried(task, key, intent.lane, protocol) if task.failed else None
     if event.ref != (previous and previous.seq):
@@ -131,7 +127,7 @@ def _intent(revision: Revision, event: Event, task: Task, intent: r.Intent, key:
     accounting.count(revision.totals, call, protocol)
 
 
-def _return(revision: Revision, event: Event, task: Task, call: Call, record: r.Return) -> None:
+def _return(revision: RevisionState, event: Event, task: Task, call: Call, record: r.Return) -> None:
     if record.late != is_late(revision, call, record.microseconds):
         raise Illegal("it misstates whether it came late")
     if (record.status is None) != (call.action is not None):
@@ -160,7 +156,7 @@ def _return(revision: Revision, event: Event, task: Task, call: Call, record: r.
     _arrive(revision, call)
 
 
-def _metadata(revision: Revision, call: Call, record: r.Metadata) -> None:
+def _metadata(revision: RevisionState, call: Call, record: r.Metadata) -> None:
     after(CALL, "a call", call.state, "metadata")
     route = revision.protocol.attest[call.attested or 0]
     last = call.lookups[-1].slot if call.lookups else -1
@@ -171,7 +167,7 @@ def _metadata(revision: Revision, call: Call, record: r.Metadata) -> None:
     _arrive(revision, call)
 
 
-def _attested(revision: Revision, event: Event, call: Call, record: r.Terminal) -> None:
+def _attested(revision: RevisionState, event: Event, call: Call, record: r.Terminal) -> None:
     after(CALL, "a call", call.state, record.status)
     verdict = attestation.verdict(call, revision.protocol.attest[call.attested or 0])
     # With no verdict yet, only a freeze ends the wait, and it can only quarantine.
@@ -185,7 +181,7 @@ def _attested(revision: Revision, event: Event, call: Call, record: r.Terminal) 
     _arrive(revision, call)
 
 
-def _leave(revision: Revision, call: Call, move: str) -> None:
+def _leave(revision: RevisionState, call: Call, move: str) -> None:
     """Takes the call out of the totals and into its next state. `_arrive` puts it back."""
     state = after(CALL, "a call", call.state, move)
     accounting.count(revision.totals, call, revision.protocol, -1)
@@ -204,7 +200,7 @@ def _end(call: Call, event: Event, ending: r.Ending) -> None:
         call.released_time = event.time
 
 
-def _arrive(revision: Revision, call: Call) -> None:
+def _arrive(revision: RevisionState, call: Call) -> None:
     protocol = revision.protocol
     accounting.count(revision.totals, call, protocol)
     if call.state == "held":
@@ -226,7 +222,7 @@ def _arrive(revision: Revision, call: Call) -> None:
         _let_go(revision, call)
 
 
-def _let_go(revision: Revision, call: Call) -> None:
+def _let_go(revision: RevisionState, call: Call) -> None:
     """Nothing can change an answered request any more, so one of a task's stands for all of them."""
     task = revision.tasks[call.task]
     task.totals = task.totals or r.Totals()

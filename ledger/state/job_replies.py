@@ -1,9 +1,6 @@
 """Reads the replies that concern a batch or a background response, and prices its results."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -17,12 +14,10 @@ from ledger.state import records as r
 from ledger.state import tariffs
 from ledger.state.entities import Call
 from ledger.state.protocol import Protocol
-
-if TYPE_CHECKING:
-    from ledger.state.revision import Revision
+from ledger.state.revision_state import RevisionState
 
 
-def input_of(revision: Revision, stored: Callable[[int], bytes], submission: bytes) -> bytes | None:
+def input_of(revision: RevisionState, stored: Callable[[int], bytes], submission: bytes) -> bytes | None:
     """The file that holds a batch's requests, if this revision uploaded it."""
     seqs = revision.jobs.uploads.get(jobs.input_file(submission) or "")
     return None if seqs is None else b"".join(jobs.uploaded_content(stored(seq).partition(b"\n")[2]) for seq in seqs)
@@ -33,7 +28,7 @@ def content_of(ending: r.Ending, body: bytes) -> bytes:
     return decode_content(body, header([(name.lower(), value) for name, value in ending.headers], "content-encoding"))
 
 
-def read(revision: Revision, ending: r.Return, content: bytes, call: Call) -> None:
+def read(revision: RevisionState, ending: r.Return, content: bytes, call: Call) -> None:
     """Fills in a whole return whose request has one of the formats of `providers.jobs`."""
     if call.format == jobs.UPLOAD:
         ending.id = jobs.uploaded_id(content)
@@ -70,7 +65,7 @@ def results_in(fetch: Call, content: bytes) -> list[jobs.Result]:
     return status[1] if (status := jobs.read_status(content)) else []
 
 
-def _results(revision: Revision, url: str, content: bytes) -> tuple[Job, list[jobs.Result]] | None:
+def _results(revision: RevisionState, url: str, content: bytes) -> tuple[Job, list[jobs.Result]] | None:
     name, results = jobs.results_name(url), jobs.read_results(content)
     job_id = revision.jobs.by_file.get(name)
     if job_id is None and not any(result.status == 200 for result in results) and name not in revision.jobs.started:
@@ -78,7 +73,7 @@ def _results(revision: Revision, url: str, content: bytes) -> tuple[Job, list[jo
     return Job(job_id or name, "settled", None if "/batches/" in url else name), results
 
 
-def _background(revision: Revision, format: str, content: bytes) -> tuple[Job, list[jobs.Result]] | None:
+def _background(revision: RevisionState, format: str, content: bytes) -> tuple[Job, list[jobs.Result]] | None:
     reading = read_reply(format, 200, (), content)
     known = reading.id in revision.jobs.started or reading.id in revision.jobs.settled
     if reading.id is None or not (reading.background or known):

@@ -1,9 +1,6 @@
 """Fills in what an intent asks for and what a return used, from the bytes that went over the wire."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from ledger.providers import jobs
 from ledger.providers.encoding import decode_content
@@ -13,9 +10,7 @@ from ledger.state import job_replies, reserving, tariffs
 from ledger.state import records as r
 from ledger.state.entities import Call
 from ledger.state.protocol import FREE
-
-if TYPE_CHECKING:
-    from ledger.state.revision import Revision
+from ledger.state.revision_state import RevisionState
 
 _NOTHING_USED = Usage(0, 0)
 
@@ -23,7 +18,7 @@ _NOTHING_USED = Usage(0, 0)
 class Meter:
     """Reads the live requests and replies of one revision. `stored` gives the body of an earlier event by its seq."""
 
-    def __init__(self, revision: Revision, stored: Callable[[int], bytes]) -> None:
+    def __init__(self, revision: RevisionState, stored: Callable[[int], bytes]) -> None:
         self._revision, self._stored = revision, stored
 
     def read_request(self, intent: r.Intent, body: bytes) -> Asked:

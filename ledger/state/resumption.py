@@ -5,16 +5,10 @@ after it did, the lane that awaited it began new work, or its task ended other t
 way up. Any other failure was still failing when the process died.
 """
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from ledger.state.admission import may_resend, out_of_retries, refused_repeats
 from ledger.state.entities import Call, Task
 from ledger.state.records import Start
-
-if TYPE_CHECKING:
-    from ledger.state.revision import Revision
+from ledger.state.revision_state import RevisionState
 
 
 def _moved_on(task: Task, lane: str, seq: int) -> bool:
@@ -30,7 +24,7 @@ def _awaiter_moved_on(task: Task, lane: str, seq: int) -> bool:
     return False
 
 
-def _unsettled(revision: Revision, task: Task) -> bool:
+def _unsettled(revision: RevisionState, task: Task) -> bool:
     """Is the task open, or did it end by an exception that nothing is known to have caught?"""
     if task.parent is None:
         return True
@@ -46,7 +40,7 @@ def _unsettled(revision: Revision, task: Task) -> bool:
     )
 
 
-def still_failing(revision: Revision) -> list[Call]:
+def still_failing(revision: RevisionState) -> list[Call]:
     """With the calls that are still pending, which a dead process has left ambiguous."""
     found = list(revision.pending.values())
     for task in revision.tasks.values():
@@ -70,7 +64,7 @@ def still_failing(revision: Revision) -> list[Call]:
     return sorted(found, key=lambda call: call.seq)
 
 
-def undecided(revision: Revision) -> list[Call]:
+def undecided(revision: RevisionState) -> list[Call]:
     """The ambiguous intents that hold up a resume."""
     return [
         call
@@ -79,12 +73,12 @@ def undecided(revision: Revision) -> list[Call]:
     ]
 
 
-def to_decide(revision: Revision) -> list[Call]:
+def to_decide(revision: RevisionState) -> list[Call]:
     """Those, and the ones at which a resume would stop again."""
     return sorted({*undecided(revision), *refused_repeats(revision)}, key=lambda call: call.seq)
 
 
-def _resendable(call: Call, revision: Revision) -> bool:
+def _resendable(call: Call, revision: RevisionState) -> bool:
     if call.action is not None:
         return call.decision == "resend"
     if call.state == "pending":
@@ -92,7 +86,7 @@ def _resendable(call: Call, revision: Revision) -> bool:
     return may_resend(call, revision.protocol)
 
 
-def next_start(revision: Revision) -> Start:
+def next_start(revision: RevisionState) -> Start:
     superseded = []
     for failing in still_failing(revision):
         if _resendable(failing, revision) and not out_of_retries(failing, revision.protocol):

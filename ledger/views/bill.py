@@ -18,7 +18,6 @@ from ledger.state.accounting import PICO
 from ledger.state.budget import host_of
 from ledger.state.entities import Call
 from ledger.state.protocol import FREE, Protocol
-from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.values import canonical, plain
 from ledger.views import tally
@@ -101,7 +100,7 @@ class Bill:
                 "revision": revision.name,
                 "status": revision.status,
                 "current": revision.name in current[reader],
-                "command": None if isinstance(revision, PublicRevision) else revision.registration.command,
+                "command": None if revision.public else revision.registration.command,
                 "time": revision.first_time,
                 "calls": _calls(revision),
                 "cost_usd": None if total.unpriced and not total.standalone else total.paid / PICO,
@@ -132,7 +131,7 @@ class Bill:
         sums: _Sums = defaultdict(Sum)
         if revision.name in self._uncaptured[reader]:
             sums[None, None].lower_bound = True
-        if isinstance(revision, PublicRevision):
+        if revision.public:
             sums.update(_as_stated(revision))
             return sums
         protocol = revision.protocol
@@ -185,7 +184,7 @@ class Bill:
         return tariffs.charge(today, call.url, call.model, format, reading, self._now)
 
 
-def _as_stated(revision: PublicRevision) -> Iterator[tuple[tuple[int | None, None], Sum]]:
+def _as_stated(revision: Revision) -> Iterator[tuple[tuple[int | None, None], Sum]]:
     """A public copy has only the totals of each task, which leave out what reused replies had cost."""
     stated = revision.stop or revision.close
     for task in revision.tasks.values():
@@ -205,7 +204,7 @@ def _total(sums: _Sums) -> Sum:
 def _calls(revision: Revision) -> int:
     """The requests that left or were reused. A batch counts as its requests, and GET, HEAD and OPTIONS as none."""
     totals = revision.totals
-    if not totals.reused or isinstance(revision, PublicRevision):
+    if not totals.reused or revision.public:
         return totals.calls + totals.held_calls + totals.reused
     reused = (call for call in revision.calls.values() if call.reused is not None and call.action is None)
     own = (call.results if call.safe or call.job or call.format == UPLOAD else 1 for call in reused)

@@ -10,7 +10,6 @@ from msgspec import Struct
 
 from ledger.evidence.reading import Reader
 from ledger.state import records as r
-from ledger.state.public import PublicRevision
 from ledger.state.workspace import Workspace, outside
 from seals.errors import Unusable
 from seals.paths import safe_name
@@ -42,7 +41,7 @@ class Restored(Struct):
 def restore(reader: Reader, name: str, folder: Path, *, outputs: bool = False) -> Restored:
     """With `outputs`, what the revision wrote is given as it left it. The folder appears whole or not at all."""
     revision = reader.revision(name)
-    if isinstance(revision, PublicRevision):
+    if revision.public:
         raise Unusable(f"{reader.path} is a public copy, which holds no files of {revision.name}. Use the original.")
     sealed = _trusted_until(reader, revision.first_seq)
     space, restored = Workspace(revision), Restored(revision.name)

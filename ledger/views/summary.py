@@ -12,7 +12,6 @@ from ledger.evidence.reading import Reader
 from ledger.state import accounting
 from ledger.state import records as r
 from ledger.state.entities import Call, Task
-from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 from ledger.state.tables import STATUSES
 from ledger.values import canonical, plain, to_tree
@@ -33,11 +32,11 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
         "status": revision.status,
         "stop_reason": revision.stop_reason,
         "estimable": tally.estimable(revision),
-        "public": isinstance(revision, PublicRevision),
+        "public": revision.public,
         "question": revision.protocol.question,
         "restarts": revision.restarts,
         "unanswered": revision.unanswered(),
-        "command": None if isinstance(revision, PublicRevision) else revision.registration.command,
+        "command": None if revision.public else revision.registration.command,
         **_figures(revision, tasks, revision.totals, names, uncaptured),
         "unanswered_in_jobs": revision.jobs.unanswered(),
         "unpriced": tally.unpriced(revision, revision.calls.values()),
@@ -61,7 +60,7 @@ def require_labels(revision: Revision, names: Sequence[str]) -> None:
     for name in names:
         if name in known:
             continue
-        if not known and isinstance(revision, PublicRevision):
+        if not known and revision.public:
             raise Unusable("This public copy has no labels. Ask for one made with `ledger export --include labels`.")
         if not known:
             raise Unusable(f"{revision.name} has no labels. A study gets them from `ledger.map` and `ledger.task`.")
@@ -85,7 +84,7 @@ def groups(revision: Revision, by: Sequence[str]) -> list[tuple[dict[str, Any], 
 
 def by_calls_model(revision: Revision, name: str) -> bool:
     """`--by model` needs no label of that name, since each call has a model."""
-    return name == "model" and not isinstance(revision, PublicRevision) and name not in tally.label_names(revision)
+    return name == "model" and not revision.public and name not in tally.label_names(revision)
 
 
 def _groups_with_totals(revision: Revision, by: Sequence[str]) -> Iterator[tuple[Figures, list[Task], r.Totals]]:
@@ -135,7 +134,7 @@ def _figures(
         "actions": totals.actions,
         "accepted_actions": totals.accepted_actions,
     }
-    stated = not isinstance(revision, PublicRevision) or revision.stop or revision.close
+    stated = not revision.public or revision.stop or revision.close
     return {
         "cells": {status: cells[status] for status in (*reversed(STATUSES), "open") if cells[status]},
         **(usage if stated else _unknown(usage)),

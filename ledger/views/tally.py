@@ -10,7 +10,6 @@ from ledger.state import accounting
 from ledger.state import records as r
 from ledger.state.budget import host_of
 from ledger.state.entities import Call, Task
-from ledger.state.public import PublicRevision
 from ledger.state.revision import Revision
 
 CATEGORIES = r.Timing.__struct_fields__
@@ -42,12 +41,12 @@ def family(task: Task) -> Iterator[Task]:
 
 def totals_of(revision: Revision, tasks: Iterable[Task]) -> r.Totals:
     """Of the tasks' own calls."""
-    if not isinstance(revision, PublicRevision):
+    if not revision.public:
         return accounting.totals_of((call for task in tasks for call in task.calls), revision.protocol)
     return accounting.combined(revision.task_totals(task) if task.id else _remainder(revision) for task in tasks)
 
 
-def _remainder(revision: PublicRevision) -> r.Totals:
+def _remainder(revision: Revision) -> r.Totals:
     """A public copy states no totals for the calls outside every task."""
     inside = accounting.combined(map(revision.task_totals, revision.tasks.values()))
     pairs = zip(r.Totals.__struct_fields__, structs.astuple(revision.totals), structs.astuple(inside), strict=True)

@@ -9,7 +9,6 @@ from typing import Any
 from ledger.evidence.reading import Reader
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry, Task
-from ledger.state.public import PublicRevision
 from ledger.values import from_tree
 from ledger.views import tally
 from ledger.views.steps import Action, Recall, Request, Source, Step, Value, error_text
@@ -165,7 +164,7 @@ class Tasks(Source, _Steps):
     @property
     def public(self) -> bool:
         """A public copy has no requests, actions or sources, and may have no labels or facts."""
-        return isinstance(self.state, PublicRevision)
+        return self.state.public
 
     def task(self, task_id: int | None) -> TaskView:
         """By the id in an event's header. None gives the script outside every task."""

@@ -219,7 +219,9 @@ class PublicRevision(Tasks):
         record = None if event.body is None else parse(event)
         if kind == "task":
             scheduled = event.ref in self.schedules
-            self.begin(event, self.schedules[event.ref] if scheduled else self.plain_parent(event.ref), scheduled)
+            parent = self.schedules[event.ref] if scheduled else self.plain_parent(event.ref)
+            need((scheduled or parent.state == "open") and (record is None or type(record.labels) is dict))
+            self.begin(event, parent, scheduled)
         task = self.tasks[event.task]
         if kind == "schedule":
             self.schedules[event.seq] = task
@@ -232,7 +234,7 @@ class PublicRevision(Tasks):
             task.move("result")
         elif kind == "protocol":
             need(record.rules in (1, 2))
-        elif kind in ("score", "abstention", "restart"):
+        elif record is not None and "+Step" in RECORDS[kind] and kind != "task":
             task.move("step")
             need(kind != "score" or is_number(record.value))
         elif kind == "start":

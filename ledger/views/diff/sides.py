@@ -7,7 +7,6 @@ from functools import cached_property
 from ledger.evidence.reading import Reader
 from ledger.state import records as r
 from ledger.state.entities import Entry, Task
-from ledger.state.public import PublicRevision
 from ledger.state.workspace import Workspace
 from ledger.views.changes import short
 
@@ -21,7 +20,7 @@ class Side:
         self.reader, self.arm = reader, arm
         self.revision = reader.revision(revision)
         self.revision_name = name
-        self.public = isinstance(self.revision, PublicRevision)
+        self.public = self.revision.public
         self._project = b"" if self.public else self.revision.registration.project.rstrip("/").encode()
         self._entries: dict[int | None, list[Entry]] = defaultdict(list)
         for entry in self.revision.entries:

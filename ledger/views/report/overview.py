@@ -10,7 +10,7 @@ from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
 from ledger.files.tracking import changed
 from ledger.state import records as r
-from ledger.state.public import UNCHECKED
+from ledger.state.revision import UNCHECKED_IF_PUBLIC
 from ledger.views import tally
 from ledger.views.export.folder import SIMULATED_MODELS
 from ledger.views.report.wording import Data, figure, summed_use, used
@@ -43,7 +43,7 @@ def ledger_overview(reader: Reader, trust: frozenset[str]) -> Data:
             for each in verdict.seals
         ],
         "withheld": reader.store.connection.execute(withheld).fetchall() if verdict.withheld else [],
-        "unchecked": UNCHECKED if verdict.withheld else [],
+        "unchecked": UNCHECKED_IF_PUBLIC if verdict.withheld else [],
         "revisions": _revisions(reader),
     }
 
