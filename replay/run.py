@@ -118,6 +118,10 @@ def _replay(reader: Reader, revision: Revision, options: Options, *, whole_proje
         receipt.checks, failed = audit.run(RevisionView(reader, revision.name))
         receipt.audit = audit.identity
         receipt.findings += failed
+    messages = reader.mask_texts(finding.message for finding in receipt.findings)
+    receipt.findings = [
+        structs.replace(each, message=text) for each, text in zip(receipt.findings, messages, strict=True)
+    ]
     receipt.conclude()
     return receipt
 

@@ -6,21 +6,44 @@ from functools import partial
 
 from ledger.chain.event import Event
 from ledger.chain.store import Store
+from ledger.credentials.known import PLACEHOLDER, Known
 from ledger.state import records as r
-from ledger.state.exposure import masked
+from ledger.state.exposure import masked, readable
 from ledger.state.revision import Revision
 
 Masks = dict[int, Callable[[bytes], bytes]]
 """By seq, a function that takes the credentials out of that event's body."""
 
 
-def masks_of(store: Store, exposures: Iterable[Event]) -> Masks:
-    spans: dict[int, set[tuple[int, int]]] = {}
+Spans = dict[int, set[tuple[int, int]]]
+_PIECE_BYTES = 8
+
+
+def exposed_spans(store: Store, exposures: Iterable[Event]) -> Spans:
+    """By seq, where the events hold a credential."""
+    spans: Spans = {}
     for event in exposures:
         with suppress(ValueError):  # verifying reports a malformed one, and a public copy withholds them all
             for place in r.read(r.Exposure, store.event(event.seq).data or b"").places:
-                spans.setdefault(place.seq, set()).update(place.spans)
-    return {seq: partial(masked, kind, spans=each) for seq, each in spans.items() if (kind := store.kind_at(seq))}
+                if store.kind_at(place.seq) is not None:
+                    spans.setdefault(place.seq, set()).update(place.spans)
+    return spans
+
+
+def masks_of(store: Store, spans: Spans) -> Masks:
+    return {seq: partial(masked, store.kind_at(seq) or "", spans=each) for seq, each in spans.items()}
+
+
+def text_mask(store: Store, spans: Spans) -> Callable[[str], str]:
+    """For text that was made from unmasked events. It replaces pieces too, since a quotation may be cut short."""
+    pieces = Known()
+    for seq, places in spans.items():
+        event = store.event(seq)
+        data = readable(event.kind, event.data or b"")
+        for value in {data[start:end] for start, end in places}:
+            for at in range(len(value) - _PIECE_BYTES + 1):
+                pieces.add(value[at : at + _PIECE_BYTES].decode(errors="replace"), PLACEHOLDER)
+    return lambda text: pieces.replace(text.encode(errors="surrogatepass")).decode(errors="replace") if spans else text
 
 
 def mask_revision(revision: Revision, store: Store) -> None:

@@ -1,12 +1,12 @@
 """Opening a ledger to look at it. Nothing is shown of one that is broken."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Self
 
 from ledger.chain.event import Event
 from ledger.chain.store import Store
-from ledger.evidence.exposure import mask_revision, masks_of
+from ledger.evidence.exposure import exposed_spans, mask_revision, masks_of, text_mask
 from ledger.evidence.seal_checks import seal_files
 from ledger.evidence.verify import Verdict, check, fold, refusing_damage, require_intact, unknown_revision
 from ledger.state import records as r
@@ -32,8 +32,9 @@ class Reader:
             events = list(self.store.select("kind IN ('registration', 'exposure')", bodies=False))
             begun = (event for event in events if event.kind == "registration")
             self.begins = {event.revision: event.seq for event in begun if isinstance(event.revision, str)}
-            if masks := masks_of(self.store, (event for event in events if event.kind == "exposure" and masked)):
-                self.store = self._exact.masking(masks)
+            self._exposed = exposed_spans(self.store, (event for event in events if event.kind == "exposure"))
+            if masked and self._exposed:
+                self.store = self._exact.masking(masks_of(self._exact, self._exposed))
         self.names = list(self.begins)
         self._verdict: Verdict | None = None
         self._masked: set[str] = set()
@@ -83,9 +84,13 @@ class Reader:
         self.check().revisions.pop(name, None)
         self._masked.discard(name)
 
+    def mask_texts(self, texts: Iterable[str]) -> list[str]:
+        """Takes such a credential out of messages that were made from the unmasked events."""
+        return list(map(text_mask(self._exact, self._exposed), texts))
+
     def refuse_exposed(self, kept: Callable[[Event], bool]) -> None:
         """Raises Unusable if a copy that keeps these events would hold a credential. `kept` is given no bodies."""
-        headers = (event for seq in self.store.masks for event in self.store.select("seq = ?", seq, bodies=False))
+        headers = (event for seq in self._exposed for event in self.store.select("seq = ?", seq, bodies=False))
         if kinds := {event.seq: event.kind for event in headers if kept(event)}:
             raise Unusable(
                 f"A credential is stored in {name_events(kinds)}, which this export would hold. Rotate it, keep the"

@@ -304,7 +304,12 @@ class _Run:
                 )
             session = Session(revision, writer, study, self._warn, recording)
             study.on_access = Watching(session, journal, files, study.gateway_port)
-            code = study.serve(session, lambda: self._listener.progress(revision))
+
+            def each_turn() -> None:
+                exposures.check_early()
+                self._listener.progress(revision)
+
+            code = study.serve(session, each_turn)
 
         if study.relay is not None:
             study.relay.record(journal, self._secrets)

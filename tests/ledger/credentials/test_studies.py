@@ -8,7 +8,9 @@ import sys
 import pytest
 
 from ledger.credentials import Secrets
+from ledger.evidence.reading import Reader
 from tests.ledger.credentials.test_secrets import token
+from tests.ledger.gateway.rig import kill_at
 from tests.support.project import codes
 
 
@@ -71,7 +73,7 @@ def test_a_credential_that_is_learnt_too_late_is_named_and_never_shown(project, 
         client.post(URL, json=body("after " + mine), headers={{"x-api-key": mine}})
     """)
     said = " ".join(project.ledger("run", "study.py", key).stderr.split())
-    (exposure,) = project.events("exposure")
+    exposure = project.events("exposure")[-1]
     holders = {
         event.seq: event.kind for event in project.events() if event.seq in {p["seq"] for p in exposure.body["places"]}
     }
@@ -89,6 +91,18 @@ def test_a_credential_that_is_learnt_too_late_is_named_and_never_shown(project, 
     assert project.replay()["findings"] == []
     assert "Rotate it" in " ".join(project.ledger("export", "--replayable", "copy", code=2).stderr.split())
     assert not (project / "copy").exists()
+    project.edit("remember ", "recall ")
+    (finding, *_) = project.replay("--allow-changed-sources", code=1)["findings"]
+    assert "recall" in finding["message"] and key[:8] not in finding["message"]
+
+
+def test_a_late_credential_is_hidden_even_if_the_run_is_killed(project, provider):
+    key = token(28)
+    project.study(f'mine = "{key}"\nclient.headers["x-api-key"] = mine\nask("one")\nask("two")')
+    kill_at(project, provider, ["study.py"], arrived=2)
+    assert key.encode() in project.stored_bytes()
+    with Reader(project / "study.ledger") as reader:
+        assert not any(key.encode() in event.data for event in reader.events())
 
 
 def test_a_new_token_for_each_request_takes_linear_work():
