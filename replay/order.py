@@ -3,7 +3,7 @@
 import marshal
 import re
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
@@ -78,17 +78,26 @@ def reordered(was: bytes, now: bytes, lanes: list[bytes]) -> bool | None:
 
 
 def same_by_lane(was: dict[str, bytes], now: dict[str, bytes]) -> bool:
-    """Have both the same lines, in the same order within each lane? Timing can move a callback's line between lanes."""
-    old, new = ({lane: text.splitlines(keepends=True) for lane, text in each.items()} for each in (was, now))
-    if Counter(line for lines in old.values() for line in lines) != Counter(
-        line for lines in new.values() for line in lines
-    ):
-        return False
-    for lane in old.keys() & new.keys():
-        before, after = Counter(old[lane]), Counter(new[lane])
-        if _without(old[lane], before - after) != _without(new[lane], after - before):
-            return False
-    return True
+    """Have both the same lines, in the same order within each lane? Timing can move a callback's line between lanes.
+
+    Two lines that share a lane on both sides have to be in the same order, whichever lanes those are.
+    """
+    places: defaultdict[bytes, dict[str, deque[int]]] = defaultdict(dict)
+    for lane, text in now.items():
+        for at, line in enumerate(text.splitlines(keepends=True)):
+            places[line].setdefault(lane, deque()).append(at)
+    for lane, text in was.items():
+        reached: dict[str, int] = {}
+        for line in text.splitlines(keepends=True):
+            if not (lanes := places[line]):
+                return False
+            other = lane if lane in lanes else next(iter(lanes))
+            if (at := lanes[other].popleft()) < reached.get(other, 0):
+                return False
+            reached[other] = at
+            if not lanes[other]:
+                del lanes[other]
+    return not any(places.values())
 
 
 def within(part: bytes, whole: bytes) -> bool:

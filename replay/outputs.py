@@ -27,6 +27,7 @@ from seals.digests import digest_bytes
 from seals.findings import Finding
 from seals.paths import skipped
 
+_TIME_OF_DAY = rb"(?<![\d.])([01]\d|2[0-3]):[0-5]\d(?!\d)|\d:[0-5]\d:[0-5]\d"
 _START_BYTES = 1 << 16
 
 
@@ -158,7 +159,7 @@ class Outputs:
         if not text and place.is_file():
             with place.open("rb") as file:
                 text = file.read(_START_BYTES)
-        return not (text or (was and was.size)) or re.search(rb"\d:\d\d", text) is not None
+        return not (text or (was and was.size)) or re.search(_TIME_OF_DAY, text) is not None
 
     def _database_logs(self, path: str, place: Path) -> tuple[bytes, bytes]:
         """The `-wal` files that the run and the replay left beside a database."""

@@ -21,8 +21,8 @@ _Lanes = dict[str, bytes]
 
 _CONTROL = re.compile(r"(\r*\n|\r|\x08+|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _PROGRESS = re.compile(
-    r"\d%\|.*\| |\d\w* \[\d\d:\d\d[^\]]*/[^\]]*\]"  # tqdm, with a total and without
-    r"|(?:[━█]{3}|\[=+[=>.]*\]).*(?:\d:\d\d|/s\b|s/it|s/step)"  # a bar, and then a time or a rate
+    r"\d%\|[ █▏▎▍▌▋▊▉#\d]*\| *[\d.]+\w*/|\d\w* \[\d\d:\d\d[^\]]*/[^\]]*\]"  # tqdm, with a total and without
+    r"|(?:━{3}|\[=+[=>.]*\]).*(?:\d:\d\d|/s\b|s/it|s/step)"  # a bar, and then a time or a rate
 )
 
 
@@ -80,7 +80,7 @@ def _by_task_and_lane(prints: _Prints) -> defaultdict[int | None, _Lanes]:
 
 def as_shown(text: str) -> str:
     """What stays on a terminal, without its colours and progress bars."""
-    if not _CONTROL.search(text.replace("\n", "")) and not any(bar in text for bar in "━█["):
+    if not _CONTROL.search(text.replace("\n", "")) and not any(mark in text for mark in "━%["):
         return text
     lines, overwrite = [""], False
     for number, piece in enumerate(_CONTROL.split(text)):

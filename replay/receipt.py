@@ -1,5 +1,6 @@
 """What a replay showed."""
 
+import re
 import shlex
 from typing import Any
 
@@ -21,8 +22,9 @@ def unchecked(what: str, why: str, seq: int | None = None) -> Finding:
 
 def excuse(name: str) -> str:
     """The sentence that gives the line which would excuse a file, or `STDOUT`."""
-    line = f"volatile = [{json.encode(name).decode()}]"
-    return f"If it can't be the same twice, put `{line}` in ledger.toml, or pass `--volatile {shlex.quote(name)}`."
+    glob = re.sub(r"[][*?\\]|^[#!]", r"\\\g<0>", name)
+    line = f"volatile = [{json.encode(glob).decode()}]"
+    return f"If it can't be the same twice, put `{line}` in ledger.toml, or pass `--volatile {shlex.quote(glob)}`."
 
 
 class Receipt(Struct, kw_only=True):

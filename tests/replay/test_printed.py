@@ -7,12 +7,16 @@ import struct
 import subprocess
 import sys
 import termios
+import tomllib
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
+from replay.order import same_by_lane
 from replay.printed import as_shown
+from replay.receipt import excuse
+from seals.paths import matcher
 from tests.support.project import BIN, Project, codes, finish
 
 EVERYBODY = """
@@ -147,8 +151,23 @@ def test_an_old_revision_leaves_unchecked_what_others_printed(tmp_path):
         ("12it [00:03,  4.00it/s]\n", ""),
         ("Working ━━━━━━━━━━ 100% 0:00:02\n", ""),
         ("one\ntwo\r\x1b[2K\x1b[1A\x1b[2Kfinal\n", "final\n"),
+        ("model a ████ 120 tok/s\n| 60%| 70%| x\n", "model a ████ 120 tok/s\n| 60%| 70%| x\n"),
         ("model a ██████ 60%\n┏━━━━━━━┓\n", "model a ██████ 60%\n┏━━━━━━━┓\n"),
     ],
 )
 def test_colours_and_progress_bars_are_no_part_of_the_text(text, shown):
     assert as_shown(text) == shown
+
+
+def test_a_line_may_move_to_another_lane_but_lines_that_move_together_keep_their_order():
+    was = {"": b"a\nb\nc\n", "t1": b"x\n"}
+    assert same_by_lane(was, {"": b"a\nc\n", "t1": b"b\nx\n"})
+    assert same_by_lane(was, {"t2": b"a\nb\nc\n", "t1": b"x\n"})
+    assert not same_by_lane(was, {"t2": b"c\nb\na\n", "t1": b"x\n"})
+    assert not same_by_lane(was, {"": b"a\nb\nc\n", "t1": b"x\nx\n"})
+
+
+@pytest.mark.parametrize("name", ["<stdout>", "../results/r.h5", "/scratch/r.h5", 'runs/[é] "1"*.h5', "#1.txt"])
+def test_the_line_that_a_finding_offers_excuses_that_file(name):
+    excused = matcher(tomllib.loads(excuse(name).split("`")[1])["volatile"])
+    assert excused(name) and not excused("another.h5")
