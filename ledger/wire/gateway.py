@@ -15,8 +15,8 @@ _DIRECT = "127.0.0.1,sealtrail.invalid"
 
 
 def is_base_url(name: str) -> bool:
-    """Whether the gateway stands in for this variable's URL."""
-    return f"_{name}".endswith(_SUFFIXES)
+    """Whether the gateway stands in for this variable's URL. It can't for AWS, whose signatures cover the address."""
+    return f"_{name}".endswith(_SUFFIXES) and {"AWS", "BEDROCK", "S3"}.isdisjoint(name.split("_"))
 
 
 def through(prefix: str, url: str) -> str:

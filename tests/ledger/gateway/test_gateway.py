@@ -343,9 +343,14 @@ def test_real_traffic_has_the_same_bytes_and_token_counts_as_through_the_tap(pro
 )
 @pytest.mark.parametrize("proxies", [{}, {"http_proxy": "p"}, {"HTTPS_PROXY": "p", "NO_PROXY": "lab.test"}])
 def test_an_environment_is_routed_and_turned_back(url, proxies):
-    prefix, given = "http://127.0.0.1:21870/sealtrail", {"JUDGE_BASE_URL": url, "DATABASE_URL": url, **proxies}
+    prefix, given = (
+        "http://127.0.0.1:21870/sealtrail",
+        {"JUDGE_BASE_URL": url, "ANTHROPIC_BEDROCK_BASE_URL": url, **proxies},
+    )
     gateway.route(prefix, routed := dict(given))
-    assert ("21870" in routed["JUDGE_BASE_URL"]) == url.startswith("http") and routed["DATABASE_URL"] == url
+    assert ("21870" in routed["JUDGE_BASE_URL"]) == url.startswith("http") and routed[
+        "ANTHROPIC_BEDROCK_BASE_URL"
+    ] == url
     assert routed.keys() - given.keys() <= {"no_proxy", "NO_PROXY"}
     gateway.unroute(prefix, routed)
     assert routed == given
