@@ -1,7 +1,6 @@
 """Answering programs: each request becomes an `Exchange`, exactly as it would in a tap."""
 
 import asyncio
-import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,7 +13,8 @@ import msgspec
 
 from ledger.exceptions import Stopped
 from ledger.runner.gateway.callers import Caller, Callers
-from ledger.runner.gateway.channel import MAX_HEAD_BYTES, Channel, Headers, as_bytes, as_text, end_to_end
+from ledger.runner.gateway.channel import Channel, Headers, as_bytes, as_text, end_to_end
+from ledger.runner.gateway.limits import BadRequest, read_body, send_error, turn_away
 from ledger.runner.gateway.turns import Turns
 from ledger.runner.gateway.upstream import Attempt, Pool, Refused, route_to
 from ledger.state import records as r
@@ -25,17 +25,9 @@ from ledger.text import storable
 from ledger.wire import gateway as addresses
 from ledger.wire.ending import FAILED, STOPPING
 
-MAX_REQUEST_BYTES = 128 << 20
 CRASH_S = 0.25
 """How long a call whose program has ended waits to see whether the whole study ends with it."""
-_LINGER_S = 1
 T = TypeVar("T")
-
-
-class _BadRequest(Exception):
-    def __init__(self, status: int, message: str) -> None:
-        super().__init__(message)
-        self.status = status
 
 
 class _Reader(asyncio.StreamReader):
@@ -84,16 +76,16 @@ class Server:
         caller = self._callers.identify(theirs, writer.get_extra_info("sockname")) if theirs else None
         try:
             if caller is None:
-                raise _BadRequest(403, "Only the processes of the study that is being recorded may use this address.")
+                raise BadRequest(403, "Only the processes of the study that is being recorded may use this address.")
             self._meet(caller)
             while isinstance(request := await channel.receive(), h11.Request):
                 await self._request(channel, reader, caller, request)
                 if not channel.next_cycle():
                     break
         except h11.RemoteProtocolError as error:
-            await _turn_away(channel, error.error_status_hint, "This is no HTTP/1.1 request that can be recorded.")
-        except _BadRequest as error:
-            await _turn_away(channel, error.status, str(error))
+            await turn_away(channel, error.error_status_hint, "This is no HTTP/1.1 request that can be recorded.")
+        except BadRequest as error:
+            await turn_away(channel, error.status, str(error))
         except (OSError, h11.LocalProtocolError):
             pass  # the connection ends as the provider's did, or the program is gone
         finally:
@@ -109,14 +101,12 @@ class Server:
 
     async def _request(self, channel: Channel, reader: _Reader, caller: Caller, request: h11.Request) -> None:
         headers, method = as_text(request.headers), request.method.decode()
-        if len(request.target) + sum(len(name) + len(value) for name, value in headers) > MAX_HEAD_BYTES:
-            raise _BadRequest(431, f"A request's URL and headers may have {MAX_HEAD_BYTES >> 10} KiB.")
         url = self._real_url(request.target.decode("latin-1"))
         try:
             route = route_to(url, caller.environment)
         except ValueError as error:
-            raise _BadRequest(400, f"The base URL is no valid address: {error}.") from None
-        body = await _read_body(channel, request)
+            raise BadRequest(400, f"The base URL is no valid address: {error}.") from None
+        body = await read_body(channel, request)
         passed_on = end_to_end(headers, "host", "content-length", "expect", "proxy-authorization")
         if upgrade := next((value for name, value in request.headers if name == b"upgrade" and value != b"h2c"), None):
             passed_on += [("Connection", "Upgrade"), ("Upgrade", upgrade.decode("latin-1"))]
@@ -147,11 +137,11 @@ class Server:
     def _real_url(self, target: str) -> SplitResult:
         asked = f"http://{urlsplit(self._prefix).netloc}{target}"
         if not asked.startswith((f"{self._prefix}/http/", f"{self._prefix}/https/")):
-            raise _BadRequest(404, "This program dropped the path of its base URL, which the gateway needs.")
+            raise BadRequest(404, "This program dropped the path of its base URL, which the gateway needs.")
         try:
             return urlsplit(addresses.real(self._prefix, asked))
         except ValueError as error:
-            raise _BadRequest(400, f"The base URL is no valid address: {error}.") from None
+            raise BadRequest(400, f"The base URL is no valid address: {error}.") from None
 
     def _record_base_url(self, url: str) -> None:
         """A replay has to set the variable again, and no tap has seen the program read it."""
@@ -183,10 +173,10 @@ class Server:
                 exchange.lose()
             call.cancel()
 
+        self._orphans.add(call)
         if not caller.has_ended():
             call.cancel()
         elif caller.position is None:
-            self._orphans.add(call)
             asyncio.get_running_loop().call_later(CRASH_S, decide)
         else:  # the Python process that started it may be about to end the call's task
             decide()
@@ -221,7 +211,7 @@ class Server:
         except (Stopped, Refused) as refusal:
             if channel.http.our_state is not h11.SEND_RESPONSE:
                 raise ConnectionResetError from None
-            _send_error(channel, 400, str(refusal))
+            send_error(channel, 400, str(refusal))
         except (asyncio.CancelledError, h11.LocalProtocolError):
             with suppress(Stopped):
                 await exchange.close()
@@ -248,7 +238,7 @@ class Server:
         address = storable(f"{url.hostname}:{url.port or (443 if url.scheme == 'https' else 80)}")
         recorder.note(r.Uncaptured(address=address, program=storable(caller.program)), self._position(caller).task.id)
         if recorder.config.replay or recorder.config.restricted:
-            raise _BadRequest(400, "A WebSocket can't be recorded, so no replay, [budget] or [[attest]] allows one.")
+            raise BadRequest(400, "A WebSocket can't be recorded, so no replay, [budget] or [[attest]] allows one.")
         try:
             head = await attempt.send()
             if head.status == 101 and (other := attempt.channel) is not None:
@@ -268,36 +258,3 @@ def _cannot_connect(url: str, error: str) -> str:
         f"The gateway can't connect to {urlsplit(url).netloc}: {error}. It trusts the system's certificates and those"
         " that SSL_CERT_FILE, CURL_CA_BUNDLE or NODE_EXTRA_CA_CERTS name, and it follows HTTPS_PROXY."
     )
-
-
-async def _read_body(channel: Channel, request: h11.Request) -> bytes:
-    too_large = _BadRequest(413, f"A request's body may have {MAX_REQUEST_BYTES >> 20} MiB.")
-    if any(name == b"content-length" and int(value) > MAX_REQUEST_BYTES for name, value in request.headers):
-        raise too_large
-    if channel.http.they_are_waiting_for_100_continue:
-        channel.send(h11.InformationalResponse(status_code=100, headers=[]))
-    pieces, size = [], 0
-    while isinstance(event := await channel.receive(), h11.Data):
-        pieces.append(event.data)
-        if (size := size + len(event.data)) > MAX_REQUEST_BYTES:
-            raise too_large
-    return b"".join(pieces)
-
-
-def _send_error(channel: Channel, status: int, message: str, *more: tuple[str, str]) -> None:
-    """In the shape that OpenAI's and Anthropic's clients both show, and with a status that none of them retries."""
-    body = json.dumps({"type": "error", "error": {"type": "sealtrail_refusal", "message": f"sealtrail: {message}"}})
-    headers = [("Content-Type", "application/json"), ("Content-Length", str(len(body))), ("X-Should-Retry", "false")]
-    channel.send(h11.Response(status_code=status, headers=[*headers, *more]))
-    channel.send(h11.Data(body.encode()), h11.EndOfMessage())
-
-
-async def _turn_away(channel: Channel, status: int, message: str) -> None:
-    """Reads on for a moment, since closing with bytes unread would reset the connection and lose the message."""
-    with suppress(OSError, h11.LocalProtocolError):
-        _send_error(channel, status, message, ("Connection", "close"))
-        channel.flush()
-        channel.writer.write_eof()
-        async with asyncio.timeout(_LINGER_S):
-            while await channel.reader.read(1 << 16):
-                pass
