@@ -47,6 +47,8 @@ def _reader(frame: FrameType) -> readers.Reader | None:
 
 def _getpid(original: Callable[[], int]) -> int:
     real, frame = original(), sys._getframe(1)
+    if frame.f_code.co_qualname == "BaseProcess.ident":  # multiprocessing.current_process().pid
+        frame = frame.f_back or frame
     if (reader := _reader(frame)) is None or _reaches_process(frame):
         return real
     shown: int = _for_process("pid", real)

@@ -33,6 +33,7 @@ _SIGNING = _set(
     " oauth oauth2 oauthlib presign presigned sign signer signers signing sigv4"
 )
 _PACING = _set("aiolimiter bucket limiter limiters pacer ratelimit ratelimiter throttle throttler")
+_IDS = _set("cuid cuid2 guid ksuid nanoid objectid typeid ulid uuid uuid4 uuid6 uuid7")
 _WORD = re.compile(r"[A-Z]?[a-z0-9]+|[A-Z]+(?![a-z])")
 _MAX_REMEMBERED = 50_000
 
@@ -40,7 +41,18 @@ _MAX_REMEMBERED = 50_000
 class Reader:
     """`site` names the place, and stays the same when lines move. `names` are those that its function uses."""
 
-    __slots__ = ("code", "names", "names_a_process", "owner", "paces", "plumbing", "signs", "site", "through")
+    __slots__ = (
+        "code",
+        "makes_ids",
+        "names",
+        "names_a_process",
+        "owner",
+        "paces",
+        "plumbing",
+        "signs",
+        "site",
+        "through",
+    )
 
     def __init__(self, frame: FrameType) -> None:
         code, module = frame.f_code, str(frame.f_globals.get("__name__"))
@@ -53,6 +65,7 @@ class Reader:
         uses_signing = code.co_name != "<module>" and not self.names.isdisjoint(("hmac", "jwt"))
         self.signs = uses_signing or not _SIGNING.isdisjoint(words)
         self.paces = not _PACING.isdisjoint(words) or "rate limit" in " ".join(words)
+        self.makes_ids = not _IDS.isdisjoint(words)
         self.names_a_process: bool | None = None
         self.through: dict[int, Reader] = {}
 
@@ -62,6 +75,7 @@ class Reader:
             both = Reader.__new__(Reader)
             both.code, both.owner, both.plumbing, both.names = caller.code, self.owner, False, self.names
             both.signs, both.paces = self.signs or caller.signs, self.paces or caller.paces
+            both.makes_ids = self.makes_ids or caller.makes_ids
             both.site = _short(self.site + caller.site)
             self.through[id(caller.code)] = both
         return both

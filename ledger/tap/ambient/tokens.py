@@ -1,7 +1,8 @@
 """Random tokens, as from `secrets.token_hex`.
 
-Entropy may protect something, so a draw is only held in memory. It is recorded once it shows whole, as hex or
-base64, in something that is stored anyway: a message to the runner, or a file in the project. Only those are fed back.
+Entropy may protect something, so a draw is only held in memory. It is recorded once it shows whole, in a common
+spelling, in something that is stored anyway: a message to the runner, or a file in the project.
+Only those are fed back. A draw for a ULID or the like protects nothing, and is recorded as a uuid is.
 """
 
 import os
@@ -19,7 +20,7 @@ from ledger.credentials import secret_file
 from ledger.tap import causes
 from ledger.tap.ambient import readers, tape
 from ledger.tap.frames import STUDY
-from ledger.tap.hooks import replace, when_audited
+from ledger.tap.hooks import replace, when_audited, wraps
 from ledger.tap.position import MUTED, ROOT, Position, at, here
 from ledger.tap.recorder import Recorder
 
@@ -31,6 +32,8 @@ SIZES = range(2, 257)
 _FEW = 48
 """Up to this many spellings are each searched for. Beyond it, one pass over the data finds them all."""
 _PREFIX = 3
+MIN_CHOICES = 6
+"""A shorter text of chosen characters shows by chance."""
 _URL_SAFE = bytes.maketrans(b"+/", b"-_")
 
 
@@ -42,7 +45,16 @@ def _spellings(drawn: bytes, made_by: str) -> set[bytes]:
         return {base64.translate(_URL_SAFE)}
     if len(drawn) < 4:  # so short a text shows by chance
         return set()
-    return {hexadecimal, base64, base64.translate(_URL_SAFE)}
+    return {hexadecimal, hexadecimal.upper(), base64, base64.translate(_URL_SAFE), *_as_uuid(drawn)}
+
+
+def _as_uuid(drawn: bytes) -> Iterator[bytes]:
+    """How the bytes look in `uuid.UUID(bytes=drawn)`, with and without `version=4`."""
+    if len(drawn) == 16:
+        version_4 = bytes([*drawn[:6], drawn[6] & 15 | 64, drawn[7], drawn[8] & 63 | 128, *drawn[9:]])
+        yield version_4.hex().encode()
+        for text in (drawn.hex(), version_4.hex()):
+            yield "-".join((text[:8], text[8:12], text[12:16], text[16:20], text[20:])).encode()
 
 
 def _made_by(frame: FrameType | None) -> str:
@@ -51,6 +63,10 @@ def _made_by(frame: FrameType | None) -> str:
     while frame is not None and frame.f_globals.get("__name__") in ("secrets", "random"):
         name, frame = frame.f_code.co_name, frame.f_back
     return name
+
+
+def _next_name(position: Position, reader: readers.Reader) -> str:
+    return f"{position.task.id} {position.lane} {reader.site} {position.count(f'token {reader.site}')}"
 
 
 class _Tokens:
@@ -68,21 +84,47 @@ class _Tokens:
         drawn, frame = original(size), sys._getframe(1)
         if (position := here()).quiet or (reader := readers.find(frame)) is None or reader.signs:
             return drawn
-        name = f"{position.task.id} {position.lane} {reader.site} {position.count(f'token {reader.site}')}"
-        config = self._recorder.config
-        if config.history and len(recorded := self._recorded_draws().get(name, "")) == 2 * size:
-            return bytes.fromhex(recorded)
+        if reader.makes_ids and size in SIZES:
+            recorded = bytes.fromhex(tape.read("id", drawn.hex, reader.site))
+            return recorded if len(recorded) == size else drawn
+        name, config = _next_name(position, reader), self._recorder.config
+        if config.history and len(shown := self._recorded_draws().get(name, "")) == 2 * size:
+            return bytes.fromhex(shown)
         if config.replay:
             if reader.owner == STUDY:
                 causes.suspect(self._recorder, causes.ENTROPY)
             else:
                 causes.suspect_library(self._recorder, causes.ENTROPY_IN_LIBRARY, frame)
-        elif size in SIZES and len(self._held) < MAX_HELD:
+        elif size in SIZES:
             for spelling in _spellings(drawn, _made_by(frame)):
-                self._lengths.setdefault(spelling[:_PREFIX], set()).add(len(spelling))
-                self._held[spelling] = name, drawn.hex()
-            self._recorder.on_stored = self.look_in
+                self._hold(spelling, name, drawn)
         return drawn
+
+    def choose(self, choice: Callable[[], Any], among: Any, frame: FrameType) -> Any:
+        """The characters that one comprehension or function call picks with `secrets.choice` are one token."""
+        position, reader = here(), readers.find(frame)
+        if type(among) is not str or position.quiet or reader is None or reader.signs:
+            return choice()
+        asker, name, text = position.tapes.get("choices") or (None, "", "")
+        if asker is not frame:
+            name, text = _next_name(position, reader), ""
+        recorded = bytes.fromhex(self._recorded_draws().get(name, "")).decode() if self._recorder.config.history else ""
+        if len(text) < len(recorded) and recorded[len(text)] in among:
+            chosen = recorded[len(text)]
+        else:
+            with at(MUTED):  # how many bytes a choice draws varies, and must shift no other draw's name
+                chosen = choice()
+            self._held.pop(text.encode(errors="replace"), None)
+            if MIN_CHOICES <= len(token := text + chosen) < SIZES.stop and token.isascii():
+                self._hold(token.encode(), name, token.encode())
+        position.tapes["choices"] = frame, name, (text + chosen)[: SIZES.stop]
+        return chosen
+
+    def _hold(self, spelling: bytes, name: str, drawn: bytes) -> None:
+        if len(self._held) < MAX_HELD:
+            self._lengths.setdefault(spelling[:_PREFIX], set()).add(len(spelling))
+            self._held[spelling] = name, drawn.hex()
+            self._recorder.on_stored = self.look_in
 
     def _recorded_draws(self) -> dict[str, str]:
         if self._recorded is None:
@@ -140,6 +182,12 @@ class _Tokens:
 def install(recorder: Recorder) -> None:
     tokens = _Tokens(recorder)
     random._urandom = replace(os, "urandom", tokens.draw)  # type: ignore[attr-defined]
+
+    @wraps(choice := random.SystemRandom.choice)
+    def choose(self: Any, seq: Any) -> Any:
+        return tokens.choose(lambda: choice(self, seq), seq, sys._getframe(1))
+
+    random.SystemRandom.choice = choose  # type: ignore[method-assign]
     if not recorder.config.replay:
         when_audited("open", tokens.note_open)
         when_audited("sqlite3.connect", tokens.note_file)

@@ -43,13 +43,17 @@ def killed_at(project, provider, prompt):
 RESEND = '[stop]\non_ambiguous = "resend"\n'
 HARNESS = """
     import datetime, gzip, json, logging, os, pathlib, platform, random, secrets, socket, sqlite3, tempfile, time, uuid
-    import numpy
+    import multiprocessing, numpy
+    def new_ulid():
+        return int.from_bytes(os.urandom(10))
     def surroundings():
         return [
             uuid.uuid4().hex, str(uuid.uuid1(node=1)), time.time(), time.monotonic_ns(), time.process_time(),
             time.strftime("%c"), str(datetime.datetime.now(tz=datetime.UTC)), os.getpid(), socket.gethostname(),
             platform.node(), random.Random().random(), numpy.random.default_rng().random(),
             secrets.token_hex(4), secrets.token_urlsafe(9), os.urandom(8).hex(), gzip.compress(b"x").hex(),
+            "".join(secrets.choice("abcdefgh") for _ in range(12)), str(uuid.UUID(bytes=os.urandom(16), version=4)),
+            multiprocessing.current_process().pid, new_ulid(),
         ]
     def evaluate(ask, questions):
         folder = pathlib.Path("runs", datetime.datetime.now().strftime("%H-%M-%S.%f"))
@@ -65,6 +69,7 @@ HARNESS = """
                 (folder / f"{uuid.uuid4()}.json").write_text(row)
                 database.execute("INSERT INTO rows VALUES (?)", [row.encode()])
                 database.execute("INSERT INTO rows VALUES (CURRENT_TIMESTAMP), (datetime('now', '+1 day'))")
+                print(secrets.token_hex(5))
                 logging.warning("asked %s", question)
         database.commit(), database.close()
 """
@@ -181,7 +186,8 @@ def test_what_an_http_stack_measured_is_fed_back_and_its_own_clock_is_not_stored
         ask(str([client.post(URL, json=body("a")).elapsed, requests.post(URL, json=body("b")).elapsed]))
     """)
     project.run()
-    assert max(event.seq for event in project.events("ambient")[:-2]) < project.events("intent")[0].seq + 5
+    first, *_, fifth = (event.seq for event in project.events("intent")[:5])
+    assert not [event for event in project.events("ambient") if first < event.seq < fifth]
     assert project.replay()["reconstructed_llm_requests"] == 8
 
 
@@ -196,6 +202,20 @@ def test_a_relative_script_and_an_editable_package_are_the_studys_own_code(proje
     """)
     project.run(env=project.env | {"ARM_S": "a", "ARM_T": "b"})
     assert project.replay()["reconstructed_llm_requests"] == 1
+
+
+def test_an_uploaded_temporary_file_and_a_gzipped_body_replay(project, provider):
+    provider.handler = lambda request, reply: reply.send({})
+    project.study("""
+        import gzip, tempfile, time
+        with tempfile.NamedTemporaryFile(suffix=".jsonl") as file:
+            file.write(b"{}"), file.seek(0)
+            client.post(URL.replace("chat/completions", "files"), files={"file": file})
+        client.post(URL, content=gzip.compress(b"{}"), headers={"content-encoding": "gzip"})
+    """)
+    project.run()
+    time.sleep(1)  # gzip's header counts whole seconds
+    assert project.replay()["reconstructed_llm_requests"] == 2
 
 
 CALLS = """
