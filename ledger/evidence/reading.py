@@ -1,4 +1,4 @@
-"""Opening a ledger to look at it. Nothing is shown of one that is broken."""
+"""Opening a ledger to read it. A broken ledger is refused."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -16,7 +16,7 @@ from seals.errors import Unusable
 
 
 class Reader:
-    """The check runs at the first use, and folds the revisions that are wanted then in the same pass."""
+    """A ledger opened for reading. It is verified at the first use, in a pass that also folds the wanted revisions."""
 
     honours_unblinding = True
 
@@ -51,7 +51,7 @@ class Reader:
             self.store.close()
 
     def resolve(self, name: str | None) -> str:
-        """No name means the newest."""
+        """Checks that the revision exists, and returns its name. None means the newest."""
         if name is None and self.names:
             return self.names[-1]
         if name not in self.names:
@@ -60,7 +60,7 @@ class Reader:
         return name
 
     def check(self, wanted: Collection[str] = ()) -> Verdict:
-        """With whatever it found. `verdict` is for those that need a sound ledger."""
+        """Verifies the ledger, and returns the verdict even if it is broken. `verdict` raises in that case."""
         if self._verdict is None:
             self._verdict = check(self._exact, self._files, self._trust, set(wanted).__contains__)
         return self._verdict
@@ -112,12 +112,12 @@ class Reader:
         return self._hidden[name]
 
     def _attests(self, name: str) -> bool:
-        """Read from its `protocol` event, which spares folding a revision that hides nothing."""
+        """Does the revision use attestation? Its `protocol` event says so, which is quicker than a fold."""
         event = next(self.store.select("seq > ? AND revision = ? AND kind = 'protocol'", self.begins[name], name), None)
         return event is not None and bool(r.read(r.PublicProtocol, event.data or b"").protocol.attest)
 
     def kinds(self) -> set[str]:
-        """Those that occur."""
+        """The kinds of event that the ledger holds."""
         return {event.kind for event in self.store.select(bodies=False)}
 
     def visible(self, event: Event) -> Event:

@@ -1,4 +1,4 @@
-"""What a revision's events say of other events and of files. The fold sees one revision, and no seal."""
+"""The rules that the fold can't check, because they involve seals, stored files or other revisions."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Holding a ledger to its seals: those inside it, the files beside it, and an export's manifest."""
+"""Checking a ledger against its seal events, the seal files beside it, and an export's manifest."""
 
 import re
 from pathlib import Path
@@ -64,7 +64,7 @@ def seal_files(ledger: Path) -> list[Path]:
 
 
 def outside(store: Store, files: list[Path], seals: list[Sealed]) -> tuple[list[Finding], set[int]]:
-    """What the seal files contradict, and the numbers of the ledger's seals that they confirm."""
+    """Compares the seal files with the ledger. Returns the findings, and the numbers of the seals that match."""
     findings: list[Finding] = []
     confirmed: set[int] = set()
     by_digest = {sealed.digest: sealed for sealed in seals}
@@ -103,7 +103,7 @@ def outside(store: Store, files: list[Path], seals: list[Sealed]) -> tuple[list[
 
 
 def doubts(store: Store, seals: list[Sealed], confirmed: set[int], trust: frozenset[str]) -> list[Finding]:
-    """What keeps an intact ledger from being proven."""
+    """The reasons why an intact ledger is still unproven: an untrusted key, a missing seal or an unsealed end."""
     findings = [untrusted(signer) for signer in sorted({sealed.signer for sealed in seals} - trust)]
     folder = seals_folder(store.path)
     missing = [sealed.predicate.file_name for sealed in seals if sealed.predicate.number not in confirmed]

@@ -21,7 +21,7 @@ LEDGER_TYPE = "urn:sealtrail:ledger:v1"
 
 
 class Predicate(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
-    """`size` and `head` are the ledger's just before the seal's own event, whose header it repeats.
+    """What a ledger's seal states. `size` and `head` describe the ledger just before the seal's own event.
 
     `current` and `outputs` let `seals check` work with no ledger. They name the current revisions, and the files
     that those wrote, under the revision that each is held to. `current` is None in a seal that changes neither.
@@ -88,7 +88,7 @@ def ledger_id(store: Store) -> str:
 
 
 class Sealer:
-    """Continues the series `seals`, which a check of the ledger has returned."""
+    """Adds seals to a ledger. `seals` are those that it has already, as verifying returned them."""
 
     def __init__(self, writer: Writer, signer: Signer, seals: list[Sealed]) -> None:
         self._writer, self._signer, self.seals = writer, signer, seals
@@ -128,7 +128,7 @@ class Sealer:
         return event, self.newest_file()
 
     def _public_outputs(self, pipeline: Pipeline, files: dict[str, Digest]) -> dict[str, list[str]]:
-        """Leaves out the names that no seal lists, since those are private."""
+        """The predicate's `outputs`. A name that no seal lists is private, so it is left out."""
         held, public = pipeline.held_outputs(), set(files)
         last_seals = {sealed.predicate.revision: sealed.seq for sealed in self.seals}
         for name in last_seals.keys() & {*pipeline.current, *held} if held else ():

@@ -38,11 +38,11 @@ class Verdict(Struct):
     stamps: list[Stamp] = []
     """Filled in by `stamping.add_stamps`, which only the commands that give a verdict call."""
     statuses: dict[str, str] = {}
-    """Of every revision that was folded, in order."""
+    """The status of every revision that was folded, in order."""
     revisions: dict[str, Revision] = {}
-    """Those that were asked for, in full."""
+    """The revisions that the caller asked to keep, each folded in full."""
     manifest: Manifest | None = None
-    """That of an export. None for an original."""
+    """The manifest, if the ledger is an export."""
     unblinded: set[str] = set()
     retired: set[str] = set()
     cut_mid_commit: bool = False
@@ -110,7 +110,7 @@ def require_intact(verdict: Verdict, path: Path) -> None:
 
 
 class Broken(Unusable):
-    """A ledger that fails its checks, met by a command that needs a sound one. That is a finding: exit 1."""
+    """Raised when a command needs a sound ledger and gets a broken one. That is a finding, so it exits 1."""
 
     exit_code = 1
 

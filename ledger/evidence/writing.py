@@ -31,7 +31,7 @@ An older body is checked when it is read."""
 
 
 class WritableLedger:
-    """`wanted` names revisions to fold in full, besides the newest."""
+    """A verified ledger, locked for one writer. The newest revision and the `wanted` ones are folded in full."""
 
     def __init__(self, path: Path, *, create: bool = False, wanted: Collection[str] = ()) -> None:
         if create and not path.exists() and not rescue.beside(path).exists() and seal_files(path):

@@ -45,7 +45,7 @@ def is_partial(call: Call) -> bool:
 
 
 def is_turned_away(call: Call) -> bool:
-    """Such a request is taken as not run, so it cost nothing."""
+    """Did the provider refuse the request without running it? Then it cost nothing."""
     return 300 <= (call.status or 0) < 500 and not call.billed
 
 

@@ -38,7 +38,7 @@ def out_of_retries(call: Call, protocol: Protocol) -> bool:
 def retried(task: Task, key: bytes, lane: str, protocol: Protocol) -> Call | None:
     """The failed call that an identical request would retry.
 
-    One that may not be resent comes first, since nothing tells its retry from a fresh identical request.
+    A call that may not be resent is chosen first, because a new identical request could be its retry.
     """
     failed = task.failed.get(key)
     if not failed:
@@ -47,7 +47,7 @@ def retried(task: Task, key: bytes, lane: str, protocol: Protocol) -> Call | Non
 
 
 def refused_repeats(revision: RevisionState) -> list[Call]:
-    """The undecided calls whose repeat stopped the run. The study may have moved on from them in between."""
+    """The ambiguous calls that the study tried to repeat, which stopped the run, and that still await a decision."""
     return [
         call
         for entry in revision.entries

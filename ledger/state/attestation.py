@@ -1,4 +1,4 @@
-"""When a held return becomes an observation."""
+"""Attestation: deciding from a provider's record whether a held reply is given to the study or quarantined."""
 
 from ledger.state.entities import Call
 from ledger.state.protocol import Attest

@@ -101,7 +101,7 @@ def over_ceiling(budget: Budget, totals: Totals, reserved: Reserved) -> str | No
 
 
 def overspent(protocol: Protocol, totals: Totals, call: Call) -> str | None:
-    """The ceiling that a call's actual use has passed, if any. Only an estimate that was too low can do so."""
+    """The ceiling that a call's actual use has passed, if any. That happens only if its estimate was too low."""
     budget, usage = protocol.budget, call.usage
     if call.reserved is None and not call.results:
         return None

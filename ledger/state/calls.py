@@ -56,7 +56,7 @@ def apply(revision: RevisionState, event: Event, task: Task, record: r.Record, k
 
 
 def restore_unseen(revision: RevisionState) -> None:
-    """A return that was cancelled only as the last process fell, with no step after, is delivered to the next."""
+    """Lets a resume have the replies that were cancelled only because the study was dying. No step follows those."""
     if revision.unseen:
         last = max(max([task.end or 0, *task.progress.values()]) for task in revision.tasks.values())
         for seq, call in revision.unseen:
@@ -223,7 +223,7 @@ def _arrive(revision: RevisionState, call: Call) -> None:
 
 
 def _let_go(revision: RevisionState, call: Call) -> None:
-    """Nothing can change an answered request any more, so one of a task's stands for all of them."""
+    """Forgets an answered request, to save memory. Its totals go to its task, and one call stands in for them all."""
     task = revision.tasks[call.task]
     task.totals = task.totals or r.Totals()
     accounting.count(task.totals, call, revision.protocol)

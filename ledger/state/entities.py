@@ -44,7 +44,7 @@ class Call(Struct, eq=False, gc=False):
     end: int | None = None
     """Its return or failure event."""
     released: int | None = None
-    """The event after which the study could have its ending."""
+    """The event after which the study may be given the reply: its return, or the end of its attestation."""
     released_time: int = 0
     status: int | None = None
     ok: bool = False
@@ -59,9 +59,9 @@ class Call(Struct, eq=False, gc=False):
     """It has been ambiguous, so sending it again takes a decision."""
     decision: str | None = None
     unseen: bool = False
-    """The study cancelled it, so it never had the ending."""
+    """The study cancelled it, and never saw how it ended."""
     lost: bool = False
-    """Its process ended first."""
+    """Its process ended before the call did."""
     superseded: bool = False
     url: str = ""
     """Kept only if it has a format, or may cost something."""
@@ -106,29 +106,29 @@ class Task(Struct, eq=False):
     rejections: int = 0
     time: r.Timing | None = None
     totals: r.Totals | None = None
-    """Of the calls that `calls` doesn't hold: all of them in a public copy, or else those that were let go."""
+    """The totals of the calls that `calls` lacks, because they are withheld or were forgotten to save memory."""
     children: list[Task] = []
     calls: list[Call] = []
     scores: list[Scored] = []
     failed: dict[bytes, list[Call]] = {}
     """By match key, the failed calls that no retry has followed."""
     progress: dict[str, int] = {}
-    """By lane, the last step."""
+    """The seq of each lane's last step."""
     new_work: dict[str, int] | None = None
     """By lane, the last call, schedule or task that it began while the task had a failed call."""
     latest_born: int = 0
     schedules: bool = False
-    """Of the root: has the study scheduled a cell, in whichever task?"""
+    """Set on the root once the study has scheduled a cell, in any task."""
 
     @property
     def is_cell(self) -> bool:
-        """Scheduled cells are. So are the outermost plain tasks, in a study that schedules none."""
+        """A scheduled task is a cell. In a study that schedules none, so is each outermost task."""
         parent = self.parent
         return self.scheduled or (parent is not None and parent.parent is None and not parent.schedules)
 
     @property
     def labels(self) -> dict[str, Any]:
-        """Its own labels over those of the tasks around it."""
+        """The labels that it inherits from the tasks around it, overridden by its own."""
         return {name: from_tree(tree) for name, tree in self.label_trees().items()}
 
     def label_trees(self) -> dict[str, r.Tree]:
@@ -206,7 +206,7 @@ _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 
 
 def match_key(step: r.Step, payload: bytes | memoryview = b"", enclosing: bytes = b"") -> bytes:
-    """What makes two steps of one task the same step. Lanes only break ties."""
+    """A digest that is equal for two steps of a task just if they ask for the same thing, in whichever lane."""
     if isinstance(step, r.Intent) and step.action is None:
         url, content_type = step.url, step.headers.get("content-type", "")
         if content_type.startswith("multipart/") and (boundary := _BOUNDARY.search(content_type)):

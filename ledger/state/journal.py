@@ -12,7 +12,7 @@ from ledger.state.revision import Revision
 
 
 class BaseJournal:
-    """A subclass says where the events go."""
+    """Records events in a revision. A subclass says where they are kept."""
 
     def __init__(self, revision: Revision) -> None:
         self.revision = revision
@@ -53,7 +53,7 @@ class BaseJournal:
         self.record(r.Terminal(status=status, reason=reason), call.task, call.seq)  # type: ignore[arg-type]
 
     def lose(self, call: Call) -> None:
-        """The call's process is gone, and nobody knows how the call ended."""
+        """Records a call as ambiguous, because its process is gone and nobody knows how it ended."""
         self.record(r.Failure(lost=True), call.task, call.seq)
 
     def lose_pending(self) -> None:

@@ -169,7 +169,7 @@ class Stop(Record, kw_only=True):
 
 
 class Close(Record, kw_only=True):
-    """`exit_code` is set if the script ran to its own end, `message` if the user gave a reason."""
+    """A revision ends. `exit_code` is set if the study ran to its end, and `message` if the user gave a reason."""
 
     kind = "close"
     status: Literal["completed", "frozen"]
@@ -210,7 +210,10 @@ class Step(Record, kw_only=True):
 
 
 class Schedule(Step, kw_only=True):
-    """`size` task events follow it at once. `digest` is that of their labels. `cluster`: each is seeded apart."""
+    """A list of cells, whose `size` task events follow at once. `digest` covers their labels.
+
+    With `cluster`, each cell has a random seed of its own.
+    """
 
     kind = "schedule"
     size: Count
@@ -274,7 +277,7 @@ class Resubmission(Step, kw_only=True):
 
 
 class Recall(Step, kw_only=True):
-    """It read the `count` matching actions that had returned before this event."""
+    """A call of `ledger.recall`. It got the `count` matching actions that had returned before this event."""
 
     kind = "recall"
     action: str
@@ -307,7 +310,10 @@ class Restart(Step, kw_only=True):
 
 
 class Ending(Record, kw_only=True):
-    """The payload is the reply's body as far as it came, in `chunks` of these sizes, or an action's result."""
+    """How a call ended. The payload is an action's result, or as much of the reply as came.
+
+    `chunks` are the sizes of the pieces in which it came.
+    """
 
     microseconds: Count = 0
     status: int | None = None
@@ -319,7 +325,10 @@ class Ending(Record, kw_only=True):
 
 
 class Return(Ending, kw_only=True):
-    """`closed`: the study stopped reading. `error`: raised after it. `whole`: it is complete and no error."""
+    """A reply, or an action's result. It is `whole` if it is complete and reports no error.
+
+    It is `closed` if the study stopped reading it early. `error` is what was raised at its end.
+    """
 
     kind = "return"
     closed: bool = False
@@ -337,7 +346,7 @@ class Return(Ending, kw_only=True):
 
 
 class Failure(Ending, kw_only=True):
-    """Unless `unsent`, the call is ambiguous.
+    """A call that got no reply. It is ambiguous, unless it is known to be `unsent`.
 
     `cancelled`: the study gave up on it. `lost`: its process ended. `withheld`: the study saw none of its body.
     """

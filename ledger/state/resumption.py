@@ -41,7 +41,7 @@ def _unsettled(revision: RevisionState, task: Task) -> bool:
 
 
 def still_failing(revision: RevisionState) -> list[Call]:
-    """With the calls that are still pending, which a dead process has left ambiguous."""
+    """The failures that the study never moved on from, and the calls that its dead process left pending."""
     found = list(revision.pending.values())
     for task in revision.tasks.values():
         if not task.failed or not _unsettled(revision, task):
@@ -74,7 +74,7 @@ def undecided(revision: RevisionState) -> list[Call]:
 
 
 def to_decide(revision: RevisionState) -> list[Call]:
-    """Those, and the ones at which a resume would stop again."""
+    """The calls that need the user's decision: the undecided ones, and those at which a resume would stop again."""
     return sorted({*undecided(revision), *refused_repeats(revision)}, key=lambda call: call.seq)
 
 

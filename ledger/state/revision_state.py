@@ -74,7 +74,7 @@ class RevisionState:
         return self.stop.reason if self.stop else None
 
     def task_totals(self, task: Task) -> r.Totals:
-        """Those of its own calls, without the tasks inside it."""
+        """The totals of a task's own calls, without those of the tasks inside it."""
         if self.public:
             return task.totals if task.status and task.totals else r.Totals()
         totals = accounting.totals_of(task.calls, self.protocol)

@@ -56,7 +56,7 @@ STATUSES = ("quarantined", "ambiguous", "not_admitted", "provider_missing", "fai
 MISSING = frozenset(STATUSES[:4])
 
 OWN_FAULTS = frozenset({400, 413, 422})
-"""HTTP statuses that are the request's fault, so an outcome of the study and not a missing reply."""
+"""The HTTP statuses that blame the request. Such a reply is an outcome of the study, and isn't missing."""
 
 
 def after(table: dict[str, dict[str, str]], subject: str, state: str, move: str) -> str:
