@@ -77,7 +77,7 @@ class Selection:
         space, protocol = self._space, self._revision.protocol
         if not (self._options.allow_changed_sources or protocol.sources):
             return
-        sources = find_sources(self._project, list_project(self._project, ledger), protocol, None)
+        sources = find_sources(self._project, list_project(self._project, ledger), protocol)
         added = [name for name in sources if name not in space.sources and name not in space.writes]
         added = [
             name for name in added if self._options.allow_changed_sources or not self._neighbours.listed_later(name)

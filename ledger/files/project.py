@@ -28,7 +28,7 @@ class Project(Struct):
 
     root: Path
     command: list[str]
-    script: str | None
+    scripts: list[str]
     protocol: Protocol
     listing: list[str]
     sources: list[str]
@@ -102,24 +102,24 @@ def _outside_sources(root: Path, globs: Sequence[str]) -> list[str]:
     return names
 
 
-def find_sources(root: Path, listing: list[str], protocol: Protocol, script: str | None) -> list[str]:
+def find_sources(root: Path, listing: list[str], protocol: Protocol, scripts: Sequence[str] = ()) -> list[str]:
     files = [name for name in listing if not name.endswith("/")]
     manifests = (name.removesuffix(MANIFEST) for name in files if name.endswith(f"/{MANIFEST}"))
     exports = tuple(folder for folder in manifests if export_manifest(root / folder))
     files = [name for name in files if not name.startswith(exports)]  # their scripts are copies of earlier ones
     defaults = [name for name in files if name.endswith(".py") or _DEPENDENCIES.fullmatch(name)]
-    ignored = git_ignored(root, defaults) if set(defaults) - {script} else set()
+    ignored = git_ignored(root, defaults) if set(defaults) - set(scripts) else set()
     chosen = {name for name in defaults if name not in ignored}
     chosen.update(filter(matcher([glob for glob in protocol.sources if not glob.startswith("../")]), files))
     chosen.update(_outside_sources(root, protocol.sources))
-    chosen.update(filter(None, [script, PROTOCOL_FILE]))
+    chosen.update([*scripts, PROTOCOL_FILE])
     return sorted(name for name in chosen if not is_secret(name) and os.path.isfile(os.path.join(root, name)))
 
 
-def survey(command: list[str], ledger: Path) -> Project:
-    """Of the current folder, for a command `as_registered`."""
-    root, script = Path.cwd(), None if command[0] == "-m" else command[0].removeprefix("./")
+def survey(command: list[str], scripts: list[str], ledger: Path) -> Project:
+    """Looks at the current folder. `scripts` are the files that the command names as its code."""
+    root = Path.cwd()
     refuse_misplaced_protocol(root, command, ledger)
     protocol = read_protocol(root)
     listing = list_project(root, ledger)
-    return Project(root, command, script, protocol, listing, find_sources(root, listing, protocol, script))
+    return Project(root, command, scripts, protocol, listing, find_sources(root, listing, protocol, scripts))

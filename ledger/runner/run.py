@@ -18,7 +18,7 @@ from ledger.files.project import Project, survey
 from ledger.files.rewinding import rewind
 from ledger.files.tracking import Files, seal_after_crash
 from ledger.runner import closing, registration
-from ledger.runner.command import is_program, scripts
+from ledger.runner.command import is_program
 from ledger.runner.environment import record_shell_variables, study_environment
 from ledger.runner.exposures import Exposures
 from ledger.runner.gateway.launch import Gateway
@@ -64,7 +64,7 @@ class Outcome(Struct):
 
 
 def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) -> Outcome:
-    project = _survey(start.command, ledger)
+    project = survey(start.command, start.scripts, ledger)
     if options.reuse and not ledger.exists():
         raise Unusable(f"There is no ledger at {ledger}, so no {options.reuse} to reuse. Leave --reuse out.")
     with ExitStack() as stack:
@@ -78,7 +78,7 @@ def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) ->
         )
         writable.writer.warn = listener.warn
         if not writable.writer.size and keep_out_of_git(ledger):
-            project = _survey(start.command, ledger)
+            project = survey(start.command, start.scripts, ledger)
         try:
             return _Run(writable, project, options, cluster, listener).go(start)
         except NotStored as error:
@@ -86,13 +86,6 @@ def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) ->
             if options.new and sum(each.predicate.purpose == "registration" for each in seals) > len(writable.names):
                 raise NotStored(f"{error} Leave --new out this time, or it pays for everything again.") from None
             raise
-
-
-def _survey(command: list[str], ledger: Path) -> Project:
-    project, named = survey(command, ledger), scripts(command)
-    if is_program(command, named):
-        project.sources = sorted({*(name for name in project.sources if name != command[0]), *named})
-    return project
 
 
 def _seeds(revision: Revision) -> tuple[int, str]:
@@ -114,8 +107,7 @@ class _Run:
         self._root, self._sealer = project.root, writable.sealer
         self._secrets = Secrets(os.environ)
         self._command = self._secrets.command(project.command)
-        self._scripts = scripts(project.command)
-        self._program = is_program(project.command, self._scripts)
+        self._program = is_program(project.command, project.scripts)
         known = Workspace(writable.newest).files() if writable.newest else []
         self._stored = {file.blake3: file.stored for file in known if file.stored}
 
@@ -188,7 +180,7 @@ class _Run:
         seal_after_crash(journal, self._root)
         if options.reuse == revision.name:  # the new revision starts from the folder as this one found it
             self._rewind(revision, strict=False)
-            self._project = _survey(self._project.command, self._writable.writer.path)
+            self._project = survey(self._project.command, self._project.scripts, self._writable.writer.path)
         closing.close(journal, self._sealer, self._root, reason="superseded")
         self._warn(f"{revision.name} is frozen as superseded.")
 
@@ -285,7 +277,7 @@ class _Run:
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)
         if not study.watched:
             files.take_snapshot()
-        for script in self._scripts:
+        for script in self._project.scripts:
             files.load(script)
         try:
             functions = {

@@ -56,7 +56,7 @@ class _Signals:
         return stopping and last is not None and now - last < RUNNER_LAG_S
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
-        handler, stopping = self._chosen[number], self._stopping()  # type: ignore[index]
+        handler, stopping = self._chosen[number], self._stopping()
         if stopping and not self.marked(DRAINED):
             if callable(handler) and number != _signal.SIGINT and not self._is_repeat(number, stopping):
                 try:

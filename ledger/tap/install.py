@@ -126,7 +126,7 @@ def _is_stop(error: BaseException | None) -> bool:
 
 
 def _quiet_stops(recorder: Recorder) -> None:
-    """The runner says why it stopped the study, and what misuse of the API it met. Neither needs a traceback."""
+    """Hides the traceback when the runner stops the study or the study misuses the API. The runner explains both."""
     show = sys.excepthook
 
     def excepthook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:

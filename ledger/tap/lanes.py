@@ -21,7 +21,7 @@ _ages = count(1)
 
 
 def _aged(future: Any) -> Any:
-    """Notes when it was made, by which a set of futures is put in order."""
+    """Numbers a future as it is made, so that a set of futures can be walked in the same order each time."""
     with suppress(AttributeError):
         future._sealtrail_age = next(_ages)
     return future
@@ -43,7 +43,7 @@ class Item:
 
 
 def adopt(position: Position) -> None:
-    """Makes this process the one that `position` was made for."""
+    """Gives this child process the position that its parent made for it, with that lane's seeds and variables."""
     positions.set_main(position)
     seeds.reseed(position.lane, position.task.id)
     variables.begin_process(position)

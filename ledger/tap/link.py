@@ -37,9 +37,12 @@ class _Waiter:
 
 
 class Link:
-    """Whichever thread is waiting reads for all of them. Once an event loop waits, a thread of ours does.
+    """The connection to the runner.
 
-    `pack` turns the items given to `batch` into messages. They leave ahead of the next message.
+    Whichever thread is waiting for a reply reads for all of them. Once an event loop waits, a thread of ours takes
+    over.
+
+    `pack` turns the items given to `batch` into messages. They are sent ahead of the next message.
     """
 
     def __init__(self, path: str, pack: Callable[[list[Any]], list[Message]]) -> None:
@@ -59,7 +62,7 @@ class Link:
         """The latest event that the study has been handed."""
 
     def abandon(self) -> None:
-        """In a forked child, which must not keep its parent's connection alive."""
+        """Closes a forked child's copy of the socket, which would keep its parent's connection alive."""
         if self._socket is not None:
             self._socket.close()
         forget_in_child()
@@ -78,7 +81,11 @@ class Link:
         self.post(m.Note(kind=overtaken.kind, line=encode_record(overtaken)))
 
     def flush(self, *, last: bool = False) -> None:
-        """Never waits for the lock, whose holder sends this too: a finalizer may call from inside a send."""
+        """Sends what is in the outbox.
+
+        If a send is under way, that one takes these messages too. Waiting for it could deadlock, because a finalizer
+        may call this from inside that very send.
+        """
         outbox = self._outbox
         while outbox and (self._sending.acquire(timeout=5) if last else self._sending.acquire(False)):
             try:
@@ -204,5 +211,5 @@ class Link:
 
 
 def _runner_lost() -> NoReturn:
-    """Nothing could be recorded any more, so nothing more may happen."""
+    """Ends this process at once. With the runner gone, nothing that it did could be recorded."""
     posix._exit(1)

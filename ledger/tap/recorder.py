@@ -29,10 +29,10 @@ class Recorder:
         self.secrets.command(sys.orig_argv)
         self.link = Link(socket_path, self._pack)
         self.buffers: list[Callable[[], None]] = []
-        """Each sends what a part of the tap has held back."""
+        """Functions that send what a part of the tap has held back. `drain` calls them."""
         self.on_step: Callable[[], None] | None = None
         self.on_stored: Callable[[bytes], None] | None = None
-        """Is shown all that leaves for the ledger, once its credentials are removed."""
+        """Called with everything that leaves for the ledger, once its credentials are removed."""
         self.on_action: Callable[[int], None] | None = None
         """Hears the seq of each action's return that is answered from the record."""
         self.restarts_passed = 0
@@ -44,7 +44,7 @@ class Recorder:
         self.link = Link(self._socket_path, self._pack)
 
     def clean(self, data: bytes) -> bytes:
-        """Without credentials, and with paths as they were recorded."""
+        """The data without credentials, and with paths as they were when the study was recorded."""
         data = self.secrets.scrub(data)
         if self.on_stored is not None:
             self.on_stored(data)
@@ -78,7 +78,7 @@ class Recorder:
             stopwatch.change(RECORDER, -1)
 
     def note(self, record: r.Record, task: int | None = None) -> None:
-        """Records something that surrounds the study."""
+        """Records an event that is no step of the study, such as a variable or printed text."""
         self.link.post(m.Note(task=task, kind=record.kind, line=self.line(record)))
 
     def post(self, step: r.Step, position: Position) -> None:
@@ -90,7 +90,7 @@ class Recorder:
         return self.ask(message, position)
 
     def ask(self, message: m.Message[R], position: Position, category: int = RECORDER) -> R:
-        """Raises Stopped if the runner says so."""
+        """Sends a message and waits for the reply. Raises Stopped if the runner refuses it."""
         message.task, stopwatch = position.task.id, position.task.stopwatch
         if loops.running() is not None:
             message.waiting = m.BLOCKS_LOOP
@@ -107,7 +107,10 @@ class Recorder:
                 stopwatch.change(category, -1)
 
     def _hide_until_drained(self, position: Position) -> None:
-        """Whatever awaits this asyncio task would cancel the other calls in flight, so it hears of the stop later."""
+        """Keeps the stop from whatever awaits this asyncio task until the other calls in flight have ended.
+
+        The waiter, such as `gather`, would otherwise cancel them.
+        """
         task = sys.modules["asyncio"].current_task()
         listeners = list(getattr(task, "_callbacks", None) or ())
         for listener, _ in listeners:
@@ -152,7 +155,7 @@ class Recorder:
     def give_up(
         self, why: Literal["difference", "error"], text: str, position: Position, call: int | None = None
     ) -> NoReturn:
-        """Reports something that the study can't go on from."""
+        """Reports a difference from the record, or an error, that the study can't go on from. Raises Stopped."""
         self.ask(m.GiveUp(why=why, text=self._clean_text(text), call=call), position)
         raise Stopped(text)
 
@@ -166,7 +169,7 @@ class Recorder:
 
 
 active: Recorder | None = None
-"""None outside `ledger run`."""
+"""This process's recorder, or None outside `ledger run` and `replay`."""
 
 
 def stamp(position: Position) -> dict[str, Any]:

@@ -48,7 +48,7 @@ class Answer(Struct):
 
 
 class RoundTrip:
-    """`category` is where its time counts."""
+    """One call, from its intent to its ending. Its time counts under the stopwatch's `category`."""
 
     def __init__(self, recorder: Recorder, position: Position, category: int, *, blocking: bool) -> None:
         self.recorder, self.position, self._category, self._blocking = recorder, position, category, blocking
@@ -98,7 +98,7 @@ class RoundTrip:
         return Answer(ending, reply.payload, reply.cancelled)
 
     def timing(self, by: int) -> None:
-        """1 as the study starts to wait for the outside, and -1 as it stops."""
+        """Call with 1 as the study starts to wait for the outside world, and with -1 as it stops."""
         global waiting
         waiting += by
         if (stopwatch := self.position.task.stopwatch) is not None:
@@ -123,7 +123,7 @@ class RoundTrip:
         self.recorder.send(m.Unseen(call=self.seq), self.position)
 
     def end_at_once(self, ending: r.Ending, payload: bytes = b"") -> None:
-        """For an ending that the study doesn't wait for: it cancelled the call, or dropped it."""
+        """Sends an ending without waiting for the runner, because the study cancelled the call or dropped it."""
         self.recorder.send(self._ending(ending, payload), self.position)
 
     def failure(self, error: BaseException, *, unsent: bool = False) -> r.Failure:
@@ -132,7 +132,9 @@ class RoundTrip:
         return r.Failure(unsent=unsent, error=errors.capture(error))
 
     async def await_cancellation(self, ending: r.Ending) -> NoReturn:
-        """The study cancelled this call when it was recorded, and has to again."""
+        """Waits for the study to cancel this call, as it did when it was recorded. If it doesn't, that is a
+        difference.
+        """
         end_turn()
         if not self._blocking:
             with at(MUTED):

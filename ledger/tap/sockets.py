@@ -47,7 +47,7 @@ def stable_url(url: str) -> str:
 
 
 def own_listener(host: Any, port: Any, *, listening: bool = False) -> bool:
-    """Without `listening`, it is enough that this process has bound the port."""
+    """Whether the address is a server in this process. Without `listening`, having bound the port is enough."""
     return re.fullmatch(_LOOPBACK, host_text(host)) is not None and port in _ports(_listeners, listening=listening)
 
 
@@ -61,7 +61,7 @@ def needs_resolver(host: Any) -> bool:
 
 
 def uncaptured(address: str) -> None:
-    """Raises in a replay. Traffic inside an action belongs to the action."""
+    """Reports a connection that nothing records, unless an action made it. In a replay, this refuses the connection."""
     recorder, position = recorders.active, here()
     if recorder is None or f"//{address}/" in (recorder.config.gateway or ""):  # the gateway records its calls
         return
@@ -92,7 +92,7 @@ def _look_up(host: Any, port: Any = 0, *_: Any) -> None:
 
 
 def _launch(command: Any) -> None:
-    """curl or wget, as the command or as a later word of one that holds a URL."""
+    """Reports a command that runs curl or wget, whose requests no adapter sees."""
     words = command if isinstance(command, list | tuple) else [command]
     line = " ".join(map(host_text, words)) + " "
     if "curl" not in line and "wget" not in line:
@@ -106,7 +106,7 @@ def _launch(command: Any) -> None:
 
 
 def _watch_grpc(recorder: Recorder, grpc: Any) -> None:
-    """gRPC connects from C, where no audit event is raised."""
+    """Reports each gRPC channel as uncaptured. gRPC connects from C, where no audit event is raised."""
 
     def noting(create: Any) -> Any:
         @wraps(create)
