@@ -9,8 +9,8 @@ from msgspec import structs
 from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
 from ledger.evidence.verify import Broken
+from ledger.state.completeness import has_substance
 from ledger.state.revision import Revision
-from ledger.state.substance import has_substance
 from replay.audit import Audit
 from replay.execution import execute
 from replay.judge import judge

@@ -3,17 +3,16 @@
 from pathlib import Path
 
 from ledger.cli.options import counted, say
-from ledger.cli.progress import cell_counts, usage
+from ledger.cli.progress import usage
 from ledger.runner import run as runner
 from ledger.state import resumption
 from ledger.state.accounting import PICO, dollars
 from ledger.state.admission import WITHDRAWN, out_of_retries
+from ledger.state.completeness import cell_counts, missing_cells, shortfall
 from ledger.state.entities import Call
 from ledger.state.pipeline import made_by_hand, recorded_origins
 from ledger.state.records import Refusal, Step
 from ledger.state.revision import Revision
-from ledger.state.substance import has_substance
-from ledger.state.tables import MISSING
 from ledger.state.workspace import Workspace
 from seals.findings import HOLDS, INCONCLUSIVE
 
@@ -116,16 +115,18 @@ def _paid_again(revision: Revision) -> str:
 
 def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
     say(f"{revision.name} completed. {_summary(revision)} Seal: {seal}")
-    missing = sum(number for status, number in cell_counts(revision).items() if status in MISSING)
-    root = revision.root
-    if missing or revision.unanswered() or root.refused or any(task.status in MISSING for task in root.children):
-        what = f"{counted(missing, 'cell')} missing" if missing else "a model request that went unanswered"
-        say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.{_paid_again(revision)}")
-        return INCONCLUSIVE
-    if not has_substance(revision):
-        say("Nothing was recorded: no HTTP request, action or result. Put other clients in a @ledger.action.")
-        return INCONCLUSIVE
-    return HOLDS
+    match shortfall(revision):
+        case None:
+            return HOLDS
+        case "nothing recorded":
+            say("Nothing was recorded: no HTTP request, action or result. Put other clients in a @ledger.action.")
+        case "every cell failed":
+            say(f"Every cell failed, so it has no result. Mend the study; {reuse} keeps the replies.")
+        case lack:
+            missing = counted(missing_cells(revision), "cell")
+            what = f"{missing} missing" if lack == "missing cells" else "a model request that went unanswered"
+            say(f"It is incomplete, with {what}. {reuse} asks only for what is lacking.{_paid_again(revision)}")
+    return INCONCLUSIVE
 
 
 def _summary(revision: Revision) -> str:

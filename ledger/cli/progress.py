@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections import Counter
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import click
 
 from ledger.cli.options import counted, say
 from ledger.state.accounting import PICO, cost_is_lower_bound, dollars
+from ledger.state.completeness import cell_counts
 
 if TYPE_CHECKING:
     from ledger.state.revision import Revision
@@ -18,10 +18,6 @@ if TYPE_CHECKING:
 FIRST_AFTER_S = 2.0
 LOG_EVERY_S = 10.0
 TERMINAL_EVERY_S = 0.5
-
-
-def cell_counts(revision: Revision) -> Counter[str]:
-    return Counter(task.status or "open" for task in revision.tasks.values() if task.is_cell)
 
 
 def usage(revision: Revision, uncaptured: bool = False) -> str:

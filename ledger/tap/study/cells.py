@@ -74,7 +74,7 @@ class Schedule:
         task_id = None if self.first is None else self.first + index
         position = self.outer.inside(RunningTask(task_id, self.outer.task, self.labels[index]))
         with seeded_apart(position) if self.apart else nullcontext():
-            return await run_cell(self.function, self.cells[index], position, blocking=blocking)
+            return await run_cell(self.function, self.cells[index], position, blocking=blocking, apart=self.apart)
 
     async def farm_out(self, recorder: Recorder, *, blocking: bool) -> list[Outcome[Any]]:
         from ledger.tap.cluster import handles, reach, shipping
@@ -116,8 +116,9 @@ def seeded_apart(position: Position) -> Iterator[None]:
 
 
 async def run_cell(
-    function: Callable[..., Any], cell: Mapping[str, Any], position: Position, *, blocking: bool
+    function: Callable[..., Any], cell: Mapping[str, Any], position: Position, *, blocking: bool, apart: bool = False
 ) -> Outcome[Any]:
+    """`apart`: it was recorded on a cluster worker, where `sys.exit` could not end the script or the other cells."""
     recorder = None if position.task.id is None else recorders.active
 
     async def ask(recorder: Recorder, message: m.Message[R]) -> R:
@@ -137,7 +138,8 @@ async def run_cell(
             raise
         recorder.give_up("error", frames.locate(misuse), position)
     except BaseException as raised:
-        if not _ends_only_the_cell(raised, blocking=blocking):
+        exits_alone = apart and isinstance(raised, SystemExit) and recorder is not None and recorder.config.replay
+        if not (exits_alone or _ends_only_the_cell(raised, blocking=blocking)):
             raise
         error = _stop_in(raised) or raised
         if isinstance(error, ModuleNotFoundError) and recorder is not None and recorder.config.worker:

@@ -17,7 +17,7 @@ from tests.support.cluster import (
     holder_of,
     start,
 )
-from tests.support.project import ASK, finish
+from tests.support.project import ASK, codes, finish
 
 
 def test_a_killed_workers_cell_runs_again_from_the_ledger(project, provider):
@@ -184,3 +184,24 @@ def test_a_worker_that_outstays_worker_ttl_sends_nothing_more(project, provider)
     assert shown["cells"] == {"ambiguous": 1, "completed": 5} and shown["calls"]["late"] == 1
     assert len(provider.prompts) == len(set(provider.prompts)) == 12
     project.replay()
+
+
+def test_a_cell_that_exits_stops_the_run_and_leaves_a_revision_that_replays(project, provider):
+    def handler(request, reply):
+        if request.prompt == "0":
+            provider.wait_for(3)
+        reply.chat("ok")
+
+    provider.handler = handler
+    project.study("""
+        def cell(n):
+            ask(str(n))
+            if n == 0:
+                raise SystemExit(0)
+        if __name__ == "__main__":
+            ledger.map(cell, [{"n": n} for n in range(3)])
+    """)
+    with LocalCluster(2, ENVIRONMENT) as cluster:
+        assert "SystemExit" in finish(start(project, cluster), 2).stderr
+    receipt = project.replay(code=3)
+    assert (codes(receipt), receipt["reconstructed_llm_requests"]) == (["open_revision"], 3)

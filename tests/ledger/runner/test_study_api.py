@@ -314,3 +314,11 @@ def test_a_cancellation_inside_a_cell_ends_only_that_cell(project):
         start="",
     )
     assert project.run().stdout == "['failed', 'completed']\n"
+
+
+@pytest.mark.parametrize(("divisors", "code"), [([0, 0], 3), ([0, 1], 0)])
+def test_a_run_in_which_every_cell_fails_has_no_result(project, divisors, code):
+    project.study(
+        f"ledger.map(lambda n, by: len(ask(str(n))) / by, [dict(n=n, by=by) for n, by in enumerate({divisors})])"
+    )
+    assert ("Every cell failed" in project.run(code=code).stderr) == bool(code)
