@@ -14,7 +14,7 @@ from ledger.engine.questions import Blockers, Question, Step
 from ledger.providers.request import Asked
 from ledger.state import admission, budget
 from ledger.state import records as r
-from ledger.state.admission import Denial
+from ledger.state.admission import RefusalReason
 from ledger.state.calls import is_late
 from ledger.state.entities import Call
 from ledger.state.metering import Meter
@@ -25,7 +25,9 @@ from seals.findings import INCONCLUSIVE, USAGE
 
 MAX_ABANDONED_RETRIES = 100
 _GIVEN_UP = "This call was already given up."
-_CROWDED = Denial("budget", "The calls in flight may use up the seconds. This only makes a request wait.", "call")
+_CROWDED = RefusalReason(
+    "budget", "The calls in flight may use up the seconds. This only makes a request wait.", "call"
+)
 
 
 class _Request(Struct, eq=False):
@@ -60,14 +62,14 @@ class LiveCalls:
         request = _Request(step, intent, asked)
         if intent.action is not None and (first := self._revision.keyed.get((intent.action, intent.key or ""))):
             self._resubmit(request, first)
-        elif denial := self._admit(request):
-            if self._can_wait(request, denial):
+        elif refused := self._admit(request):
+            if self._can_wait(request, refused):
                 self._wait(request)
                 self._queue.append(request)
             else:
-                self._refuse(step, denial)
+                self._refuse(step, refused)
 
-    def _admit(self, request: _Request, patient: bool = True) -> Denial | None:
+    def _admit(self, request: _Request, patient: bool = True) -> RefusalReason | None:
         """Lets the request go, or tells it of the run's stop, or returns why it can't go now."""
         out, revision, reusable, step, intent = self._out, self._revision, self._reusable, request.step, request.intent
         if out.stopping is not None and intent.within is None:
@@ -79,11 +81,11 @@ class LiveCalls:
             intent.reused = earlier.seq if earlier else None
             intent.reserved = None if earlier else self._meter.reserve(intent, request.asked)
         previous = admission.retried(step.task, step.key, intent.lane, revision.protocol)
-        denial = admission.deny(revision, step.task, intent, previous)
-        if denial is None and earlier is None and reusable is not None:
-            denial = reusable.deny(step.task, step.key)
-        if denial is not None:
-            return denial
+        refused = admission.why_refused(revision, step.task, intent, previous)
+        if refused is None and earlier is None and reusable is not None:
+            refused = reusable.why_refused(step.task, step.key)
+        if refused is not None:
+            return refused
         if patient and intent.reserved is not None and budget.crowded(revision):
             return _CROWDED
         event = out.record(intent, step.task.id, previous.seq if previous else None, step.payload, step.key)
@@ -100,9 +102,9 @@ class LiveCalls:
             out.reply(step, Go(step.id, call.seq, call.attested is not None or has_deadline))
         return None
 
-    def _can_wait(self, request: _Request, denial: Denial) -> bool:
+    def _can_wait(self, request: _Request, refused: RefusalReason) -> bool:
         ceilings, reserved = self._revision.protocol.budget, request.intent.reserved
-        return denial.reason == "budget" and reserved is not None and not budget.too_large(ceilings, reserved)
+        return refused.reason == "budget" and reserved is not None and not budget.too_large(ceilings, reserved)
 
     def _wait(self, request: _Request) -> None:
         self._open[request.step.peer, request.step.id] = request
@@ -118,15 +120,15 @@ class LiveCalls:
             request = self._queue[0]
             if not request.step.withdrawn:
                 self._stop_waiting(request)
-                if request.step.task.phase == "open" and (denial := self._admit(request)):
+                if request.step.task.phase == "open" and (refused := self._admit(request)):
                     self._wait(request)
-                    if self._can_wait(request, denial) and self._room_may_come():
+                    if self._can_wait(request, refused) and self._room_may_come():
                         return
                     self._stop_waiting(request)
-                    if denial is _CROWDED:  # nothing in flight can end before this request does
+                    if refused is _CROWDED:  # nothing in flight can end before this request does
                         self._admit(request, patient=False)
                     else:
-                        self._refuse(request.step, denial)
+                        self._refuse(request.step, refused)
             self._queue.popleft()
 
     def _room_may_come(self) -> bool:
@@ -143,25 +145,25 @@ class LiveCalls:
         """The calls that can still end by themselves."""
         return self._moving(self._revision.pending.values(), self._waiters, self._out.blockers)
 
-    def _refuse(self, step: Step, denial: Denial) -> None:
-        if denial.ends == "call":
+    def _refuse(self, step: Step, refused: RefusalReason) -> None:
+        if refused.ends == "call":
             self._abandoned_retries += 1
             if self._abandoned_retries > MAX_ABANDONED_RETRIES:
-                denial = Denial(denial.reason, f"{denial.message} The study keeps asking for it.", "revision")
-        seq = self._record_refusal(step, denial)
-        if denial.ends == "run":
-            self._out.stop(denial.reason, denial.message, USAGE if denial.reason == "protocol" else INCONCLUSIVE)
-        self._out.refuse(step, denial.message, denial.ends, seq)
+                refused = RefusalReason(refused.reason, f"{refused.message} The study keeps asking for it.", "revision")
+        seq = self._record_refusal(step, refused)
+        if refused.ends == "run":
+            self._out.stop(refused.reason, refused.message, USAGE if refused.reason == "protocol" else INCONCLUSIVE)
+        self._out.refuse(step, refused.message, refused.ends, seq)
 
-    def _record_refusal(self, step: Step, denial: Denial) -> int:
+    def _record_refusal(self, step: Step, refused: RefusalReason) -> int:
         refusal = r.Refusal(
             lane=step.record.lane,
             before=step.record.before,
             within=step.record.within if step.record.within in self._revision.pending else None,
             request=step.key.hex(),
-            reason=denial.reason,
-            message=denial.message,
-            ends=denial.ends,
+            reason=refused.reason,
+            message=refused.message,
+            ends=refused.ends,
         )
         return self._out.record(refusal, step.task.id, key=step.key).seq
 
@@ -173,7 +175,7 @@ class LiveCalls:
             self._resubmitted.setdefault(first.seq, []).append(request)
         elif first.state != "returned":
             message = f"The action with this key, intent {first.seq}, may have had its effect. It isn't repeated."
-            self._refuse(step, Denial("ambiguous", message, "cell" if step.task.cell() else "run"))
+            self._refuse(step, RefusalReason("ambiguous", message, "cell" if step.task.cell() else "run"))
         elif step.task.phase == "open":
             again = r.Resubmission(
                 lane=intent.lane,

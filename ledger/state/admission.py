@@ -11,13 +11,13 @@ from ledger.state.records import SAFE_METHODS, Intent, Refusal
 from ledger.state.revision_state import RevisionState
 
 
-class Denial(Struct):
+class RefusalReason(Struct):
     reason: str
     message: str
     ends: Literal["call", "cell", "run", "revision"]
 
 
-WITHDRAWN = Denial("withdrawn", "The study cancelled this request while it waited for its turn.", "cell")
+WITHDRAWN = RefusalReason("withdrawn", "The study cancelled this request while it waited for its turn.", "cell")
 
 CELL_STATUS = {"ambiguous": "ambiguous", "abandoned": "ambiguous", "retries": "provider_missing"}
 """The status that a refusal gives its task, by reason. Any other reason gives "not_admitted"."""
@@ -71,34 +71,34 @@ def _unattestable(intent: Intent, route: Attest) -> str | None:
     return f"The model {intent.model!r} isn't among the [[attest]] models of ledger.toml. Add it there."
 
 
-def deny(revision: RevisionState, task: Task, intent: Intent, previous: Call | None) -> Denial | None:
+def why_refused(revision: RevisionState, task: Task, intent: Intent, previous: Call | None) -> RefusalReason | None:
     protocol = revision.protocol
     if revision.freezing is not None:
-        return Denial("frozen", f"{revision.name} admits nothing more. {revision.freezing.message}", "revision")
+        return RefusalReason("frozen", f"{revision.name} admits nothing more. {revision.freezing.message}", "revision")
     if previous is not None:
         in_cell = task.cell() is not None
         if previous.decision == "abandon":
             message = f"Intent {previous.seq} was abandoned, so it isn't sent again."
-            return Denial("abandoned", message, "cell" if in_cell else "call")
+            return RefusalReason("abandoned", message, "cell" if in_cell else "call")
         if not may_resend(previous, protocol):
             what = "run, and had its effect" if previous.action else "reached the server, and been billed"
             message = f"Intent {previous.seq} may have {what}, so it isn't repeated without a decision."
-            return Denial("ambiguous", message, "cell" if in_cell else "run")
+            return RefusalReason("ambiguous", message, "cell" if in_cell else "run")
         if out_of_retries(previous, protocol):
             message = f"Intent {previous.seq} failed, and max_retries = {protocol.stop.max_retries} allows no more."
-            return Denial("retries", message, "cell" if in_cell else "revision")
+            return RefusalReason("retries", message, "cell" if in_cell else "revision")
     route = protocol.route(intent.url) if intent.asks_model or intent.opaque else None
     if route and (why := _unattestable(intent, route)):
-        return Denial("protocol", why, "run")
+        return RefusalReason("protocol", why, "run")
     if intent.action is not None or intent.method in SAFE_METHODS or intent.reused is not None:
         return None
     if intent.reserved is None:
-        return Denial("protocol", "The request has no reservation.", "run")
+        return RefusalReason("protocol", "The request has no reservation.", "run")
     if protocol.budget != budget.NO_BUDGET:
         if why := budget.unenforceable(protocol.budget, intent, intent.reserved):
-            return Denial("protocol", why, "run")
+            return RefusalReason("protocol", why, "run")
         if why := budget.too_large(protocol.budget, intent.reserved):
-            return Denial("budget", why, "revision")
+            return RefusalReason("budget", why, "revision")
         if why := budget.over_ceiling(protocol.budget, revision.totals, intent.reserved):
-            return Denial("budget", why, "revision")
+            return RefusalReason("budget", why, "revision")
     return None

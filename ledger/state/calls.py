@@ -86,8 +86,8 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
     previous = admission.retried(task, key, intent.lane, protocol) if task.failed else None
     if event.ref != (previous and previous.seq):
         raise Illegal(f"it claims to retry {event.ref}, and the rules give {previous and previous.seq}")
-    if denial := admission.deny(revision, task, intent, previous):
-        raise Illegal(f"this request had to be refused. {denial.message}")
+    if refused := admission.why_refused(revision, task, intent, previous):
+        raise Illegal(f"this request had to be refused. {refused.message}")
     if intent.reused is not None and (not revision.registration.reuse or intent.reused >= revision.first_seq):
         raise Illegal("it claims to reuse a return, and no earlier one was registered for that")
     once = (intent.action, intent.key) if intent.action is not None and intent.key is not None else None

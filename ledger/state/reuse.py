@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from ledger.state import records as r
-from ledger.state.admission import Denial
+from ledger.state.admission import RefusalReason
 from ledger.state.entities import Call, Task
 from ledger.state.revision import Revision
 
@@ -65,8 +65,8 @@ class Reusable:
         if not by_task[name]:
             del by_task[name]
 
-    def deny(self, task: Task, key: bytes) -> Denial | None:
+    def why_refused(self, task: Task, key: bytes) -> RefusalReason | None:
         """What was abandoned there stays abandoned."""
         if self._barred and (message := self._barred.get((task.name, key))):
-            return Denial("abandoned", message, "cell" if task.cell() else "call")
+            return RefusalReason("abandoned", message, "cell" if task.cell() else "call")
         return None
