@@ -29,7 +29,7 @@ _held: set[str] = set()
 """The files that were open for writing at the last `look`. Whatever they gain is sent back as an addition."""
 
 
-def install(recorder: Recorder, first_process: bool) -> None:
+def install(recorder: Recorder) -> None:
     root = recorder.config.root + "/"
 
     def name_of(given: Any) -> str | None:
