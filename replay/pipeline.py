@@ -6,7 +6,7 @@ from pathlib import Path
 from msgspec import structs
 
 from ledger.chain.event import payload_of
-from ledger.evidence.pipeline import origins, read_pipeline
+from ledger.evidence.pipeline import origins
 from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import in_export
 from ledger.files.tracking import changed
@@ -24,15 +24,15 @@ from seals.paths import matcher
 class Neighbours:
     """What a ledger's other revisions mean for the replay of one."""
 
-    def __init__(self, reader: Reader, revision: Revision, project: Path, options: Options) -> None:
+    def __init__(self, reader: Reader, revision: Revision, pipeline: Pipeline, project: Path, options: Options) -> None:
         self._reader, self._revision, self._project, self._options = reader, revision, project, options
-        self._pipeline = read_pipeline(reader.store) if len(reader.names) > 1 else Pipeline([Footprint.of(revision)])
+        self._pipeline = pipeline
         self._own = self._pipeline.footprints[revision.name]
         self.in_export = reader.verdict().manifest is not None
         self._others: list[Footprint] = []
         """The revisions whose version of a file may stand in the project in place of this one's."""
         if self.in_export:
-            self._others = [each for each in self._pipeline.footprints.values() if each is not self._own]
+            self._others = list(self._pipeline.after(revision.name))
         elif options.together:
             later = self._pipeline.after(revision.name)
             self._others = [each for each in later if each.name in self._pipeline.current or each.status == "open"]
@@ -40,6 +40,9 @@ class Neighbours:
     def accounted_for(self, file: r.File) -> bool:
         """The project's file isn't the sealed one. Is that because another revision, or an export, put it so?"""
         if self.in_export and file.stored is not None and (outside(file.path) or self._intact(file)):
+            return True
+        output = self._pipeline.output(file.path) if self.in_export else None
+        if output is not None and self._intact(output):  # an export shows that, whichever version was read
             return True
         path, missing = file.path, not os.path.lexists(self._project / file.path)
         return any(
@@ -92,7 +95,7 @@ class Neighbours:
         if whole_project:  # what this revision only read is checked as its input
             paths |= {path for held in pipeline.held_outputs().values() for path in held} - self._own.read.keys()
         excused = matcher([*self._revision.protocol.volatile, *options.volatile])
-        sealed = (pipeline.holder(path).written[path] for path in sorted(paths) if not excused(path))
+        sealed = (pipeline.output(path) for path in sorted(paths) if not excused(path))
         for file in filter(None, sealed):
             if not os.path.isfile(self._project / self._here(file).path) or self._intact(file):
                 continue

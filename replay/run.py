@@ -6,10 +6,11 @@ from pathlib import Path
 
 from msgspec import structs
 
-from ledger.evidence.pipeline import current_revisions
+from ledger.evidence.pipeline import read_pipeline
 from ledger.evidence.reading import Reader
 from ledger.evidence.verify import Broken
 from ledger.state.completeness import has_substance
+from ledger.state.pipeline import Footprint, Pipeline
 from ledger.state.revision import Revision
 from replay.audit import Audit
 from replay.execution import execute
@@ -51,8 +52,10 @@ def replay(
                 f"{ledger} is a public copy{f' of {name}' if name else ''}, which holds no requests. {advice}"
             )
         names = [reader.resolve(name or "".join(verdict.whole[-1:]) or None)]
+        only = len(reader.names) == 1 and not verdict.retired  # which spares reading the ledger again
+        pipeline = Pipeline([Footprint.of(reader.revision())]) if only else read_pipeline(reader.store)
         if options.together and name is None:
-            names = current_revisions(reader) if verdict.manifest is None else verdict.whole
+            names = pipeline.current if verdict.manifest is None else verdict.whole
         if not names:
             message = "No revision is current: each is open, retired or replaced. Name one to replay it."
             return [
@@ -61,7 +64,7 @@ def replay(
         alone = name is None and not options.together
         if options.recorded_packages:
             return [_apart(reader, each, trust, options, announce, whole_project=alone) for each in names]
-        return [_replay(reader, reader.revision(each), options, whole_project=alone) for each in names]
+        return [_replay(reader, reader.revision(each), pipeline, options, whole_project=alone) for each in names]
 
 
 def _blank_receipt(options: Options, findings: list[Finding]) -> Receipt:
@@ -94,7 +97,9 @@ def _apart(
     return replay_apart(job, revision.registration, announce)
 
 
-def _replay(reader: Reader, revision: Revision, options: Options, *, whole_project: bool) -> Receipt:
+def _replay(
+    reader: Reader, revision: Revision, pipeline: Pipeline, options: Options, *, whole_project: bool
+) -> Receipt:
     doubts = reader.verdict().findings
     receipt = _blank_receipt(options, doubts)
     receipt.revision, receipt.status = revision.name, revision.status
@@ -105,7 +110,7 @@ def _replay(reader: Reader, revision: Revision, options: Options, *, whole_proje
         return receipt
     audit = Audit(options.audit) if options.audit else None
     receipt.source_and_evidence_seals = not doubts
-    neighbours = Neighbours(reader, revision, Path.cwd(), options)
+    neighbours = Neighbours(reader, revision, pipeline, Path.cwd(), options)
     if left_out := neighbours.left_out():
         receipt.findings += left_out
     elif revision.last_start:

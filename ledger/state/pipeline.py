@@ -108,6 +108,10 @@ class Pipeline:
         """The revision that an output is held to: the last to write it, and a retired one only if all are."""
         return self._holders.get(path) or self._last_writers[path]
 
+    def output(self, path: str) -> r.File | None:
+        """The file as its holder left it. None if that removed it, or if no revision wrote it."""
+        return self.holder(path).written[path] if path in self._last_writers else None
+
     def held_outputs(self) -> dict[str, list[str]]:
         """The paths that current revisions wrote, under the name of each one's holder."""
         held: dict[str, list[str]] = {}

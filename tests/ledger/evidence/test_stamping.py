@@ -1,6 +1,7 @@
 import json
 import re
 import shlex
+import time
 
 import pytest
 
@@ -50,6 +51,12 @@ def test_a_service_that_is_down_holds_back_the_first_request_and_loses_nothing_a
     project.command(*shlex.split(advice))
     verdict = project.verify("--tsa-cert", service.root)
     assert (verdict["revisions"], len(verdict["stamps"]), provider.prompts) == ({"r1": "completed"}, 2, ["one"])
+
+
+def test_no_program_starts_before_the_registration_has_its_stamp(project, service):
+    service.answer = lambda query: time.sleep(0.3)
+    project.ledger("run", "touch", "started", code=3)
+    assert not (project / "started").exists()
 
 
 @pytest.mark.parametrize("url", ["tsa.example", "https://me:secret@tsa.example/"])

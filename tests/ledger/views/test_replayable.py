@@ -207,6 +207,26 @@ def test_an_edit_in_between_stays_unchecked_when_its_writer_is_withheld(project,
     assert "`labels.txt` **edited by hand** after r1" in (export / "README.md").read_text()
 
 
+def test_an_export_cannot_show_an_earlier_script_in_place_of_the_one_that_ran(project, tmp_path):
+    for word in ("honest", "other"):
+        project.write("study.py", f"print('{word}')")
+        project.run()
+    project.ledger("export", "--replayable", "r1", "r2", "../export")
+    export = Project(tmp_path / "export", "", project.env["SEALS_HOME"])
+    export.write("study.py", "print('honest')")
+    assert codes(export.replay("r2", code=1))[0] == "source_changed"
+
+
+def test_an_export_inside_the_project_is_no_part_of_the_next(project, tmp_path):
+    project.write("study.py", "print('DRAFT')")
+    project.run()
+    project.ledger("export", "--replayable", "first")
+    project.edit("DRAFT", "final")
+    project.run()
+    project.ledger("export", "--replayable", "../second")
+    assert b"DRAFT" not in everything(tmp_path / "second")
+
+
 def test_a_script_with_its_key_written_in_is_published_without_it_and_replays(project, tmp_path):
     project.study(f"API_KEY = '{LOOKALIKE}'\nprint(ask('one'))")
     project.run()
