@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
@@ -15,6 +16,9 @@ from replay.accounting import recount
 from replay.launch import Launch
 from replay.receipt import unchecked
 from seals.findings import Finding
+
+if TYPE_CHECKING:
+    from ledger.runner.programs.launches import Programs
 
 _LAST_WORDS_BYTES = 2000
 _LAST_LINES = 6
@@ -30,6 +34,7 @@ class Execution(Struct, kw_only=True):
     seen: list[tuple[int | None, r.Record | wire.Remark]]
     """What the study printed and tried, and what the taps remarked, each with its task."""
     miscounted: list[Finding]
+    programs: "Programs | None"
 
     def remarks(self, topic: str) -> list[str]:
         return [each.text for _, each in self.seen if isinstance(each, wire.Remark) and each.topic == topic]
@@ -90,6 +95,7 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         notes=[f"{skipped} recorded GET requests weren't repeated, as when a cache is warm."] if skipped else [],
         seen=seen,
         miscounted=miscounted,
+        programs=session.programs,
     )
 
 

@@ -10,6 +10,7 @@ from replay.launch import Launch
 from replay.outputs import Outputs
 from replay.outside import needed_from_outside
 from replay.printed import compare_printed
+from replay.programs import list_programs
 from replay.receipt import STDOUT, Receipt, unchecked
 from replay.world import paths
 from seals.findings import Finding
@@ -25,6 +26,7 @@ def judge(store: Store, revision: Revision, execution: Execution, launch: Launch
     if not execution.derailed and (revision.close is not None or recorded_exit(revision) is not None):
         findings += _compare(store, revision, execution, launch, changes, receipt)
     _count(revision, execution, receipt)
+    findings = list_programs(revision, execution, launch, findings, receipt)
     receipt.outside = needed_from_outside(launch.layout)
     receipt.notes += [*execution.notes, *execution.remarks("warning")]
     imported = " ".join(execution.remarks("imported")).split()

@@ -12,6 +12,7 @@ from ledger.views.formats import first_changed_line, without_addresses
 from ledger.wire.stdout import OTHER_PROGRAMS
 from replay.execution import recorded_exit
 from replay.order import Writers, reordered, same_by_lane, within
+from replay.programs import in_service
 from replay.receipt import STDOUT, excuse, unchecked
 from seals.findings import Finding
 
@@ -29,7 +30,9 @@ _PROGRESS = re.compile(
 def compare_printed(revision: Revision, replayed: _Prints, writers: Writers) -> list[Finding]:
     """A resumed study prints everything again, so only its last attempt counts."""
     entries = [entry for entry in revision.entries if entry.seq > revision.last_start]
+    by_service = in_service(revision)
     prints = [(entry, entry.record) for entry in entries if isinstance(entry.record, r.Printed)]
+    prints = [(entry, record) for entry, record in prints if not by_service(entry.task, record.lane)]
     was, now = _by_task_and_lane((entry.task, record) for entry, record in prints), _by_task_and_lane(replayed)
     if OTHER_PROGRAMS in was[None] and OTHER_PROGRAMS in now[None]:  # no tap has removed their credentials
         now[None][OTHER_PROGRAMS] = Secrets(os.environ).scrub_like(now[None][OTHER_PROGRAMS], was[None][OTHER_PROGRAMS])

@@ -31,7 +31,8 @@ class Receipt(Struct, kw_only=True):
     """`guard` has the `mechanisms` that held, and what was `denied` and `redirected`.
 
     `unchecked` names the subject of each finding with that code. `outside` names the data that the replay needed and
-    the ledger doesn't hold.
+    the ledger doesn't hold. `programs` lists those that were `rerun`, those that were `recorded`, and the `outputs`
+    that came from the record with them.
     """
 
     revision: str | None = None
@@ -60,6 +61,7 @@ class Receipt(Struct, kw_only=True):
     recorded_packages: bool = False
     volatile: list[str] = []
     watch: bool = False
+    programs: dict[str, list[str]] = {}
     outside: list[str] = []
     unchecked: list[str] = []
     notes: list[str] = []

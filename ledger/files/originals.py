@@ -24,8 +24,16 @@ def kept(store: Store, seq: int) -> Path:
 
     These are the originals that the ledger must not or cannot hold. They stay on the author's machine.
     """
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(cache, "sealtrail", "originals", f"{store.event(seq).time}-{seq}")
+    return _folder() / f"{store.event(seq).time}-{seq}"
+
+
+def kept_version(file: r.File) -> Path:
+    """The same for what a program that is an action wrote, which a resume has to write again."""
+    return _folder() / blake3(file.blake3.encode()).hexdigest(16)
+
+
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "sealtrail", "originals")
 
 
 def keep(path: str, copy: Path) -> None:

@@ -17,6 +17,8 @@ from seals.errors import Unusable
 MAX_READ_BYTES = 2 << 30
 """How much a snapshot reads, smallest files first. A folder of data sets must not hold up the run."""
 
+Statuses = dict[str, os.stat_result]
+
 
 class Found(NamedTuple):
     """`blake3` is empty for a file that was too large to read, which is known by its size and time alone."""
@@ -39,7 +41,7 @@ def _at(store: Store, seq: int | None) -> dict[str, Found]:
         raise Unusable(f"Event {seq} is no valid snapshot ({error}), so sealtrail didn't record it.") from None
 
 
-def _statuses(root: Path, ledger: Path) -> dict[str, os.stat_result]:
+def statuses(root: Path, ledger: Path) -> Statuses:
     """Leaves out the files that this command's own output goes to."""
     own = set()
     for descriptor in (1, 2):
@@ -65,7 +67,7 @@ def take(root: Path, store: Store) -> bytes:
     )
     earlier, since_ns = (_at(store, last.seq), last.time * 1000) if last else ({}, 0)
     files, left = {}, MAX_READ_BYTES
-    for name, status in sorted(_statuses(root, store.path).items(), key=lambda item: item[1].st_size):
+    for name, status in sorted(statuses(root, store.path).items(), key=lambda item: item[1].st_size):
         digest = earlier[name].blake3 if _same(earlier.get(name), status) and status.st_ctime_ns < since_ns else ""
         if not digest and status.st_size <= left:
             left -= status.st_size
@@ -77,6 +79,6 @@ def take(root: Path, store: Store) -> bytes:
 
 def changes(root: Path, ledger: Path, before: dict[str, Found]) -> list[str]:
     """The files that have been added, written or removed since."""
-    now = _statuses(root, ledger)
+    now = statuses(root, ledger)
     gone = [name for name in before.keys() - now.keys() if not os.path.lexists(f"{root}/{name}")]
     return sorted([*gone, *(name for name, status in now.items() if not _same(before.get(name), status))])

@@ -1,6 +1,6 @@
 """Connections that the watch sees and no tap accounts for: those of other programs, and of C code."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -29,6 +29,18 @@ def _rows(*tables: str) -> Iterator[list[str]]:
             yield from (line.split() for line in file)
 
 
+def is_loopback(host: str) -> bool:
+    return host.startswith("127.") or host in ("localhost", "::1", "0.0.0.0", "::")
+
+
+def listening_ports(inodes: Container[str]) -> set[int]:
+    return {int(row[1].rpartition(":")[2], 16) for row in _rows("tcp", "tcp6") if row[9] in inodes}
+
+
+def is_runner(address: str) -> bool:
+    return address.endswith("/socket") and "/sealtrail-" in address
+
+
 class Connections:
     def __init__(self, journal: Journal, gateway_port: int | None) -> None:
         self._journal = journal
@@ -39,10 +51,9 @@ class Connections:
     def listening(self, access: Access) -> None:
         self._listeners.add(access.path)
 
-    def connecting(self, access: Access) -> None:
-        """Records a connection that leaves the study as `uncaptured`."""
+    def uncaptured(self, access: Access) -> None:
         address, program = storable(access.path), storable(access.other)
-        if (address, program) not in self._reported and self.leaves_study(access):
+        if (address, program) not in self._reported:
             self._reported.add((address, program))
             self._journal.record(r.Uncaptured(address=address, program=program))
 
@@ -55,10 +66,7 @@ class Connections:
         host, _, port = address.rpartition(":")
         if address == self.gateway or port == _DNS_PORT or self._carries_request(access.other, int(port)):
             return False
-        if self._listeners and (host.startswith("127.") or host in ("::1", "0.0.0.0", "::")):
-            here = f":{int(port):04X}"
-            return self._listeners.isdisjoint(row[9] for row in _rows("tcp", "tcp6") if row[1].endswith(here))
-        return True
+        return not (self._listeners and is_loopback(host) and int(port) in listening_ports(self._listeners))
 
     def _carries_request(self, program: str, port: int) -> bool:
         """An event loop written in C, such as uvloop, makes the connection for a request that the tap recorded."""

@@ -101,7 +101,7 @@ class Processes:
         relay: Relay | None = None,
         watched: bool = False,
     ) -> None:
-        self._watch = Watch(root) if watched and possible() else None
+        self.watch = Watch(root) if watched and possible() else None
         self.on_access: Handler = lambda access: None
         self._folder = tempfile.mkdtemp(prefix="sealtrail-", dir=base or temporary_folder(root))
         with open(f"{self._folder}/address", "wb") as address:
@@ -154,15 +154,15 @@ class Processes:
                 stderr=self._errors,
                 start_new_session=True,
                 pass_fds=inherited,
-                preexec_fn=self._watch.enter if self._watch else self._enter,
+                preexec_fn=self.watch.enter if self.watch else self._enter,
             )
         except (OSError, ValueError, subprocess.SubprocessError) as error:
             os.close(held)
             raise Unusable(f"The study can't be started: {error}.") from None
         else:
             self._lifeline = held
-            if self._watch is not None and self._watch.entered():
-                self._poller.register(self._watch, select.POLLIN)
+            if self.watch is not None and self.watch.entered():
+                self._poller.register(self.watch, select.POLLIN)
             if self.relay is not None:
                 self.relay.start()
             with suppress(OSError):  # should the runner die, Linux ends the study with SIGIO
@@ -174,7 +174,7 @@ class Processes:
 
     @property
     def watched(self) -> bool:
-        return self._watch is not None and self._watch.active
+        return self.watch is not None and self.watch.active
 
     @property
     def gateway_port(self) -> int | None:
@@ -208,8 +208,8 @@ class Processes:
             self.relay.finish()
         if self._gateway is not None:
             self._gateway.close()
-        if self._watch is not None:
-            self._watch.close()
+        if self.watch is not None:
+            self.watch.close()
         self._config.close()
         for stream in (self._listener, self._alarm, self._bell, *(each.stream for each in self._connections.values())):
             stream.close()
@@ -251,8 +251,8 @@ class Processes:
                     connection.flush()
                 if flags & ~select.POLLOUT:
                     self._read(receiver, fd, connection)
-            elif self._watch is not None and fd == self._watch.fileno():
-                if not self._watch.serve(self.on_access):
+            elif self.watch is not None and fd == self.watch.fileno():
+                if not self.watch.serve(self.on_access):
                     self._poller.unregister(fd)
             elif fd == self._alarm.fileno():
                 self._alarm.recv(4096)

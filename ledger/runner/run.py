@@ -276,7 +276,7 @@ class _Run:
         exposures = Exposures(journal, self._secrets, self._warn)
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)
         if not study.watched:
-            files.take_snapshot()
+            files.unwatched.take_snapshot()
         for script in self._project.scripts:
             files.load(script)
         try:
@@ -295,7 +295,7 @@ class _Run:
                     self._cluster.attempt(self._project, recording, study, self._listener.echo)
                 )
             session = Session(revision, writer, study, self._warn, recording)
-            study.on_access = Watching(session, journal, files, study.gateway_port)
+            study.on_access = Watching(session, journal, study)
 
             def each_turn() -> None:
                 exposures.check_early()

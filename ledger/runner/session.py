@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
-from typing import Protocol, assert_never
+from typing import TYPE_CHECKING, Protocol, assert_never
 
 from msgspec import Struct
 
@@ -23,11 +23,16 @@ from ledger.state.metering import Meter
 from ledger.state.reuse import Reusable
 from ledger.state.revision import Revision
 from ledger.state.tables import Illegal
+from ledger.watch.access import Access
 from ledger.wire import messages as m
 from ledger.wire import replies
 from ledger.wire.frames import Peer
 from seals.errors import Unusable
 from seals.findings import INCONCLUSIVE, Finding
+
+if TYPE_CHECKING:
+    from ledger.runner.programs.launches import Programs
+    from ledger.runner.programs.live import LivePrograms
 
 MAX_SLEEP_S = 0.5
 
@@ -37,6 +42,9 @@ class Host(Protocol):
 
     @property
     def pid(self) -> int: ...
+
+    @property
+    def watched(self) -> bool: ...
 
     def wake(self) -> None:
         """Ends the loop's wait, from any thread."""
@@ -82,6 +90,9 @@ class Session:
         self.seen: list[tuple[int | None, r.Record | m.Remark]] = []
         """What the study printed and tried in a replay, and all of its taps' remarks."""
         self.should_end = False
+        self.programs: Programs | None = None
+        """Set once the study starts a program."""
+        self.uncaptured: Callable[[Access], None] = lambda access: None
         self._remarked: set[tuple[str, str]] = set()
         self._numbers: dict[Peer, int] = {}
         self._peers: dict[int, Peer] = {}
@@ -103,13 +114,33 @@ class Session:
                 self._recording.secrets.learn(message.value, message.placeholder)
         elif isinstance(message, m.Remark):
             self._remark(message)
+        elif isinstance(message, m.ForPrograms):
+            if self.programs is None:
+                from ledger.runner.programs.launches import Programs
+
+                self.programs = Programs(self, self._recording)
+            self.programs.handle(peer, message)
         elif not isinstance(message, m.ForCluster):
+            if isinstance(message, m.Intent) and self.live_programs is not None:
+                self.live_programs.requesting(message)
             if (number := self._numbers.get(peer)) is None:
                 number = self._numbers[peer] = self._next_number()
                 self._peers[number] = peer
             self.feed(inputs.Heard(number, message))
 
+    @property
+    def live_programs(self) -> "LivePrograms | None":
+        return None if self.programs is None else self.programs.live
+
+    def note(self, access: Access) -> None:
+        """Records what the watch or a tap says about a file."""
+        seen = self.live_programs.touching(access) if self.live_programs else access
+        if seen is not None and self._recording is not None:
+            self._recording.files.note(seen)
+
     def disconnect(self, peer: Peer) -> None:
+        if self.live_programs is not None:
+            self.live_programs.disconnect(peer)
         if (number := self._numbers.pop(peer, None)) is not None:
             del self._peers[number]
             self.feed(inputs.Disconnected(number))
@@ -190,7 +221,9 @@ class Session:
         if self._recording is None:
             return
         try:
-            source = self._recording.files.touched(touch.path, touch.use, touch.action)
+            source = self._recording.files.load(touch.path) if touch.use == "load" else None
+            if touch.use != "load" or touch.action:
+                self.note(Access("read" if touch.use == "load" else touch.use, touch.path, owner=touch.action))
         except (Illegal, Unusable) as error:
             if self._recording.journal.writer.failed:
                 raise

@@ -4,13 +4,14 @@ import errno
 import os
 import stat
 from contextlib import suppress
+from functools import partial
 
 from ledger.evidence.journal import Journal
-from ledger.files.tracking import Files
-from ledger.runner.connections import Connections
+from ledger.runner.connections import Connections, is_runner
+from ledger.runner.processes import Processes
 from ledger.runner.session import Session
 from ledger.watch.access import Access
-from ledger.watch.client import VARIABLE
+from ledger.watch.client import LATER, VARIABLE
 from seals.errors import Unusable
 from seals.findings import USAGE
 
@@ -18,26 +19,46 @@ from seals.findings import USAGE
 class Watching:
     """The watch's handler."""
 
-    def __init__(self, session: Session, journal: Journal, files: Files, gateway_port: int | None) -> None:
-        self._session, self._journal, self._files = session, journal, files
-        self.connections = Connections(journal, gateway_port)
+    def __init__(self, session: Session, journal: Journal, study: Processes) -> None:
+        self._session, self._journal, self._watch = session, journal, study.watch
+        self._connections = Connections(journal, study.gateway_port)
+        session.uncaptured = self._connections.uncaptured
 
     def __call__(self, access: Access) -> int | None:
+        programs = self._session.live_programs
         if access.use == "listen":
-            self.connections.listening(access)
+            self._connections.listening(access)
+            if programs is not None:
+                programs.listening(access)
         elif access.use == "connect":
-            if access.owner not in self._journal.revision.pending:  # an action's traffic belongs to the action
-                self.connections.connecting(access)
+            return self._connecting(access)
         else:
             if access.use == "run":
                 self._warn_if_setuid(access.path)
             try:
-                self._files.note(access)
+                self._session.note(access)
             except Unusable as error:
                 if self._journal.writer.failed:
                     raise
                 self._session.stop("error", str(error), USAGE)
                 return errno.ECANCELED
+        return None
+
+    def _connecting(self, access: Access) -> int | None:
+        programs, gateway = self._session.live_programs, access.path == self._connections.gateway
+        if programs is not None and is_runner(access.path):
+            programs.tapped(access)
+        elif access.owner in self._journal.revision.pending:
+            pass  # an action's traffic belongs to the action
+        elif gateway or self._connections.leaves_study(access):
+            if (
+                programs
+                and self._watch
+                and programs.connecting(access, partial(self._watch.answer, access.thread), gateway=gateway)
+            ):
+                return LATER
+            if not gateway:
+                self._connections.uncaptured(access)
         return None
 
     def _warn_if_setuid(self, program: str) -> None:

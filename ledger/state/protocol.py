@@ -58,6 +58,13 @@ class Timestamp(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_un
     url: str
 
 
+class Programs(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Patterns on a command line, for programs that a replay runs again or takes from the record."""
+
+    rerun: tuple[str, ...] = ()
+    record: tuple[str, ...] = ()
+
+
 class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     question: str | None = None
     hypothesis: str | None = None
@@ -66,6 +73,7 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     sources: tuple[str, ...] = ()
     private: tuple[str, ...] = ()
     volatile: tuple[str, ...] = ()
+    programs: Programs = Programs()
     budget: Budget = Budget()
     stop: StopRules = StopRules()
     attest: tuple[Attest, ...] = ()

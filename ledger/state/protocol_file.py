@@ -14,7 +14,7 @@ import msgspec
 from msgspec import inspect as schema
 
 from ledger.providers.identity import runs_in_the_cloud
-from ledger.state.protocol import FREE, Attest, Budget, Price, Protocol, StopRules, Timestamp, address
+from ledger.state.protocol import FREE, Attest, Budget, Price, Programs, Protocol, StopRules, Timestamp, address
 from seals.errors import Unusable
 
 MAX_BYTES = 1 << 20
@@ -25,6 +25,7 @@ _HOST = re.compile(r"([\w.-]+|\[[0-9A-Fa-f:.]+\])(:[0-9]{1,5})?")
 _SERVICE = re.compile(rf"https?://{_HOST.pattern}([/?][!-~]*)?")
 _PLACES: dict[type[msgspec.Struct], str] = {
     Protocol: "at the top of the file, above the first [table]",
+    Programs: "under [programs]",
     Budget: "under [budget]",
     StopRules: "under [stop]",
     Attest: "under [[attest]]",

@@ -457,6 +457,8 @@ class Input(Record, kw_only=True):
     path: str
     file: File | None = None
     secret: bool = False
+    unread: bool = False
+    """Only its time was looked at, or its name was given to a writer. A later `input` says if it is then read."""
 
 
 class Write(Record, kw_only=True):
@@ -510,6 +512,19 @@ class Snapshot(Record, kw_only=True):
     """The project's files as a run with no watch found them. `ledger.files.snapshot` reads the payload."""
 
     kind = "snapshot"
+
+
+class Program(Record, kw_only=True):
+    """A program that Python started and that is no action. The payload is its outcome, unless it is `rerun`.
+
+    `key` is the match key, in hex, that its intent would have had.
+    """
+
+    kind = "program"
+    lane: str = ""
+    command: str
+    key: str
+    role: Literal["recorded", "rerun", "service"]
 
 
 class Uncaptured(Record, kw_only=True):
@@ -576,7 +591,22 @@ _IN_REVISION: list[type[Record]] = [
     *(Registration, PublicProtocol, Content, Start, Stop, Close, Decision, Worker),
     *(Schedule, Begin, Intent, Refusal, Rejection, Resubmission, Recall, Fact, Score, Abstention, Restart),
     *(Return, Failure, Metadata, Unseen, Result, Terminal),
-    *(Ambient, Tick, Overtaken, Variable, Printed, Loaded, Input, Write, Output, Origin, Cache, Snapshot, Uncaptured),
+    *(
+        Ambient,
+        Tick,
+        Overtaken,
+        Variable,
+        Printed,
+        Loaded,
+        Input,
+        Write,
+        Output,
+        Origin,
+        Cache,
+        Snapshot,
+        Program,
+        Uncaptured,
+    ),
     *(SignIn, Exposure),
 ]
 RECORDS = {record.kind: record for record in _IN_REVISION}

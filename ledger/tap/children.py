@@ -159,6 +159,10 @@ def install(recorder: Recorder, folder: str) -> None:
             environment["SEALTRAIL_IN_ACTION"] = "1"
         return environment
 
+    def follows_programs() -> bool:
+        """What an action starts belongs to that action."""
+        return recorder.config.rules >= 2 and recorder.config.worker is None and not here().quiet
+
     def has_folder_fd() -> bool:
         try:
             return os.path.samestat(os.fstat(FOLDER_FD), address)
@@ -179,7 +183,11 @@ def install(recorder: Recorder, folder: str) -> None:
             given["args"] = route_curl(recorder.config.gateway, given["args"], given["env"])
             if has_folder_fd() and given["close_fds"]:
                 given["pass_fds"] = (*given["pass_fds"], FOLDER_FD)
-            return execute(*given.values())
+            if not follows_programs():
+                return execute(*given.values())
+            from ledger.tap.programs import launching
+
+            return launching.popen(recorder, execute, given)
 
         subprocess.Popen._execute_child = execute_with_tap
 
@@ -191,8 +199,9 @@ def install(recorder: Recorder, folder: str) -> None:
         has_folder_fd()
         environment = environment_for(None)
         with at(MUTED):
-            child = os.posix_spawn("/bin/sh", ["sh", "-c", command], environment)
-        return os.waitpid(child, 0)[1]
+            from ledger.tap.programs import launching
+
+        return launching.system(recorder, command, environment, follow=follows_programs())
 
     if recorder.config.network_open:
         when_audited("os.system", _refuse_python_without_site)

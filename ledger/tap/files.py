@@ -6,6 +6,7 @@ import sys
 from posix import getcwd
 from typing import Any
 
+from ledger.tap.frames import installed
 from ledger.tap.hooks import when_audited, wraps
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
@@ -78,17 +79,27 @@ class _Tracker:
         if found := database_file(os.fsdecode(database)):
             self.touch(found[0], "update" if found[1] else "read")
 
-    def named(self, word: Any) -> None:
+    def named(self, word: Any, use: str = "named") -> None:
         """The word may be the name of a file that C code or another program will open."""
         if isinstance(word, str) and "\0" not in word and os.path.isdir(os.path.dirname(word) or "."):  # noqa: SIM102
             if os.path.isfile(word) or (not os.path.lexists(word) and os.path.splitext(word)[1][1:].isalnum()):
-                self.touch(word, "named")
+                self.touch(word, use)
 
     def started(self, command: Any, folder: Any = None) -> None:
         for argument in [command] if isinstance(command, str | bytes | os.PathLike) else command:
             text = os.fsdecode(argument)
             for word in (text, *re.findall(r"[^\s'\"<>|;&=()]+", text)[:_MAX_WORDS]):
                 self.named(os.path.join(os.fsdecode(folder or ""), word))
+
+
+def _in_writer() -> bool:
+    """Is this called from a library's `to_parquet`, `write_table` or the like?"""
+    frame: Any = sys._getframe(2)
+    while frame is not None and installed(frame.f_code.co_filename):
+        if frame.f_code.co_name.startswith(("to_", "write", "save", "sink_")):
+            return True
+        frame = frame.f_back
+    return False
 
 
 def _showing_source() -> bool:
@@ -123,7 +134,7 @@ def install(recorder: Recorder) -> None:
     @wraps(expand)
     def expand_and_tell(path: Any) -> Any:
         """PyArrow, pandas and Polars pass each path through this on its way to their C code."""
-        tracker.named(expanded := expand(path))
+        tracker.named(expanded := expand(path), "named to write" if _in_writer() else "named")
         return expanded
 
     os.path.expanduser = expand_and_tell

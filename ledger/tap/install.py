@@ -20,7 +20,6 @@ from ledger.tap import (
     gateway,
     lanes,
     owners,
-    programs,
     sealed_code,
     shadows,
     sockets,
@@ -97,7 +96,6 @@ def install() -> None:
     adapters.install(recorder)
     shadows.install(recorder)
     if config.replay:
-        programs.install(recorder)
         causes.install(recorder)
     else:
         endings.install(folder, first_process=first_process)

@@ -37,7 +37,9 @@ PATCHES: dict[str, str] = {
     "concurrent.futures.process": "",
     "multiprocessing.pool": "Pool._guarded_task_generation IMapUnorderedIterator._set",
     "multiprocessing.spawn": "get_preparation_data",
-    "subprocess": "Popen._execute_child(args) Popen._execute_child(env) Popen._execute_child(pass_fds)",
+    "subprocess": """Popen._execute_child(args) Popen._execute_child(env) Popen._execute_child(pass_fds)
+        Popen._execute_child(c2pwrite) Popen._handle_exitstatus Popen#_closed_child_pipe_fds""",
+    "asyncio.base_subprocess": "BaseSubprocessTransport._process_exited",
     "asyncio.base_events": """BaseEventLoop#_ready events.Handle._run events._get_running_loop
         futures.Future._callbacks futures._set_result_unless_cancelled""",
     "asyncio.tasks": "_wait",

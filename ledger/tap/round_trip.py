@@ -97,6 +97,10 @@ class RoundTrip:
             stopwatch.credit(self._category, ending.microseconds)
         return Answer(ending, reply.payload, reply.cancelled)
 
+    def start_clock(self) -> None:
+        """For a call whose intent the runner may come to state."""
+        self._began_ns = perf_counter_ns()
+
     def timing(self, by: int) -> None:
         """Call with 1 as the study starts to wait for the outside world, and with -1 as it stops."""
         global waiting

@@ -28,7 +28,7 @@ def _source(recorder: Recorder, given: str) -> bytes | None:
     if not path.startswith(root) or storable(path) != path:
         return None
     if not config.replay and isinstance(
-        sealed := recorder.ask(Touch(path=path[len(root) :], use="load"), here()), Source
+        sealed := recorder.ask(Touch(path=path[len(root) :], use="load", action=here().within or 0), here()), Source
     ):
         return sealed.content
     with at(MUTED), open(path, "rb") as file:

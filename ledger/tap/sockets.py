@@ -131,7 +131,7 @@ def install(recorder: Recorder) -> None:
     if recorder.config.replay:
         when_audited("socket.getaddrinfo", _look_up)
         when_audited("socket.gethostbyname", _look_up)
-    if not recorder.config.watched:  # the watch sees the connection itself
+    if recorder.config.rules < 2 or recorder.config.worker is not None:  # otherwise such a program is an action
         when_audited("os.system", _launch)
         for event in ("subprocess.Popen", "os.posix_spawn", "os.exec"):
             when_audited(event, lambda _, command, *__: _launch(command))

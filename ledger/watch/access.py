@@ -19,7 +19,9 @@ class Access(NamedTuple):
     | read, run | a file | |
     | write | a file to be replaced or removed | |
     | update | a file to be changed, which keeps what it holds | |
-    | named | with no watch: a file whose name went to C code or another program | |
+    | look | a file whose time `make` asks for | |
+    | mode | a file whose permissions a program changes | |
+    | named, named to write | with no watch: a file whose name goes to C code or another program | |
     | folder | a folder to be made | |
     | temporary | a private file or folder to be made in a temporary folder | |
     | move | what is renamed | its new name |
@@ -32,6 +34,19 @@ class Access(NamedTuple):
     other: str = ""
     owner: int = STUDY
     thread: int = 0
+
+    def uses(self) -> list[tuple[str, str]]:
+        """What it amounts to for each single file. A folder that is renamed takes its files along."""
+        use, path, target = self[:3]
+        if use == "read" and path.endswith(".pyc") and "/__pycache__/" in path:
+            folder, _, compiled = path.rpartition("/__pycache__/")
+            return [(use, f"{folder}/{compiled.partition('.')[0]}.py")]  # Python runs it without opening the source
+        if use != "move":
+            return [("update" if use == "mode" else use, path)]
+        inside = [""]
+        for folder, folders, files in () if os.path.islink(path) else os.walk(path):
+            inside += [f"{folder[len(path) :]}/{name}" for name in (*folders, *files)]
+        return [each for name in inside for each in (("update", path + name), ("write", target + name))]
 
 
 def use_of(flags: int) -> str:

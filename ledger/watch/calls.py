@@ -4,6 +4,7 @@ import os
 import socket
 import struct
 from collections.abc import Callable
+from functools import partial
 
 from ledger.watch.access import use_of
 from ledger.watch.kernel import MACHINE, Ptrace
@@ -35,8 +36,10 @@ class Calls:
             "linkat": lambda tid, _, __, folder, path, *rest: self._open(tid, folder, path, os.O_CREAT),
             "symlinkat": lambda tid, _, folder, path, *rest: self._open(tid, folder, path, os.O_CREAT),
             **dict.fromkeys(("link", "symlink"), lambda tid, _, path, *rest: self._open(tid, _HERE, path, os.O_CREAT)),
-            **dict.fromkeys(("fstatat", "statx"), lambda tid, folder, path, *_: self._open(tid, folder, path, 0)),
-            **dict.fromkeys(("stat", "lstat"), lambda tid, path, *_: self._open(tid, _HERE, path, 0)),
+            **dict.fromkeys(("fstatat", "statx"), partial(self._plain, "look")),
+            **dict.fromkeys(("stat", "lstat"), lambda tid, path, *_: self._plain("look", tid, _HERE, path)),
+            **dict.fromkeys(("fchmodat", "fchmodat2"), partial(self._plain, "mode")),
+            "chmod": lambda tid, path, *_: self._plain("mode", tid, _HERE, path),
             "execveat": self._run,
             "execve": lambda tid, path, *_: self._run(tid, _HERE, path),
             "connect": self._connect,
@@ -61,6 +64,10 @@ class Calls:
             return "temporary", path, ""
         return use_of(flags), path, ""
 
+    def _plain(self, use: str, tid: int, folder: int, address: int, *_: int) -> Seen:
+        path = self._path(tid, folder, address)
+        return (use, path, "") if self._sieve.passes(path) else None
+
     def _private(self, path: str) -> bool:
         return not os.path.lexists(path) and self._sieve.made_private(path)
 
@@ -78,7 +85,7 @@ class Calls:
         return ("write", path, "") if self._sieve.passes(path) and os.path.lexists(path) else None
 
     def _move(self, tid: int, old_folder: int, old: int, new_folder: int, new: int, *_: int) -> Seen:
-        source, target = self._path(tid, old_folder, old), self._path(tid, new_folder, new)
+        source, target = self._path(tid, old_folder, old).rstrip("/"), self._path(tid, new_folder, new).rstrip("/")
         if not os.path.lexists(source) or not (self._sieve.passes(source) or self._sieve.passes(target)):
             return None
         return "move", source, target

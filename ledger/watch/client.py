@@ -16,7 +16,9 @@ VARIABLE = "SEALTRAIL_WATCH"
 _BATCH = 256
 
 Handler = Callable[[Access], int | None]
-"""Called before the access happens. It may return an errno, with which the access then fails."""
+"""Called before the access happens. It may return an errno, with which the access then fails, or `LATER`."""
+LATER = -1
+"""The access waits until the handler calls `Watch.answer`."""
 
 
 def possible() -> bool:
@@ -109,17 +111,17 @@ class Watch:
             awaited, *fields = marshal.loads(report)
             access = Access(*fields)
             errno = handler(access)
-            if awaited:
-                self._answer(access.thread, errno or 0)
+            if awaited and errno != LATER:
+                self.answer(access.thread, errno or 0)
         return True
 
-    def _answer(self, thread: int, errno: int) -> None:
+    def answer(self, thread: int, errno: int) -> None:
         with suppress(OSError):
             self._socket.send(marshal.dumps((thread, errno)))
 
     def close(self) -> None:
         """A process that outlives the study goes on unwatched, and the tracer ends with it."""
-        self._answer(0, 0)
+        self.answer(0, 0)
         self._socket.close()
         with suppress(ChildProcessError):
             os.waitpid(self._tracer, os.WNOHANG)

@@ -11,6 +11,11 @@ def holds_no_data(root: os.PathLike[str], path: str) -> bool:
     return path.endswith(("-shm", "-journal")) and os.path.isfile(os.path.join(root, path.rpartition("-")[0]))
 
 
+def is_empty_log(name: str, size: int) -> bool:
+    """SQLite leaves one beside a database that was only read."""
+    return not size and name.endswith("-wal")
+
+
 def database_file(database: str) -> tuple[str, bool] | None:
     """The path in a database name or `file:` URI and whether it may be written, or None for no file."""
     options: list[str] = []

@@ -30,6 +30,7 @@ _MACHINES = {
             "open=2 stat=4 lstat=6 connect=42 listen=50 execve=59 truncate=76 rename=82 mkdir=83 rmdir=84 creat=85"
             " link=86 unlink=87 symlink=88 getsid=124 openat=257 mkdirat=258 fstatat=262 unlinkat=263 renameat=264"
             " linkat=265 symlinkat=266 renameat2=316 execveat=322 statx=332 openat2=437"
+            " chmod=90 fchmodat=268 fchmodat2=452"
         ),
     ),
     "aarch64": Machine(
@@ -38,6 +39,7 @@ _MACHINES = {
         _numbers(
             "mkdirat=34 unlinkat=35 symlinkat=36 linkat=37 renameat=38 truncate=45 openat=56 fstatat=79 getsid=156"
             " listen=201 connect=203 execve=221 renameat2=276 execveat=281 statx=291 openat2=437"
+            " fchmodat=53 fchmodat2=452"
         ),
     ),
 }

@@ -128,15 +128,17 @@ class Tracer:
         if reader is None or (seen := reader(tid, *arguments)) is None:
             return False
         use, path, other = seen
-        if use == "connect" and owner == TAP:
+        if (use == "connect" and owner == TAP) or (use == "mode" and owner < FIRST_PROGRAM):
             return False
         if owner < FIRST_PROGRAM and use not in ("temporary", "move", "connect") and self._sieve.private(path):
             return False
-        if use in ("read", "run", "write", "update"):
+        if use in ("read", "look", "run", "write", "update"):
             if use == "run":
                 self._follow_if_make(tid, path)
             reported = self._reported.setdefault((use, owner), set())
-            if path in reported or not os.access(path if use in ("read", "run") else os.path.dirname(path), os.F_OK):
+            if path in reported or not os.access(
+                os.path.dirname(path) if use in ("write", "update") else path, os.F_OK
+            ):
                 return False
             reported.add(path)
         self._reads += use == "read"
@@ -145,7 +147,7 @@ class Tracer:
             self._runner.send(marshal.dumps((awaited, use, path, other, owner, tid)))
         except OSError:
             self._hear()
-            if use not in ("read", "run"):
+            if use not in ("read", "look", "run"):
                 self._release_unanswered(tid)
             return False
         if awaited:

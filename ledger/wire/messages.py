@@ -194,6 +194,59 @@ class Remark(Message[Ok], kw_only=True):
     text: str
 
 
+# Programs that Python starts.
+
+
+class Launch(Message[replies.Launched], kw_only=True):
+    """The study is about to start a program. `line` and `arguments` are those of its intent, should it be an action.
+
+    `python`: it is a script of this environment. `through_gateway`: its arguments name the gateway.
+    """
+
+    line: bytes
+    arguments: bytes
+    words: list[str]
+    folder: str
+    python: bool
+    through_gateway: bool = False
+
+
+class LaunchAdmitted(Message[Ok], kw_only=True):
+    number: int
+    call: int
+
+
+class LaunchInput(Message[Ok], kw_only=True):
+    """A shell is about to be given this text."""
+
+    number: int
+    text: str
+
+
+class LaunchEnded(Message[replies.LaunchVerdict], kw_only=True):
+    """`piped`: it was given input. `streams` are the inodes of the files that its output went to."""
+
+    number: int
+    piped: bool
+    cut_short: bool
+    streams: list[int]
+
+
+class LaunchOutcome(Message[Ok], kw_only=True):
+    number: int
+    outcome: bytes
+
+
+class FetchChange(Message[Ok | replies.Chunk], kw_only=True):
+    """Asks for part of a file that a recorded program wrote. The reply is `Ok` if its content is nowhere."""
+
+    file: r.File
+    offset: int
+
+
+ForPrograms = Launch | LaunchAdmitted | LaunchInput | LaunchEnded | LaunchOutcome | FetchChange
+
+
 # Only a run on a cluster has the rest.
 
 
@@ -247,4 +300,4 @@ class CellDone(Message[Ok], kw_only=True):
 
 
 ForCluster = FarmOut | Hello | Imported | NextCell | Claim | Fetch | Upload | CellDone
-AnyMessage = ForEngine | Touch | Learnt | Remark | ForCluster
+AnyMessage = ForEngine | Touch | Learnt | Remark | ForPrograms | ForCluster

@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from ledger.state import records as r
+from ledger.wire.programs import Change
 
 Reach = Literal["call", "cell", "run", "revision"]
 """How far a refusal or a stop reaches."""
@@ -151,6 +152,25 @@ class Claimed(Reply):
     job: Job | None
 
 
+class Launched(Reply):
+    """With an `outcome`, a stand-in takes the program's place. With a `number`, the runner follows the real one."""
+
+    role: str
+    number: int = 0
+    prints_token: bool = False
+    takes_commands: bool = False
+    outcome: bytes | None = None
+
+
+class LaunchVerdict(Reply):
+    """What a program has turned out to be. `call` is its intent, if it is an action."""
+
+    role: str
+    call: int = 0
+    reads: dict[str, str] = {}
+    changes: list[Change] = []
+
+
 class Chunk(Reply):
     data: bytes
     mode: int
@@ -186,6 +206,8 @@ AnyReply = (
     | Welcome
     | RunCell
     | Claimed
+    | Launched
+    | LaunchVerdict
     | Chunk
     | CellOutcomes
 )

@@ -257,6 +257,7 @@ SURROUNDINGS = [
     ("output", {"path": "out.csv", "file": file("out.csv", b"2")}),
     ("cache", {"path": ".cache/tool"}),
     ("snapshot", {}),
+    ("program", {"command": "ls", "key": "00", "role": "rerun"}),
     ("uncaptured", {"address": "db.test:5432"}),
     ("signin", {"method": "POST", "url": "https://login.test/token", "status": 200, "reply": "{}"}),
     ("exposure", {"places": [{"seq": 3, "spans": [[2, 14]]}]}),

@@ -157,7 +157,7 @@ def test_the_studys_own_listener_is_no_finding_even_if_it_starts_late(project):
     assert project.replay()["findings"] == []
 
 
-def test_curl_and_wget_are_uncaptured_outside_an_action_and_never_start_in_a_replay(project, provider, tmp_path):
+def test_curl_and_wget_are_actions_and_never_start_in_a_replay(project, tmp_path):
     for name in ("curl", "wget"):
         (tmp_path / name).write_text("#!/bin/sh\necho fetched\n")
         (tmp_path / name).chmod(0o755)
@@ -172,7 +172,7 @@ def test_curl_and_wget_are_uncaptured_outside_an_action_and_never_start_in_a_rep
         fetch()
         subprocess.run(["echo", "curl", "is only a word here"])
         for launch in (
-            lambda: subprocess.run(["{tmp_path}/curl", "-s", "{provider.url}"]),
+            lambda: subprocess.run(["{tmp_path}/curl", "-s", "http://127.0.0.1:1/"]),
             lambda: os.system("cd . && {tmp_path}/wget -i urls.txt"),
         ):
             with contextlib.suppress(OSError):
@@ -181,13 +181,12 @@ def test_curl_and_wget_are_uncaptured_outside_an_action_and_never_start_in_a_rep
         """,
         start="import ledger",
     )
-    assert "with curl" in project.run(code=None).stderr
-    addresses = [f"127.0.0.1:{port_of(provider)} (with curl)", "a server (with wget)"]
-    found = {event.body["address"]: event.body["where"] for event in project.events("uncaptured")}
-    assert set(found.values()) == {found[address] for address in addresses}  # these two lines, and no other
-    receipt = project.replay(code=1)
-    assert receipt["guard"]["denied"] == addresses
-    assert "started" in messages(receipt)
+    project.env["SEALTRAIL_WATCH"] = "off"  # so they are known by their names
+    project.run()
+    for name in ("curl", "wget"):
+        (tmp_path / name).write_text("#!/bin/sh\necho started again\n")
+    receipt = project.replay()
+    assert receipt["accepted_replays_inert"] == 3 and len(receipt["programs"]["recorded"]) == 3
 
 
 def test_grpc_gets_a_warning_and_its_channels_are_uncaptured(project, provider):

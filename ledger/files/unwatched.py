@@ -1,0 +1,108 @@
+"""Where there is no watch: finding out afterwards what C code and other programs changed."""
+
+import os
+from collections.abc import Container
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ledger.files import originals, snapshot
+from ledger.files.measuring import changed, measure
+from ledger.files.project import MAX_STORED_BYTES, is_secret
+from ledger.state import records as r
+from ledger.watch.databases import holds_no_data, is_empty_log
+
+if TYPE_CHECKING:
+    from ledger.files.tracking import Files
+
+MAX_HELD_BYTES = 64 << 20
+"""How much of the project is held in memory, smallest files first, in case an action overwrites some of it."""
+
+
+class Unwatched:
+    def __init__(self, files: "Files") -> None:
+        self._files, self._root, self._space, self._store = files, files.root, files.workspace, files.store
+        self._named: set[str] = set()
+        """The files whose names went to C code or another program."""
+        self._named_by_action: dict[str, int] = {}
+        self._held: dict[str, tuple[r.File, bytes | None]] | None = None
+
+    def take_snapshot(self) -> None:
+        if self._space.snapshot is None:
+            self._files.record(r.Snapshot(), snapshot.take(self._root, self._store))
+            self._store.commit()
+
+    def named(self, name: str, action: int | None) -> None:
+        if action is not None:
+            self._named_by_action[name] = action
+        elif name not in self._named:
+            self._named.add(name)
+            if (copy := self._spare_copy(name)) is not None:
+                originals.keep(str(self._root / name), copy)
+
+    def _spare_copy(self, name: str) -> Path | None:
+        """Where a small input from outside is kept until it is known whether C code changed it."""
+        read = self._space.inputs.get(name)
+        if read is None or read.file is None or read.file.stored or read.file.size > MAX_STORED_BYTES:
+            return None
+        return originals.kept_version(read.file).with_suffix(".spare")
+
+    def check_named(self, name: str) -> None:
+        """A named file that has changed was written by whoever got its name."""
+        space = self._space
+        if name not in self._named or name in space.writes or name in space.effects or is_secret(name):
+            return
+        was = self._as_read(name)
+        if changed(self._root, [was]) if was else os.path.isfile(self._root / name):
+            seq = self._files.record(r.Write(path=name, existed=was is not None, original=was))
+            if (copy := self._spare_copy(name)) is not None and copy.exists():
+                copy.rename(originals.kept(self._store, seq))
+
+    def _as_read(self, name: str) -> r.File | None:
+        space = self._space
+        return space.sources.get(name) or (space.inputs[name].file if name in space.inputs else None)
+
+    def before_program(self) -> snapshot.Statuses:
+        """The project as an action finds it."""
+        statuses = snapshot.statuses(self._root, self._store.path)
+        if self._held is None:
+            self._held, left = {}, MAX_HELD_BYTES
+            for name, status in sorted(statuses.items(), key=lambda item: item[1].st_size):
+                if (left := left - status.st_size) >= 0 and name not in self._space.writes:
+                    with suppress(OSError):
+                        self._held[name] = measure(self._root, name)
+        return statuses
+
+    def after_program(self, before: snapshot.Statuses, streams: Container[int]) -> dict[str, bool]:
+        """Records as writes what has changed since, and says of each file whether it was there before."""
+        now, found = snapshot.statuses(self._root, self._store.path), {}
+        for name in sorted(before.keys() | now.keys()):
+            was, status = before.get(name), now.get(name)
+            if (was and was.st_ctime_ns) == (status and status.st_ctime_ns) or (status and status.st_ino in streams):
+                continue
+            original = self._as_read(name) or (
+                self._files.stored(*held) if (held := (self._held or {}).get(name)) else None
+            )
+            if name not in self._space.writes and (was is None or original is not None):
+                self._files.record(r.Write(path=name, existed=was is not None, original=was and original))
+            found[name] = was is not None
+        return found
+
+    def find_writes(self) -> None:
+        for name in sorted(self._named):
+            self.check_named(name)
+            if (copy := self._spare_copy(name)) is not None:
+                copy.unlink(missing_ok=True)
+
+    def seal_changes(self, crashed_ns: int | None) -> None:
+        """Seals what differs from the snapshot and has no known writer. It may be the study's, or anybody's."""
+        space = self._space
+        for name in snapshot.changes(self._root, self._store.path, snapshot.read(self._store, space)):
+            if name in self._named_by_action:
+                self._files.effect(name, self._named_by_action[name])
+            known = name in space.writes or name in space.effects or name in space.sources
+            if not known and not holds_no_data(self._root, name):
+                file = self._files.seal(name, store=crashed_ns is None)
+                later = crashed_ns is not None and (file is None or (file.modified or 0) > crashed_ns)
+                if not later and not (file and is_empty_log(name, file.size)):
+                    self._files.record(r.Output(path=name, file=file))

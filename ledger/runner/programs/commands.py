@@ -1,0 +1,114 @@
+"""What a command line alone says about a program, before it has run."""
+
+import os
+import re
+import shlex
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
+
+from ledger.credentials.signing_in import prints_token
+
+SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash"})
+_WRAPPERS = frozenset({"env", "time", "timeout", "nice", "nohup", "exec", "command", "stdbuf", "setsid", "sudo"})
+_KEYWORDS = frozenset({"if", "then", "else", "elif", "while", "until", "do", "!", "{"})
+_INTERPRETERS = SHELLS | {"node", "Rscript", "perl", "ruby", "julia", "deno", "bun", "lua", "php", "source", "."}
+_PYTHON_OR_MAKE = re.compile(r"(python|pypy)[\d.]*|g?make|uv|uvx|poetry|pytest")
+_FINDS_SOFTWARE = frozenset({"ldconfig", "which", "whereis", "pkg-config", "fc-list", "objdump"})
+"""What these print is true of one machine only, and the study goes on to use it there."""
+_FETCHERS = frozenset({"curl", "wget"})
+# Where there is no watch to see what a program does, these two lists stand in for it.
+_CONNECTS = re.compile(r"curl|wget|aws|az|gcloud|gsutil|rclone|s3cmd|docker|podman|kubectl|gh|ssh|scp|claude|codex")
+_LOOKS = re.compile(
+    r"git|ls|find|du|df|stat|date|uptime|uname|hostname|whoami|id|pwd|nproc|lscpu|free|ps|sysctl|\w+-smi|cd|echo|true"
+)
+_SEPARATORS = frozenset(";&|()`\n")
+
+
+class Command:
+    """`words` are the program and its arguments. A shell's `-c` script is looked into."""
+
+    def __init__(self, words: list[str]) -> None:
+        self.words = words
+        is_script = len(words) == 3 and os.path.basename(words[0]) in SHELLS and re.fullmatch(r"-\w*c", words[1])
+        self.script = words[2] if is_script else None
+        self.line = shlex.join(words) if self.script is None else self.script
+
+    @cached_property
+    def parts(self) -> list[list[str]]:
+        """The simple commands in it, each from its program's name on."""
+        parts: list[list[str]] = [[]]
+        for word in self.words if self.script is None else _tokens(self.script):
+            if self.script is not None and word and _SEPARATORS.issuperset(word):
+                parts.append([])
+            elif parts[-1] or not _comes_before_a_program(word):
+                parts[-1].append(word)
+        return [part for part in parts if part]
+
+    @cached_property
+    def names(self) -> set[str]:
+        return {os.path.basename(part[0]) for part in self.parts}
+
+    def matches(self, patterns: Iterable[str]) -> bool:
+        """`aws *` fits `aws s3 ls`, wherever `aws` is installed and wherever in a shell's script it stands."""
+        lines = [self.line, *(" ".join([os.path.basename(part[0]), *part[1:]]) for part in self.parts)]
+        return any(fnmatchcase(line, pattern) for pattern in patterns for line in lines)
+
+    def is_study(self, in_project: Callable[[str], bool]) -> bool:
+        """Is it Python, `make` or a script of the project's?"""
+        if any(map(_PYTHON_OR_MAKE.fullmatch, self.names)) or self.finds_software:
+            return True
+        for program, *arguments in self.parts:
+            script = next((word for word in arguments if not word.startswith("-")), "")
+            if "/" in program and in_project(program):
+                return True
+            if os.path.basename(program) in _INTERPRETERS and in_project(script):
+                return True
+        return False
+
+    @property
+    def finds_software(self) -> bool:
+        return not _FINDS_SOFTWARE.isdisjoint(self.names)
+
+    @property
+    def prints_token(self) -> bool:
+        return any(map(prints_token, self.parts))
+
+    @property
+    def only_fetches(self) -> bool:
+        return not _FETCHERS.isdisjoint(self.names)
+
+    @property
+    def is_git(self) -> bool:
+        """What git says depends on its history, which is no evidence, whichever files it reads besides."""
+        return "git" in self.names
+
+    @property
+    def known_to_connect(self) -> bool:
+        return any(map(_CONNECTS.fullmatch, self.names))
+
+    @property
+    def known_to_look(self) -> bool:
+        return all(map(_LOOKS.fullmatch, self.names)) and not re.search(
+            r">(?!&\d| ?/dev/null)|-delete|-exec", self.line
+        )
+
+    @property
+    def takes_commands(self) -> bool:
+        """Is it a shell that reads its commands from standard input?"""
+        return self.names <= SHELLS and all(word.startswith("-") for part in self.parts for word in part[1:])
+
+
+def _comes_before_a_program(word: str) -> bool:
+    """A wrapper such as `timeout 10`, an option of one, or a variable that is set for the program."""
+    return os.path.basename(word) in _WRAPPERS or word in _KEYWORDS or bool(re.match(r"\w+=|-|[\d.]+[smh]?$", word))
+
+
+def _tokens(script: str) -> list[str]:
+    reader = shlex.shlex(script[:20_000], posix=True, punctuation_chars="".join(_SEPARATORS))
+    reader.whitespace, reader.whitespace_split, reader.commenters = " \t\r", True, ""
+    tokens: list[str] = []
+    with suppress(ValueError):  # an open quote, as in a here-document
+        tokens.extend(reader)
+    return tokens

@@ -1,0 +1,119 @@
+"""Deciding, for each program that a Python process starts, whether it runs or comes from the record.
+
+The first row that fits decides. `[programs]` in the protocol comes before them all.
+
+| the program | role | is known |
+| --- | --- | --- |
+| listens, and answers the study's calls | service | at the first such call |
+| has a command that came out of a model's reply | action | before it starts |
+| is Python, `make` or a script of the project's | rerun | before it starts |
+| makes connections of its own | action | at its first, which waits for the intent |
+| reads or writes the study's files, or takes piped input | rerun | when it has ended |
+| only looks around | recorded | when it has ended |
+
+An action has an intent, so it is ambiguous if a crash cuts it short. The others have a `program` event.
+"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from ledger.chain.event import payload_of
+from ledger.credentials import PLACEHOLDER
+from ledger.runner.programs.chosen import Replies
+from ledger.runner.programs.commands import Command
+from ledger.runner.programs.footprint import find_content
+from ledger.runner.programs.history import History
+from ledger.runner.programs.live import LivePrograms
+from ledger.state import records as r
+from ledger.state.entities import Call, Entry, match_key
+from ledger.wire import messages as m
+from ledger.wire import replies
+from ledger.wire.frames import Peer
+from ledger.wire.programs import Outcome
+
+if TYPE_CHECKING:
+    from ledger.runner.session import Recording, Session
+
+_CHUNK_BYTES = 4 << 20
+
+
+class Programs:
+    """One attempt's programs. A replay has no `recording`, and lists what it did in `rerun` and `recorded`."""
+
+    def __init__(self, session: "Session", recording: "Recording | None") -> None:
+        self._store, self._revision = session.store, session.revision
+        self._history, self._replies = History(session.revision), Replies(session.revision, session.store)
+        self.live = None if recording is None else LivePrograms(session, recording, self._replies)
+        self.rerun: dict[str, None] = {}
+        self.recorded: dict[str, None] = {}
+        self.outputs: set[str] = set()
+        """The files whose content came from the record."""
+        self.lacking: dict[str, str] = {}
+        """For each such file or output that the record doesn't hold, the command that made it."""
+        self._contents: dict[str, bytes | Path | None] = {}
+
+    def handle(self, peer: Peer, message: m.ForPrograms) -> None:
+        if isinstance(message, m.Launch):
+            peer.send(self._launch(peer, message))
+        elif isinstance(message, m.FetchChange):
+            peer.send(self._fetch(message))
+        elif self.live is not None:
+            self.live.handle(peer, message)
+
+    def _launch(self, peer: Peer, launch: m.Launch) -> replies.Launched:
+        intent, command = r.read(r.Intent, launch.line), Command(launch.words)
+        key, patterns = match_key(intent, launch.arguments), self._revision.protocol.programs
+        found = self._history.take((launch.task, intent.lane), key.hex(), anywhere=self.live is None)
+        if (payload := self._recorded(found, key)) is not None:
+            role = "action" if isinstance(found, Call) else found.record.role  # type: ignore[union-attr]
+            self._note_recorded(command, payload)
+            return replies.Launched(launch.id, role, outcome=payload)
+        if isinstance(found, Call):
+            role = "action"
+        elif (isinstance(found, Entry) and found.record.role == "rerun") or command.matches(patterns.rerun):  # type: ignore[attr-defined]
+            role = "rerun"
+        elif command.prints_token:
+            role = "recorded"
+        elif command.matches(patterns.record) or (found is None and self._replies.chose(launch.words)):
+            role = "action"
+        else:
+            role = "undecided"
+        if self.live is not None:
+            return self.live.start(peer, launch, intent, key, command, role)
+        if role != "action" and not command.finds_software:
+            self.rerun[command.line] = None
+        return replies.Launched(launch.id, "action" if role == "action" else "rerun")
+
+    def _recorded(self, found: Call | Entry | None, key: bytes) -> bytes | None:
+        """The outcome that stands in for the program, if there is one."""
+        if isinstance(found, Call):
+            usable = found.key == key and found.state == "returned" and not found.superseded
+            return payload_of(self._store.data(found.end or 0)) if usable else None
+        if found is None or not isinstance(found.record, r.Program) or found.record.role == "rerun":
+            return None
+        payload = payload_of(self._store.data(found.seq)) or Outcome().encode()
+        if self.live is not None and (found.record.role == "service" or PLACEHOLDER.encode() in payload):
+            return None  # a resume needs the real server, and a token that is valid
+        return payload
+
+    def _note_recorded(self, command: Command, payload: bytes) -> None:
+        self.recorded[command.line] = None
+        outcome = Outcome.decode(payload)
+        if outcome.cut_short:
+            self.lacking[command.line] = command.line
+        for file in filter(None, (change.file for change in outcome.changes)):
+            self.outputs.add(file.path)
+            if file.stored is None and find_content(self._store, Path.cwd(), file) is None:
+                self.lacking[file.path] = command.line
+
+    def _fetch(self, fetch: m.FetchChange) -> replies.Ok | replies.Chunk:
+        file = fetch.file
+        if file.blake3 not in self._contents:
+            self._contents = {file.blake3: find_content(self._store, Path.cwd(), file)}
+        if (content := self._contents[file.blake3]) is None:
+            return replies.Ok(fetch.id)
+        if isinstance(content, bytes):
+            return replies.Chunk(fetch.id, content[fetch.offset : fetch.offset + _CHUNK_BYTES], file.mode or 0o644)
+        with content.open("rb") as stream:
+            return replies.Chunk(fetch.id, os.pread(stream.fileno(), _CHUNK_BYTES, fetch.offset), file.mode or 0o644)

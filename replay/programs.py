@@ -1,0 +1,40 @@
+"""What a receipt says about the programs that the study started."""
+
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from ledger.files.measuring import changed
+from ledger.state import records as r
+from ledger.state.revision import Revision
+from replay.execution import Execution
+from replay.launch import Launch
+from replay.receipt import Receipt, unchecked
+from seals.findings import Finding
+
+
+def list_programs(
+    revision: Revision, execution: Execution, launch: Launch, findings: list[Finding], receipt: Receipt
+) -> list[Finding]:
+    """Returns the findings. A file that the record couldn't supply is unchecked, not different."""
+    programs, command = execution.programs, [shlex.join(revision.registration.command)] if launch.program else []
+    if programs is None:
+        receipt.programs = {"rerun": command, "recorded": [], "outputs": []}
+        return findings
+    outputs = sorted(programs.outputs.intersection(launch.layout.space.outputs))
+    receipt.programs = {"rerun": [*command, *programs.rerun], "recorded": list(programs.recorded), "outputs": outputs}
+    why = "The ledger doesn't hold all that `{}` wrote. To run it in a replay, list it under [programs] as `rerun`."
+    lacking = [unchecked(name, why.format(line[:200])) for name, line in programs.lacking.items()]
+    space = launch.layout.space
+    if receipt.allow_changed_sources and not space.watched and space.has_actions and programs.recorded:
+        why = "It has changed, and no watch saw whether a recorded program read it. Put it back, or record again."
+        others = [file for name, file in space.sources.items() if name not in space.loaded and name not in space.writes]
+        lacking += [unchecked(file.path, why) for file in changed(Path.cwd(), others)]
+    return [*lacking, *(finding for finding in findings if finding.path not in programs.lacking)]
+
+
+def in_service(revision: Revision) -> Callable[[int | None, str], bool]:
+    """A test of whether a lane of a task is a service's. A replay starts no service, so such a lane prints nothing."""
+    programs = ((entry.task, entry.record) for entry in revision.entries if isinstance(entry.record, r.Program))
+    services = [(task, f"{program.lane}/") for task, program in programs if program.role == "service"]
+    return lambda task, lane: any(task == its and f"{lane}/".startswith(start) for its, start in services)
