@@ -67,6 +67,7 @@ class Places:
         caches = [os.environ[name] for name in _CACHE_VARIABLES if os.path.isabs(os.environ.get(name, ""))]
         self._caches = {_slashed(os.path.realpath(folder)) for folder in caches}
         imported = [path for path in sys.path[1:] if path]  # such as another project that is installed as editable
+        imported += filter(os.path.isabs, os.get_exec_path())  # a script on PATH is a tool, and no data
         self._software = {_slashed(os.path.realpath(folder)) for folder in (*software_folders(), *imported)}
         self._kinds: dict[str, str | None] = {"/": OUTSIDE, self._root: PROJECT}
         self._moved = {folder: usual for usual, folder in _moved()}

@@ -159,7 +159,7 @@ def test_the_studys_own_listener_is_no_finding_even_if_it_starts_late(project):
 
 def test_curl_and_wget_are_actions_and_never_start_in_a_replay(project, tmp_path):
     for name in ("curl", "wget"):
-        (tmp_path / name).write_text("#!/bin/sh\necho fetched\n")
+        (tmp_path / name).write_text("#!/bin/sh\ndate +%N\n")
         (tmp_path / name).chmod(0o755)
     project.study(
         f"""
@@ -183,8 +183,6 @@ def test_curl_and_wget_are_actions_and_never_start_in_a_replay(project, tmp_path
     )
     project.env["SEALTRAIL_WATCH"] = "off"  # so they are known by their names
     project.run()
-    for name in ("curl", "wget"):
-        (tmp_path / name).write_text("#!/bin/sh\necho started again\n")
     receipt = project.replay()
     assert receipt["accepted_replays_inert"] == 3 and len(receipt["programs"]["recorded"]) == 3
 
