@@ -11,9 +11,10 @@ from ledger.files import originals
 from ledger.files.measuring import changed, measure
 from ledger.files.places import ENVIRONMENT_MARKS, HOME, OUTSIDE, PROJECT, Places, name_outside
 from ledger.files.project import is_secret, learn_keys, nameable
+from ledger.files.sealing import FileSealer
 from ledger.files.unwatched import Unwatched
 from ledger.state import records as r
-from ledger.state.workspace import Workspace, outside
+from ledger.state.workspace import outside
 from ledger.text import storable
 from ledger.watch.access import Access
 from ledger.watch.databases import holds_no_data, is_empty_log
@@ -28,21 +29,14 @@ _SLACK_NS = 2 * 10**9
 _DATED = (b"PK\3\4", b"\x1f\x8b", b"%PDF", b"SQLite format")
 
 
-class Files:
-    """One attempt's files. `stored` maps the BLAKE3 of each content that the ledger has to its `file` event."""
+class Files(FileSealer):
+    """The files of one attempt."""
 
     def __init__(
-        self,
-        root: Path,
-        journal: Journal,
-        secrets: Secrets,
-        stored: dict[str, int],
-        warn: Callable[[str], None],
+        self, root: Path, journal: Journal, secrets: Secrets, stored: dict[str, int], warn: Callable[[str], None]
     ) -> None:
-        self.root, self._journal, self._secrets = root, journal, secrets
-        self.store, self._stored, self._warn = journal.writer, stored, warn
-        self.workspace = Workspace(journal.revision)
-        self._stored.update({file.blake3: file.stored for file in self.workspace.files() if file.stored})
+        super().__init__(root, journal, secrets, stored)
+        self._warn = warn
         self.places = Places(root, journal.writer.path)
         self.unwatched = Unwatched(self)
         self._unnameable = False
@@ -51,31 +45,6 @@ class Files:
     def tracked(self, name: str) -> bool:
         """Is this the name of an ordinary file of the project?"""
         return self.places.find(name) == (PROJECT, name)
-
-    def _path(self, name: str) -> str:
-        return os.path.join(self.root, name)
-
-    def record(self, record: r.Record, payload: bytes = b"") -> int:
-        seq = self._journal.record(record, payload=payload).seq
-        self.workspace.add(seq, record)
-        return seq
-
-    def seal(self, name: str, *, store: bool = True, anywhere: bool = False) -> r.File | None:
-        """None for what is no regular file, or can't be read. Only `anywhere` stores a file from outside."""
-        try:
-            file, data = measure(self.root, name) if os.path.isfile(self._path(name)) else (None, None)
-        except OSError:
-            return None
-        store = store and (anywhere or not outside(name) or name in self.workspace.sources)
-        return self.stored(file, data) if file is not None and store else file
-
-    def stored(self, file: r.File, data: bytes | None) -> r.File:
-        """Puts the content into the ledger, unless it is there already or is too large."""
-        if data is not None and file.blake3 not in self._stored:
-            content = self._secrets.scrub_file(data)
-            self._stored[file.blake3] = self._journal.record(r.Content(), payload=content).seq
-        file.stored = self._stored.get(file.blake3)
-        return file
 
     def seal_version(self, name: str) -> r.File | None:
         """Seals a file as an action left it. What the ledger must not or cannot hold is kept on this machine."""
@@ -190,10 +159,6 @@ class Files:
         self._must_commit = True
         if os.path.basename(name) in ENVIRONMENT_MARKS:  # the study is making a virtual environment
             self.places.make_software(path)
-
-    def effect(self, name: str, action: int) -> None:
-        if name not in self.workspace.effects and not is_secret(name) and not os.path.isdir(self._path(name)):
-            self.record(r.Write(path=name, existed=os.path.lexists(self._path(name)), action=action))
 
     def _cache(self, use: str, path: str, name: str) -> None:
         space, changing = self.workspace, use in ("write", "update", "folder")

@@ -4,23 +4,20 @@ import os
 from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ledger.files import originals, snapshot
 from ledger.files.measuring import changed, measure
 from ledger.files.project import MAX_STORED_BYTES, is_secret
+from ledger.files.sealing import FileSealer
 from ledger.state import records as r
 from ledger.watch.databases import holds_no_data, is_empty_log
-
-if TYPE_CHECKING:
-    from ledger.files.tracking import Files
 
 MAX_HELD_BYTES = 64 << 20
 """How much of the project is held in memory, smallest files first, in case an action overwrites some of it."""
 
 
 class Unwatched:
-    def __init__(self, files: "Files") -> None:
+    def __init__(self, files: FileSealer) -> None:
         self._files, self._root, self._space, self._store = files, files.root, files.workspace, files.store
         self._named: set[str] = set()
         """The files whose names went to C code or another program."""

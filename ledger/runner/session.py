@@ -118,7 +118,8 @@ class Session:
             if self.programs is None:
                 from ledger.runner.programs.launches import Programs
 
-                self.programs = Programs(self, self._recording)
+                live = None if self._recording is None else (self._recording.journal, self._recording.files)
+                self.programs = Programs(self, self.revision, self.store, live)
             self.programs.handle(peer, message)
         elif not isinstance(message, m.ForCluster):
             if isinstance(message, m.Intent) and self.live_programs is not None:
@@ -127,6 +128,10 @@ class Session:
                 number = self._numbers[peer] = self._next_number()
                 self._peers[number] = peer
             self.feed(inputs.Heard(number, message))
+
+    @property
+    def watched(self) -> bool:
+        return self.host.watched
 
     @property
     def live_programs(self) -> "LivePrograms | None":

@@ -16,35 +16,35 @@ An action has an intent, so it is ambiguous if a crash cuts it short. The others
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from ledger.chain.event import payload_of
+from ledger.chain.store import Store
 from ledger.credentials import PLACEHOLDER
+from ledger.evidence.journal import Journal
+from ledger.files.tracking import Files
 from ledger.runner.programs.chosen import Replies
 from ledger.runner.programs.commands import Command
 from ledger.runner.programs.footprint import find_content
 from ledger.runner.programs.history import History
-from ledger.runner.programs.live import LivePrograms
+from ledger.runner.programs.live import LivePrograms, Loop
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry, match_key
+from ledger.state.revision import Revision
 from ledger.wire import messages as m
 from ledger.wire import replies
 from ledger.wire.frames import Peer
 from ledger.wire.programs import Outcome
 
-if TYPE_CHECKING:
-    from ledger.runner.session import Recording, Session
-
 _CHUNK_BYTES = 4 << 20
 
 
 class Programs:
-    """One attempt's programs. A replay has no `recording`, and lists what it did in `rerun` and `recorded`."""
+    """One attempt's programs. A replay has nothing `live`, and lists what it did in `rerun` and `recorded`."""
 
-    def __init__(self, session: "Session", recording: "Recording | None") -> None:
-        self._store, self._revision = session.store, session.revision
-        self._history, self._replies = History(session.revision), Replies(session.revision, session.store)
-        self.live = None if recording is None else LivePrograms(session, recording, self._replies)
+    def __init__(self, loop: Loop, revision: Revision, store: Store, live: tuple[Journal, Files] | None) -> None:
+        self._store, self._revision = store, revision
+        self._history, self._replies = History(revision), Replies(revision, store)
+        self.live = None if live is None else LivePrograms(loop, *live, self._replies)
         self.rerun: dict[str, None] = {}
         self.recorded: dict[str, None] = {}
         self.outputs: set[str] = set()

@@ -5,9 +5,11 @@ import os
 import re
 from collections.abc import Callable
 from itertools import count
-from typing import TYPE_CHECKING
+from typing import Protocol
 from urllib.parse import urlsplit
 
+from ledger.evidence.journal import Journal
+from ledger.files.tracking import Files
 from ledger.runner.connections import is_loopback, listening_ports
 from ledger.runner.programs.chosen import Replies
 from ledger.runner.programs.commands import Command
@@ -18,10 +20,20 @@ from ledger.wire import messages as m
 from ledger.wire import replies
 from ledger.wire.frames import Peer
 
-if TYPE_CHECKING:
-    from ledger.runner.session import Recording, Session
-
 _MAX_COMMAND_CHARS = 2000
+
+
+class Loop(Protocol):
+    """The way to the engine."""
+
+    uncaptured: Callable[[Access], None]
+
+    @property
+    def watched(self) -> bool: ...
+
+    def handle(self, peer: Peer, message: m.AnyMessage) -> None: ...
+
+    def disconnect(self, peer: Peer) -> None: ...
 
 
 class Running:
@@ -51,8 +63,8 @@ class Running:
 
 
 class LivePrograms:
-    def __init__(self, session: "Session", recording: "Recording", chosen: Replies) -> None:
-        self._session, self._journal, self._files, self._chosen = session, recording.journal, recording.files, chosen
+    def __init__(self, session: Loop, journal: Journal, files: Files, chosen: Replies) -> None:
+        self._session, self._journal, self._files, self._chosen = session, journal, files, chosen
         self._numbers = count(FIRST_PROGRAM)
         self._running: dict[int, Running] = {}
         self._by_call: dict[int, Running] = {}
@@ -62,7 +74,7 @@ class LivePrograms:
     def start(
         self, peer: Peer, launch: m.Launch, intent: r.Intent, key: bytes, command: Command, role: str
     ) -> replies.Launched:
-        files, watched = self._files, self._session.host.watched
+        files, watched = self._files, self._session.watched
 
         def in_project(word: str) -> bool:
             name = os.path.normpath(os.path.join(launch.folder, word))
@@ -117,7 +129,7 @@ class LivePrograms:
             self._session.disconnect(program)
         if program.role == "undecided":
             looked = not (footprint.read_data or footprint.wrote or ended.piped or footprint.read_settings)
-            looked = command.known_to_look or (looked and self._session.host.watched)
+            looked = command.known_to_look or (looked and self._session.watched)
             program.role = "recorded" if (looked or command.is_git) and not ended.cut_short else "rerun"
         if program.role == "rerun":
             for access in program.connections:
@@ -155,7 +167,7 @@ class LivePrograms:
                 self._record(program, b"")
 
     def _serves(self, program: Running, url: str) -> bool:
-        watched = self._session.host.watched
+        watched = self._session.watched
         if (watched and not program.listeners) or not is_loopback((parts := urlsplit(url)).hostname or ""):
             return False
         if watched:

@@ -1,0 +1,49 @@
+"""Putting one version of a file into a revision's record."""
+
+import os
+from pathlib import Path
+
+from ledger.credentials import Secrets
+from ledger.evidence.journal import Journal
+from ledger.files.measuring import measure
+from ledger.files.project import is_secret
+from ledger.state import records as r
+from ledger.state.workspace import Workspace, outside
+
+
+class FileSealer:
+    """`stored` maps the BLAKE3 of each content that the ledger has to its `file` event."""
+
+    def __init__(self, root: Path, journal: Journal, secrets: Secrets, stored: dict[str, int]) -> None:
+        self.root, self.store, self.workspace = root, journal.writer, Workspace(journal.revision)
+        self._journal, self._secrets, self._stored = journal, secrets, stored
+        self._stored.update({file.blake3: file.stored for file in self.workspace.files() if file.stored})
+
+    def _path(self, name: str) -> str:
+        return os.path.join(self.root, name)
+
+    def record(self, record: r.Record, payload: bytes = b"") -> int:
+        seq = self._journal.record(record, payload=payload).seq
+        self.workspace.add(seq, record)
+        return seq
+
+    def seal(self, name: str, *, store: bool = True, anywhere: bool = False) -> r.File | None:
+        """None for what is no regular file, or can't be read. Only `anywhere` stores a file from outside."""
+        try:
+            file, data = measure(self.root, name) if os.path.isfile(self._path(name)) else (None, None)
+        except OSError:
+            return None
+        store = store and (anywhere or not outside(name) or name in self.workspace.sources)
+        return self.stored(file, data) if file is not None and store else file
+
+    def stored(self, file: r.File, data: bytes | None) -> r.File:
+        """Puts the content into the ledger, unless it is there already or is too large."""
+        if data is not None and file.blake3 not in self._stored:
+            content = self._secrets.scrub_file(data)
+            self._stored[file.blake3] = self._journal.record(r.Content(), payload=content).seq
+        file.stored = self._stored.get(file.blake3)
+        return file
+
+    def effect(self, name: str, action: int) -> None:
+        if name not in self.workspace.effects and not is_secret(name) and not os.path.isdir(self._path(name)):
+            self.record(r.Write(path=name, existed=os.path.lexists(self._path(name)), action=action))
