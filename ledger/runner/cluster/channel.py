@@ -1,4 +1,4 @@
-"""The way between a worker's slot and the runner: Dask queues, so Dask's own connections and TLS settings.
+"""The way between a worker's process and the runner: Dask queues, so Dask's own connections and TLS settings.
 
 Nothing new listens anywhere. The queues' names hold a random token that only this run's tasks are given.
 """
@@ -27,9 +27,9 @@ class Invitation(Struct):
 
 
 class Up(Struct, array_like=True):
-    """From one slot: by connection, a tap's message, or None when it has closed. Empty, it is a heartbeat."""
+    """From one worker process: by connection, a tap's message, or None when it has closed. Empty, it is a heartbeat."""
 
-    slot: str
+    process: str
     worker: str
     """Its Dask address."""
     messages: list[tuple[int, AnyMessage | None]]
@@ -45,5 +45,5 @@ decode_up = msgspec.msgpack.Decoder(Up).decode
 decode_down = msgspec.msgpack.Decoder(Down).decode
 
 
-def queue_name(token: str, slot: str = "runner") -> str:
-    return f"sealtrail-{token}-{slot}"
+def queue_name(token: str, process: str = "runner") -> str:
+    return f"sealtrail-{token}-{process}"

@@ -40,7 +40,7 @@ class _Farm(Struct, eq=False):
     outcomes: dict[int, replies.CellOutcome] = {}
 
 
-class _Slot(Struct, eq=False):
+class _WorkerProcess(Struct, eq=False):
     name: str
     worker: str
     heard: float
@@ -55,11 +55,11 @@ class _Slot(Struct, eq=False):
 
 class _Peer(Struct, eq=False):
     dask: DaskClient
-    slot: _Slot
+    process: _WorkerProcess
     connection: int
 
     def send(self, reply: replies.AnyReply) -> None:
-        self.dask.send(self.slot.name, self.connection, reply)
+        self.dask.send(self.process.name, self.connection, reply)
 
 
 class Remote:
@@ -75,14 +75,14 @@ class Remote:
         self._session, self._engine, self._dask, self._echo = session, session.engine, dask, echo
         self._revision, self._journal = session.revision, recording.journal
         self._folder = Folder(project.root, recording.journal.writer.path, recording.files)
-        self._slots: dict[str, _Slot] = {}
-        self._holders: dict[int | None, _Slot] = {}
+        self._processes: dict[str, _WorkerProcess] = {}
+        self._holders: dict[int | None, _WorkerProcess] = {}
         self._farms: dict[int, _Farm] = {}
         """By cell, until it is done."""
         self._workers = [each.record for each in self._revision.entries if isinstance(each.record, r.Worker)]
         self._held: list[tuple[Peer, m.AnyMessage]] = []
         self._waiting: list[_Farm] = []
-        self._postponed: list[tuple[_Slot, _Peer, m.Claim]] = []
+        self._postponed: list[tuple[_WorkerProcess, _Peer, m.Claim]] = []
         self._echoed, self._packages = echoed, self._folder.packages_named()
         self._lacking: dict[str, list[str]] = {}
         """By worker, those of the packages that it can't import."""
@@ -134,9 +134,9 @@ class Remote:
             self._watch_for_workers()
             self._submit_again()
         if engine.stopping or self._revision.freezing:  # Dask won't be running these again, so nobody else fences them
-            for slot in self._slots.values():
-                if monotonic() - slot.heard > SILENCE_S:
-                    self._fence(slot)
+            for process in self._processes.values():
+                if monotonic() - process.heard > SILENCE_S:
+                    self._fence(process)
         for farm in list(self._waiting):
             if engine.stopping is not None:
                 asked = farm.asked
@@ -181,23 +181,23 @@ class Remote:
         elif ended.cell is None or ended.cell in self._farms:
             where = f" That was in the cell {self._revision.tasks[ended.cell].name}." if ended.cell else ""
             self._session.stop("cluster", f"{ended.problem}{where}")
-            for slot in self._slots.values():
-                if ended.lost or (ended.cell and slot is self._holders.get(ended.cell)):
-                    self._fence(slot)
+            for process in self._processes.values():
+                if ended.lost or (ended.cell and process is self._holders.get(ended.cell)):
+                    self._fence(process)
 
     def _arrived(self, up: Up) -> None:
-        if up.slot not in self._slots:
-            self._slots[up.slot] = _Slot(up.slot, up.worker, 0)
-            self._dask.open(up.slot)
-        slot = self._slots[up.slot]
-        slot.heard = monotonic()
+        if up.process not in self._processes:
+            self._processes[up.process] = _WorkerProcess(up.process, up.worker, 0)
+            self._dask.open(up.process)
+        process = self._processes[up.process]
+        process.heard = monotonic()
         for connection, message in up.messages:
-            peer = slot.peers.setdefault(connection, _Peer(self._dask, slot, connection))
+            peer = process.peers.setdefault(connection, _Peer(self._dask, process, connection))
             if message is None:
-                self._session.disconnect(slot.peers.pop(connection))
+                self._session.disconnect(process.peers.pop(connection))
                 continue
             try:
-                self._receive(slot, peer, message)
+                self._receive(process, peer, message)
             except (Unusable, OSError, msgspec.MsgspecError, KeyError) as error:
                 self._session.stop("error", str(error), USAGE)
                 self._refuse(peer, message, str(error))
@@ -206,16 +206,16 @@ class Remote:
         if message.id:
             peer.send(replies.Stop(message.id, why, "run"))
 
-    def _receive(self, slot: _Slot, peer: _Peer, message: m.AnyMessage) -> None:
+    def _receive(self, process: _WorkerProcess, peer: _Peer, message: m.AnyMessage) -> None:
         task = self._revision.tasks[message.task]
         if isinstance(message, m.Claim):
-            self._claim(slot, peer, message)
-        elif slot.fenced:
+            self._claim(process, peer, message)
+        elif process.fenced:
             if isinstance(message, m.Ending) and message.kind == "return":  # paid for, so it is recorded: as late
                 self._session.handle(peer, message)
             else:
                 self._refuse(peer, message, "Another worker has taken over this cell.")
-        elif task.id is not None and not any(each is slot.cell for each in task.lineage()):
+        elif task.id is not None and not any(each is process.cell for each in task.lineage()):
             self._refuse(peer, message, "This worker doesn't hold that cell.")
         elif isinstance(message, m.Hello):
             if message.worker not in self._workers:
@@ -223,7 +223,7 @@ class Remote:
                 self._journal.record(message.worker)
             peer.send(replies.Welcome(message.id, self._folder.listing(), self._packages))
         elif isinstance(message, m.Upload) or (isinstance(message, m.Note) and message.kind == "print"):
-            slot.staged.append(message)
+            process.staged.append(message)
         elif isinstance(message, m.Fetch):
             chunk = self._folder.fetch(message.path, message.offset)
             peer.send(replies.Chunk(message.id, *chunk) if chunk else replies.Ok(message.id))
@@ -231,40 +231,40 @@ class Remote:
             self._lacking[message.worker] = message.lacking
             peer.send(replies.Ok(message.id))
         elif isinstance(message, m.CellDone):
-            self._done(slot, peer, message)
+            self._done(process, peer, message)
         elif task.id is None and _is_work(message):
             raise Unusable(UNGUARDED)
         else:
             self._session.handle(peer, message)
 
-    def _claim(self, slot: _Slot, peer: _Peer, claim: m.Claim) -> None:
+    def _claim(self, process: _WorkerProcess, peer: _Peer, claim: m.Claim) -> None:
         cell, farm = self._revision.tasks[claim.task], self._farms.get(claim.task or 0)
         # It was done before its worker could tell Dask, or Dask has given this worker up and the cell to another.
-        if farm is None or slot.worker in self._dask.departed:
+        if farm is None or process.worker in self._dask.departed:
             peer.send(replies.Ok(claim.id))
             return
         if cell.id in self._holders:
             self._fence(self._holders[cell.id])
         if self._engine.is_attesting(cell):  # a lost worker's return has to be settled first
-            self._postponed.append((slot, peer, claim))
+            self._postponed.append((process, peer, claim))
             return
         self._session.feed(Rewind(claim.task or 0))
-        self._holders[cell.id], slot.cell, slot.fenced, slot.staged = slot, cell, False, []
-        job, slot.farm = None if slot.farm is farm else farm.job, farm
+        self._holders[cell.id], process.cell, process.fenced, process.staged = process, cell, False, []
+        job, process.farm = None if process.farm is farm else farm.job, farm
         peer.send(replies.Claimed(claim.id, cell.own_labels, cell.label_trees(), farm.asked.apart, job))
 
-    def _fence(self, slot: _Slot) -> None:
-        if not slot.fenced:
-            slot.fenced, slot.staged = True, []
-            self._holders.pop(slot.cell.id if slot.cell else None, None)
-            for peer in slot.peers.values():
+    def _fence(self, process: _WorkerProcess) -> None:
+        if not process.fenced:
+            process.fenced, process.staged = True, []
+            self._holders.pop(process.cell.id if process.cell else None, None)
+            for peer in process.peers.values():
                 self._session.disconnect(peer)
 
-    def _done(self, slot: _Slot, peer: _Peer, message: m.CellDone) -> None:
-        cell, slot.cell = self._revision.tasks[message.task], None
+    def _done(self, process: _WorkerProcess, peer: _Peer, message: m.CellDone) -> None:
+        cell, process.cell = self._revision.tasks[message.task], None
         farm = self._farms.pop(cell.id or 0)
         del self._holders[cell.id]
-        for staged in slot.staged:
+        for staged in process.staged:
             if isinstance(staged, m.Note):
                 if cell.id not in self._echoed:
                     self._echo(r.read(r.Printed, staged.line).text)
@@ -274,7 +274,7 @@ class Remote:
             elif staged.path not in self._left_behind:
                 self._left_behind.add(staged.path)
                 self._session.warn(f"A cell wrote {staged.path}, which stays on its worker: such files aren't sealed.")
-        slot.staged = []
+        process.staged = []
         self._echoed.add(cell.id or 0)
         value = None
         if cell.status == "completed" and cell.result is not None:

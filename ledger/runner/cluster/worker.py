@@ -1,6 +1,6 @@
-"""What runs in a Dask worker. The study's code never does: each slot has a process of its own for that.
+"""What runs in a Dask worker. The study's code never does: it runs in a process that the worker starts.
 
-A slot outlives its task, so that the study is imported once and not once for each cell. It ends, and removes
+That process outlives its task, so that the study is imported once and not once for each cell. It ends, and removes
 its folder, when the runner says so or falls silent.
 """
 
@@ -27,7 +27,7 @@ from ledger.wire.messages import AnyMessage, NextCell
 from ledger.wire.replies import AnyReply, RunCell
 from seals.errors import Unusable
 
-_slots: dict[str, list["_Slot"]] = {}
+_worker_processes: dict[str, list["_WorkerProcess"]] = {}
 _lock = threading.Lock()
 
 
@@ -44,21 +44,21 @@ def run_cell(invitation: bytes, cell: int | None) -> None:
     """The Dask task. With no cell, it only has the study imported."""
     invited = msgspec.msgpack.decode(invitation, type=Invitation)
     with _lock:
-        slot = next((slot for slot in _slots.get(invited.token, ()) if slot.take()), None)
-    if slot is None:
-        slot = _Slot(invited)
+        process = next((process for process in _worker_processes.get(invited.token, ()) if process.take()), None)
+    if process is None:
+        process = _WorkerProcess(invited)
     try:
-        slot.run(cell)
+        process.run(cell)
     finally:
-        slot.busy.release()
+        process.busy.release()
 
 
 def wait_until_gone(token: str) -> None:
-    for slot in list(_slots.get(token, ())):
-        slot.listener.join(5)
+    for process in list(_worker_processes.get(token, ())):
+        process.listener.join(5)
 
 
-class _Slot:
+class _WorkerProcess:
     def __init__(self, invited: Invitation) -> None:
         worker = get_worker()
         self._token, self._name, self._worker = invited.token, os.urandom(16).hex(), str(worker.name)
@@ -88,9 +88,9 @@ class _Slot:
             command = ["-m", "ledger.tap.cluster.process", *invited.command]
             self._processes = stack.enter_context(Processes(command, root, environment, output=2)).begin(config)
             self._resources = stack.pop_all()
-        self.listener = threading.Thread(target=self._listen, name="sealtrail-slot", daemon=True)
+        self.listener = threading.Thread(target=self._listen, name="sealtrail-worker", daemon=True)
         with _lock:
-            _slots.setdefault(self._token, []).append(self)
+            _worker_processes.setdefault(self._token, []).append(self)
         self.listener.start()
 
     def take(self) -> bool:
@@ -148,6 +148,6 @@ class _Slot:
         with self.busy, suppress(Exception):
             self._resources.close()
         with _lock:
-            _slots[self._token].remove(self)
-            if not _slots[self._token]:
-                del _slots[self._token]
+            _worker_processes[self._token].remove(self)
+            if not _worker_processes[self._token]:
+                del _worker_processes[self._token]

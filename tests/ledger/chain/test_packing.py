@@ -8,10 +8,9 @@ import pytest
 import zstandard
 
 from ledger.chain import packing, store, unpacking
-from ledger.chain.event import MAX_BODY_BYTES, Damaged, Event
+from ledger.chain.event import MAX_BODY_BYTES, Damaged, Event, check_size
 from ledger.chain.packing import MAX_DEPTH, Packer
 from ledger.chain.unpacking import Unpacker
-from ledger.chain.writer import Writer
 from seals.errors import Unusable
 from tests.spec import verifier
 from tests.spec.verdicts import HOLDS, agreed, ours
@@ -116,7 +115,7 @@ def test_a_body_that_compresses_to_nothing_is_padded_to_the_limit(data):
 
 def test_a_body_past_the_limit_is_refused_before_anything_is_written():
     with pytest.raises(Unusable, match="at most 256 MB"):
-        Writer.admit(bytes(MAX_BODY_BYTES + 1))
+        check_size(bytes(MAX_BODY_BYTES + 1))
 
 
 def packed(literal=b"", bases=(), copies=(), frame=None, size=0):
