@@ -8,6 +8,7 @@ from functools import partial
 
 from ledger.evidence.journal import Journal
 from ledger.runner.connections import Connections, is_runner
+from ledger.runner.gateway.bypass import Bypasses
 from ledger.runner.processes import Processes
 from ledger.runner.session import Session
 from ledger.watch.access import Access
@@ -22,6 +23,7 @@ class Watching:
     def __init__(self, session: Session, journal: Journal, study: Processes) -> None:
         self._session, self._journal, self._watch = session, journal, study.watch
         self._connections = Connections(journal, study.gateway_port)
+        self._bypasses = Bypasses(journal.revision.protocol, session.warn)
         session.uncaptured = self._connections.uncaptured
 
     def __call__(self, access: Access) -> int | None:
@@ -51,6 +53,10 @@ class Watching:
         elif access.owner in self._journal.revision.pending:
             pass  # an action's traffic belongs to the action
         elif gateway or self._connections.leaves_study(access):
+            if not gateway and (provider := self._bypasses.provider_at(access.path)) is not None:
+                self._connections.uncaptured(access)  # even an action's, since its calls should have counted
+                if self._bypasses.refuses(provider, access.other):
+                    return errno.ECONNREFUSED
             if (
                 programs
                 and self._watch

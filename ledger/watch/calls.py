@@ -1,6 +1,7 @@
 """Reading a stopped system call as an access to a file or to the network."""
 
 import os
+import re
 import socket
 import struct
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from ledger.watch.sieve import Sieve
 Seen = tuple[str, str, str] | None
 """The `use`, `path` and `other` of an `Access`, or None for a call that is of no interest."""
 
+_THROUGH_A_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/(fd/[0-9]+|cwd)(?=/)")
 _HERE = -100 & 0xFFFFFFFF  # AT_FDCWD
 _NEW = os.O_CREAT | os.O_EXCL
 
@@ -50,6 +52,8 @@ class Calls:
 
     def _path(self, tid: int, folder: int, address: int) -> str:
         path = self._ptrace.text(tid, address).decode(errors="surrogateescape")
+        if through := _THROUGH_A_DESCRIPTOR.match(path):  # as Claude Code writes, to keep links out of the way
+            return os.readlink(f"/proc/{tid}/{through[1]}") + path[through.end() :]
         if path.startswith("/"):
             return path
         folder &= 0xFFFFFFFF

@@ -1,6 +1,5 @@
 """Telling a connection that goes past the gateway to a model provider, which a budget or attestation refuses."""
 
-import errno
 import os
 import socket
 from collections.abc import Callable
@@ -33,22 +32,22 @@ class Bypasses:
         self._protocol, self._warn = protocol, warn
         self._warned: set[tuple[str, str]] = set()
 
-    def refusal(self, address: str, program: str) -> int | None:
-        """The error for an unrecorded connection to `address`, which is "IP:port". None lets it through."""
-        protocol = self._protocol
-        if address.startswith("/") or not (protocol.attest or protocol.budget != Budget()):
-            return None
-        if (host := self._provider_at(address)) is None:
-            return None
+    def refuses(self, host: str, program: str) -> bool:
+        """Whether the protocol forbids an unrecorded connection to a provider. If so, the user is told."""
+        if not self._protocol.attest and self._protocol.budget == Budget():
+            return False
         if (host, program) not in self._warned:
             self._warned.add((host, program))
             self._warn(
                 f"{program} was kept from connecting to {host}, since no [budget] or [[attest]] could hold its calls."
                 " Have it take its base URL from a variable, such as OPENAI_BASE_URL, that is set before the run."
             )
-        return errno.ECONNREFUSED
+        return True
 
-    def _provider_at(self, address: str) -> str | None:
+    def provider_at(self, address: str) -> str | None:
+        """The name of the provider whose "IP:port" this is, if any."""
+        if address.startswith("/"):
+            return None
         ip, _, port = address.rpartition(":")
         named = self._protocol.providers
         urls = [value for name, value in os.environ.items() if is_base_url(name)]

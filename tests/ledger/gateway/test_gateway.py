@@ -268,6 +268,17 @@ def test_a_websocket_is_uncaptured_and_a_budget_refuses_it(protocol, project, pr
     assert len(provider.requests) == (not protocol)
 
 
+@pytest.mark.parametrize("protocol", ["", "[budget]\ncalls = 5\n"])
+def test_a_call_past_the_gateway_is_uncaptured_and_a_budget_refuses_it(protocol, project, provider):
+    project.write("ledger.toml", protocol)
+    project.write("run.sh", f"OPENAI_BASE_URL={provider.url}\n{SHELL}ask direct || echo refused")
+    done = project.ledger("run", *BASH, code=None)
+    if not project.events("registration")[0].body.get("watch"):
+        pytest.skip("needs the watch")
+    assert "Uncaptured" in done.stderr and "OPENAI_BASE_URL" in done.stderr
+    assert (provider.prompts, "refused" in done.stdout) == (([], True) if protocol else (["direct"], False))
+
+
 @needs_node
 @pytest.mark.heavy
 def test_five_hundred_streams_are_held_at_once(project, provider):
