@@ -65,7 +65,7 @@ def _action(action: ActionView) -> dict[str, Any]:
 
 
 def _before(view: RevisionView, seq: int) -> dict[str, Any]:
-    """What its task, and the tasks around that, had done; and what the revision had used."""
+    """What had happened before a call was sent: the steps of the tasks around it, and the revision's totals."""
     state = view.state
     around = [view.task(task.id) for task in state.tasks[state.calls[seq].task].lineage()]
     recalls = sorted((each for task in around for each in task.recalls if each.seq < seq), key=lambda each: each.seq)

@@ -45,7 +45,7 @@ def _label_columns(labels: list[str], fixed: list[str]) -> dict[str, str]:
 
 
 def flat(tree: r.Tree) -> Any:
-    """A number, a bool, text or None. A collection becomes its JSON, and an int beyond 64 bits its digits."""
+    """A value as a number, a bool, text or None. Collections become JSON, and ints beyond 64 bits become text."""
     if type(tree) not in (dict, list):
         return tree
     value = plain(tree)

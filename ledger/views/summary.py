@@ -22,7 +22,7 @@ Figures = dict[str, Any]
 
 
 def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> Figures:
-    """Builtins only. A sum or a mean may be NaN or infinite, if a score is."""
+    """The result holds only builtins. A sum or a mean is NaN or infinite if one of its scores is."""
     revision = reader.revision(name)
     tasks = list(revision.tasks.values())
     names = list(dict.fromkeys(score.name for task in tasks for score in task.scores))
@@ -68,7 +68,7 @@ def require_labels(revision: Revision, names: Sequence[str]) -> None:
 
 
 def groups(revision: Revision, by: Sequence[str]) -> list[tuple[dict[str, Any], list[Task]]]:
-    """Each task in one group, by its inherited labels, in order of first appearance. An absent label is None."""
+    """Groups the tasks by their own and inherited labels, in order of appearance. An absent label is None."""
     require_labels(revision, by)
     found: dict[bytes, tuple[dict[str, Any], list[Task]]] = {}
     root = revision.root
@@ -173,7 +173,7 @@ def _sum(values: list[float]) -> float:
 
 
 def _time(revision: Revision, tasks: Sequence[Task], totals: r.Totals) -> dict[str, float] | None:
-    """A task's time holds that of the tasks inside it. So count the outermost, less what other groups have."""
+    """A group's time. Nested tasks overlap, so it sums the outermost ones, less their tasks in other groups."""
     timed = {task.id for task in tasks if task.time is not None}
     if not timed:
         return None
@@ -200,7 +200,7 @@ def _time(revision: Revision, tasks: Sequence[Task], totals: r.Totals) -> dict[s
 
 
 def _afterwards(reader: Reader, revision: Revision) -> Figures:
-    """The notes made while it was the newest, and the lookups of its calls. A withheld one has only its place."""
+    """A revision's notes and later lookups. Of a withheld one, only the seq and the time are known."""
     notes, lookups = [], []
     end = min((seq for seq in reader.begins.values() if seq > revision.first_seq), default=reader.store.size + 1)
     where = "seq > ? AND revision IS NULL AND kind IN ('note', 'lookup')"

@@ -22,7 +22,10 @@ def estimable(revision: Revision) -> bool:
 
 
 def scores_count(revision: Revision, task: Task) -> bool:
-    """It and every task around it completed. Outside every task: no model request there went unanswered."""
+    """Scores count if their task and every task around it completed.
+
+    Those outside every task count unless a model request there went unanswered.
+    """
     if task.parent is None:
         return not revision.unanswered()
     while task.parent is not None:
@@ -40,14 +43,14 @@ def family(task: Task) -> Iterator[Task]:
 
 
 def totals_of(revision: Revision, tasks: Iterable[Task]) -> r.Totals:
-    """Of the tasks' own calls."""
+    """The totals of the tasks' own calls, without those of the tasks inside them."""
     if not revision.public:
         return accounting.totals_of((call for task in tasks for call in task.calls), revision.protocol)
     return accounting.combined(revision.task_totals(task) if task.id else _remainder(revision) for task in tasks)
 
 
 def _remainder(revision: Revision) -> r.Totals:
-    """A public copy states no totals for the calls outside every task."""
+    """The totals of the calls outside every task, which a public copy gives only by subtraction."""
     inside = accounting.combined(map(revision.task_totals, revision.tasks.values()))
     pairs = zip(r.Totals.__struct_fields__, structs.astuple(revision.totals), structs.astuple(inside), strict=True)
     return r.Totals(**{name: max(0, whole - part) for name, whole, part in pairs})
@@ -90,7 +93,7 @@ def with_uncaptured(store: Store) -> set[str | None]:
 
 
 def used(amounts: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    """`actual`, for a table with no `outstanding` beside it. A call that never returned may have used anything."""
+    """The actual amounts, for a table that shows no others. While a call is outstanding, a zero becomes None."""
     if not amounts["outstanding"]["calls"]:
         return amounts["actual"]
     return {name: figure if name == "calls" else figure or None for name, figure in amounts["actual"].items()}
@@ -101,7 +104,7 @@ def ceilings(revision: Revision) -> dict[str, float]:
 
 
 def spent(task: Task) -> tuple[int, ...]:
-    """Microseconds by category, with the tasks inside it."""
+    """A task's microseconds by category, including those of the tasks inside it."""
     return NO_TIME if task.time is None else structs.astuple(task.time)
 
 

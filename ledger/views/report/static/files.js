@@ -27,7 +27,9 @@ function filesTable(revision, label, files) {
 
 function outputsSection(revision, files) {
   const outputs = withRole(files, "output");
-  const shown = outputs.filter((file) => file.stored && file.size <= PREVIEWED_UP_TO && available(`${revision}/file/${file.index}`)).slice(0, OUTPUTS_SHOWN);
+  const weight = (file) => (/\.(png|jpe?g|gif|webp|svg)$/i.test(file.path) ? 0 : file.size || Infinity); // figures and small summaries are the results
+  const shown = outputs.filter((file) => file.stored && file.size <= PREVIEWED_UP_TO && available(`${revision}/file/${file.index}`))
+    .sort((a, b) => weight(a) - weight(b)).slice(0, OUTPUTS_SHOWN);
   const card = (file) => h(".card.output", h(".titled", h("h3", fileLink(revision, file)), h("span.note", fileSize(file.size))),
     later(h(""), async () => fileBody(await load(`${revision}/file/${file.index}`), { brief: true })));
   return outputs.length > 0 && section("outputs", "Outputs", shown.map(card),

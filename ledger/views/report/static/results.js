@@ -76,12 +76,13 @@ async function scoresSection(revision, results, grouping, query) {
   };
   const comparisons = await Promise.all(results.scores.map((_, at) => compare(at)));
   const anyPairs = comparisons.some((each) => each && each.differences.some((group) => group?.pairs));
+  const flat = (at) => new Set(groups.flatMap((group) => [...group.scores[at].dots, ...(typeof group.scores[at].mean === "string" ? [NaN] : [])])).size === 1; // such a score goes last
   const groupings = revision.groupings.map((each) => [each.join(","), each.join(" and ") || "nothing"]);
   return h("section", { id: "scores" },
     h(".titled", h("h2", "Scores", by.length > 0 && ` by ${by.join(" and ")}`), h(".tools",
       groupings.length > 1 && chooser("Group by", groupings, by.join(","), (chosen) => go(amended({ by: chosen || ",", against: null }))),
       anyPairs && baselines.length > 1 && chooser("Compare with", baselines.map((index) => [groups[index].name, groups[index].name]), groups[baseline].name, (against) => go(amended({ against }))))),
-    results.scores.map((_, at) => scoreCard(revision, results, at, anyPairs && comparisons[at])),
+    [...results.scores.keys()].sort((a, b) => flat(a) - flat(b)).map((at) => scoreCard(revision, results, at, anyPairs && comparisons[at])),
     !results.scores.length ? note("No score was recorded.") : !revision.estimable ? note("Not estimable: these are counts only.") : note(
       "Means with 95% Student-t intervals. Only completed cells count: a missing cell is never a zero. ",
       anyPairs ? ticked("A paired difference is the mean over cells that agree in their other labels, as `ledger diff` gives it.") : baseline != null && "No two cells of different groups agree in their other labels, so there are no paired differences."));

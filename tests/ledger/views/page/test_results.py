@@ -36,7 +36,7 @@ def test_an_interval_is_students_and_leaves_failed_cells_out(saved):
     # 0, 1 and 2: the mean is 1, and t(2) / sqrt(3) is 2.484.
     row = saved.open().texts('[data-score="inner"] .line:nth-child(2) > *')
     assert row[2:4] == ["1 (−1.484 to 3.484)", "n = 31 missing"]  # noqa: RUF001
-    assert saved.texts(".score h3") == ["distance", "share", ODD_NAME, "inner"]
+    assert saved.texts(".score h3") == ["distance", ODD_NAME, "inner", "share"]  # one that never varies goes last
 
 
 def test_a_reply_with_no_usage_makes_its_totals_lower_bounds(saved):
