@@ -94,16 +94,48 @@ _NO_FILES = [_Subject("sealtrail://no-files", _Digest(*msgspec.structs.astuple(d
 
 def sign(statement: Statement, signer: Signer) -> bytes:
     """The text of the seal file. A statement that `open_seal` would refuse is never signed."""
-    files = sorted(statement.files.items())
-    subjects = [_Subject(name, _Digest(digest.sha256, digest.blake3)) for name, digest in files]
-    content = _Payload(STATEMENT_TYPE, subjects or _NO_FILES, statement.predicate_type, statement.predicate)
-    payload = json.dumps(msgspec.to_builtins(content), separators=(",", ":")).encode()
-    data = _text(payload, signer.fingerprint, signer.sign(_signed_bytes(payload)))
+    return sign_with_digest(statement, signer)[0]
+
+
+def sign_with_digest(statement: Statement, signer: Signer) -> tuple[bytes, str]:
+    """The same, and the seal's digest."""
     try:
-        open_seal(data)
+        payload = _payload(statement)
+        digest, signature = hashlib.sha256(payload).hexdigest(), signer.sign(_signed_bytes(payload))
+        data = _text(payload, signer.fingerprint, signature)
+        _check_size(data)
     except BadSeal as error:
         raise Unusable(f"This can't be sealed: {error}.") from error
-    return data
+    return data, digest
+
+
+def _payload(statement: Statement) -> bytes | bytearray:
+    """The files are written one by one, since there may be hundreds of thousands."""
+    content = _Payload(STATEMENT_TYPE, _NO_FILES, statement.predicate_type, statement.predicate)
+    empty = json.dumps(msgspec.to_builtins(content), separators=(",", ":")).encode()
+    _statement(empty)
+    if not statement.files:
+        return empty
+    before, _, after = empty.partition(msgspec.json.encode(_NO_FILES))
+    payload = bytearray(before + b"[")
+    for name in sorted(statement.files):
+        sha256, blake3 = (digest := statement.files[name]).sha256, digest.blake3
+        _check_subject(name, sha256, blake3)
+        payload += f'{{"name":{json.dumps(name)},"digest":{{"sha256":"{sha256}","blake3":"{blake3}"}}}},'.encode()
+    payload[-1:] = b"]" + after
+    return payload
+
+
+def _check_subject(name: str, sha256: str, blake3: str) -> None:
+    if len(name) > MAX_NAME_CHARS or not safe_name(name):
+        raise BadSeal(f"the name {name[:200]!r} is not a plain path inside the folder")
+    if not (_HEX.fullmatch(sha256) and _HEX.fullmatch(blake3)):
+        raise BadSeal(f"a digest of {name!r} is not 64 hex digits")
+
+
+def _check_size(data: bytes) -> None:
+    if len(data) > MAX_SEAL_BYTES:
+        raise BadSeal(f"it is over the limit of {MAX_SEAL_BYTES >> 20} MiB")
 
 
 def open_seal(data: bytes) -> Seal:
@@ -118,15 +150,15 @@ def plain_texts(data: bytes) -> list[bytes]:
     return [_text(payload, signer, signature) for signer, signature in signatures.items()]
 
 
-def _text(payload: bytes, signer: str, signature: bytes) -> bytes:
-    envelope = _Envelope(PAYLOAD_TYPE, _base64(payload), [{"keyid": signer, "sig": _base64(signature)}])
-    return msgspec.json.format(msgspec.json.encode(envelope)) + b"\n"
+def _text(payload: bytes | bytearray, signer: str, signature: bytes) -> bytes:
+    envelope = _Envelope(PAYLOAD_TYPE, "?", [{"keyid": signer, "sig": _base64(signature)}])
+    before, _, after = msgspec.json.format(msgspec.json.encode(envelope)).partition(b"?")
+    return b"".join([before, base64.b64encode(payload), after, b"\n"])
 
 
 def _open_envelope(data: bytes) -> tuple[bytes, dict[str, bytes]]:
     """The payload, and the signatures that hold, by signer."""
-    if len(data) > MAX_SEAL_BYTES:
-        raise BadSeal(f"it is over the limit of {MAX_SEAL_BYTES >> 20} MiB")
+    _check_size(data)
     envelope = _parse(data, _Envelope, "envelope")
     if envelope.payload_type != PAYLOAD_TYPE:
         raise BadSeal(f"its payloadType is not {PAYLOAD_TYPE}")
@@ -175,12 +207,9 @@ def _statement(payload: bytes) -> Statement:
     files: dict[str, Digest] = {}
     for subject in [] if content.subject == _NO_FILES else content.subject:
         name, digest = subject.name, subject.digest
-        if len(name) > MAX_NAME_CHARS or not safe_name(name):
-            raise BadSeal(f"the name {name[:200]!r} is not a plain path inside the folder")
+        _check_subject(name, digest.sha256, digest.blake3)
         if name in files:
             raise BadSeal(f"it lists {name!r} twice")
-        if not (_HEX.fullmatch(digest.sha256) and _HEX.fullmatch(digest.blake3)):
-            raise BadSeal(f"a digest of {name!r} is not 64 hex digits")
         files[name] = Digest(digest.sha256, digest.blake3)
     _check_predicate(content.predicate)
     return Statement(files, content.predicate_type, content.predicate)
@@ -201,8 +230,8 @@ def _check_predicate(predicate: dict[str, Any]) -> None:
         raise BadSeal(f"its predicate is nested over {MAX_NESTING} deep")
 
 
-def _signed_bytes(payload: bytes) -> bytes:
-    return b"DSSEv1 %d %b %d %b" % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload), payload)
+def _signed_bytes(payload: bytes | bytearray) -> bytes:
+    return b"DSSEv1 %d %b %d " % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload)) + payload
 
 
 def _parse(data: bytes, shape: type[_T], what: str) -> _T:

@@ -91,9 +91,13 @@ def git_ignored(root: Path, names: Iterable[str]) -> set[str]:
     Without git, outside a checkout, or where an outer checkout ignores `root` as a whole, the
     .gitignore files under `root` decide.
     """
-    linked = functools.cache(lambda folder: os.path.islink(root / folder))
+
+    @functools.cache
+    def first_link(folder: str) -> str:
+        return folder and (first_link(folder.rpartition("/")[0]) or (folder if os.path.islink(root / folder) else ""))
+
     # git refuses a name behind a link, so the link answers for it; "./" keeps ":" from being magic.
-    asked = {name: "./" + next(filter(linked, _folders(name)), name) for name in names}
+    asked = {name: "./" + (first_link(name.rpartition("/")[0]) or name) for name in names}
     if not asked:
         return set()
     answer = _git(root, "check-ignore", "--no-index", "--stdin", names={".", *asked.values()})
@@ -146,15 +150,20 @@ def _gitignore_files(root: Path) -> Callable[[str], bool]:
         return found[::-1]
 
     @functools.cache
-    def excluded(name: str) -> bool:
-        for prefix in reversed(["", *(f"{folder}/" for folder in _folders(name.rstrip("/")))]):
-            rest = name[len(prefix) :]
-            for regex, ignore in rules(prefix):
-                if regex.search(rest):
-                    return ignore
-        return False
+    def nearest_first(folder: str) -> list[tuple[int, re.Pattern[str], bool]]:
+        prefixes = reversed(["", *(f"{each}/" for each in _folders(f"{folder}/"))] if folder else [""])
+        return [(len(prefix), regex, ignore) for prefix in prefixes for regex, ignore in rules(prefix)]
 
-    return lambda name: any(excluded(f"{folder}/") for folder in _folders(name)) or excluded(name)
+    @functools.cache
+    def folder_excluded(folder: str) -> bool:
+        return bool(folder) and excluded(f"{folder}/")
+
+    def excluded(name: str) -> bool:
+        folder = name.rstrip("/").rpartition("/")[0]
+        matching = (ignore for start, regex, ignore in nearest_first(folder) if regex.search(name[start:]))
+        return folder_excluded(folder) or next(matching, False)
+
+    return excluded
 
 
 def write_new(path: Path, data: bytes, mode: int = 0o644) -> None:

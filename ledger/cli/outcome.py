@@ -27,7 +27,7 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
     if stopping is not None and stopping.reason == "registered":
         say(f"{name} is registered. {f'Publish {outcome.seal}, then run' if outcome.seal else 'Run'} {resume}.")
         return HOLDS
-    for each in Workspace(revision).uncaptured[:MAX_LISTED]:
+    for each in Workspace.of(revision).uncaptured[:MAX_LISTED]:
         who = f" from {each.where}" if each.where else f" by {each.program}" if each.program else ""
         advice = "Put that code in a @ledger.action."
         if each.program and not each.program.startswith("python"):
@@ -131,7 +131,7 @@ def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:
 
 def _summary(revision: Revision) -> str:
     totals, cells = revision.totals, cell_counts(revision)
-    text = usage(revision, bool(Workspace(revision).uncaptured))
+    text = usage(revision, bool(Workspace.of(revision).uncaptured))
     if totals.reused:
         text += f" ({totals.reused:,} of the calls reused, at no cost)"
     if totals.actions:

@@ -11,7 +11,7 @@ from ledger.chain.store import Store
 from ledger.chain.writer import Writer
 from ledger.state.pipeline import Pipeline
 from seals.digests import Digest
-from seals.envelope import Statement, open_seal, sign
+from seals.envelope import Statement, open_seal, sign_with_digest
 from seals.keys import Signer
 from seals.paths import write_new
 from seals.store import EXPORT_TYPE as EXPORT_TYPE
@@ -119,11 +119,14 @@ class Sealer:
             current=pipeline.current if pipeline else None,
             outputs=self._public_outputs(pipeline, files or {}) if pipeline else {},
         )
-        text = sign(Statement(files or {}, LEDGER_TYPE, msgspec.to_builtins(predicate)), self._signer)
+        text, digest = sign_with_digest(
+            Statement(files or {}, LEDGER_TYPE, msgspec.to_builtins(predicate)), self._signer
+        )
         event = Event(writer.size + 1, revision, "seal", None, None, predicate.time, b"{}\n" + text)
+        del text
         writer.append(event)
         writer.commit()
-        self.seals.append(Sealed(event.seq, predicate, open_seal(text).digest, self._signer.fingerprint))
+        self.seals.append(Sealed(event.seq, predicate, digest, self._signer.fingerprint))
         self.publish()
         return event, self.newest_file()
 

@@ -13,7 +13,7 @@ from seals.digests import digest_bytes, digest_file
 def measure(root: Path, name: str) -> tuple[r.File, bytes | None]:
     """A file's digests, and its content if that is small enough to store."""
     path = os.path.join(root, name)
-    with open(path, "rb") as file:
+    with open(path, "rb", buffering=0) as file:
         status = os.fstat(file.fileno())
         size, mode, modified = status.st_size, status.st_mode & 0o777, status.st_mtime_ns
         data = file.read() if size <= MAX_STORED_BYTES else None

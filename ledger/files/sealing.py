@@ -15,7 +15,7 @@ class FileSealer:
     """`stored` maps the BLAKE3 of each content that the ledger has to its `file` event."""
 
     def __init__(self, root: Path, journal: Journal, secrets: Secrets, stored: dict[str, int]) -> None:
-        self.root, self.store, self.workspace = root, journal.writer, Workspace(journal.revision)
+        self.root, self.store, self.workspace = root, journal.writer, Workspace.of(journal.revision)
         self._journal, self._secrets, self._stored = journal, secrets, stored
         self._stored.update({file.blake3: file.stored for file in self.workspace.files() if file.stored})
 
@@ -24,7 +24,7 @@ class FileSealer:
 
     def record(self, record: r.Record, payload: bytes = b"") -> int:
         seq = self._journal.record(record, payload=payload).seq
-        self.workspace.add(seq, record)
+        self.workspace.catch_up()
         return seq
 
     def seal(self, name: str, *, store: bool = True, anywhere: bool = False) -> r.File | None:

@@ -13,7 +13,7 @@ from seals.paths import git_ignored, matcher
 
 def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
     revision = journal.revision
-    workspace, protocol = Workspace(revision), revision.protocol
+    workspace, protocol = Workspace.of(revision), revision.protocol
     files = workspace.sources if purpose == "registration" or not revision.last_start else workspace.sealed_files()
     files = {name: file for name, file in files.items() if not outside(name)}
     private, ignored = matcher(protocol.private), git_ignored(root, files)

@@ -31,7 +31,7 @@ class Footprint(Struct, kw_only=True):
 
     @classmethod
     def of(cls, revision: Revision) -> "Footprint":
-        space, command = Workspace(revision), revision.registration.command
+        space, command = Workspace.of(revision), revision.registration.command
         read = {path: space.sources[path] for path in space.loaded if path in space.sources}
         read |= {path: each.file for path, each in space.inputs.items() if each.file}
         for path in space.writes:

@@ -1,11 +1,14 @@
 """A revision's files and environment, gathered from its events."""
 
 import re
+from weakref import WeakKeyDictionary
 
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from seals.paths import safe_name
 
+_KINDS = frozenset({"environment", "uncaptured", "start", "snapshot", "cache", "source", "input", "write", "output"})
+_shared: "WeakKeyDictionary[Revision, Workspace]" = WeakKeyDictionary()
 _WAY_OUT = re.compile(r"^(/|(\.\./)+)")
 
 
@@ -47,11 +50,29 @@ class Workspace:
         self.uncaptured: list[r.Uncaptured] = []
         self.seqs: dict[tuple[str, str], int] = {}
         """By kind and path."""
-        for entry in revision.entries:
-            self.add(entry.seq, entry.record)
+        self._entries, self._taken = revision.entries, 0
+        self.catch_up()
 
-    def add(self, seq: int, record: r.Record) -> None:
-        if isinstance(record, r.Variable):
+    @classmethod
+    def of(cls, revision: Revision) -> "Workspace":
+        """The one that all readers of a revision share, brought up to date. Don't change it."""
+        if (space := _shared.get(revision)) is None:
+            space = _shared[revision] = cls(revision)
+        space.has_actions = revision.totals.actions > 0
+        space.catch_up()
+        return space
+
+    def catch_up(self) -> None:
+        """Takes in the events that the revision has had since."""
+        for index in range(self._taken, len(self._entries)):
+            if (entry := self._entries[index]).record.kind in _KINDS:
+                self._add(entry.seq, entry.record)
+        self._taken = len(self._entries)
+
+    def _add(self, seq: int, record: r.Record) -> None:
+        if isinstance(record, r.Input):
+            self.inputs[record.path], self.seqs["input", record.path] = record, seq
+        elif isinstance(record, r.Variable):
             self.variables.setdefault(record.name, record.value)
         elif isinstance(record, r.Uncaptured):
             self.uncaptured.append(record)
@@ -70,12 +91,10 @@ class Workspace:
             self.effects.setdefault(record.path, None)
         elif isinstance(record, r.Write) and record.temporary:
             self.temporary.add(record.path)
-        elif isinstance(record, r.Loaded | r.Input | r.Write | r.Output):
+        elif isinstance(record, r.Loaded | r.Write | r.Output):
             self.seqs[record.kind, record.path] = seq
             if isinstance(record, r.Loaded):
                 self.loaded.add(record.path)
-            elif isinstance(record, r.Input):
-                self.inputs[record.path] = record
             elif isinstance(record, r.Write):
                 self.writes[record.path] = record
             elif record.path in self.writes:
