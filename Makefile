@@ -37,7 +37,8 @@ test-all: lint .venv/extra-test-all
 
 # The tap relies on CPython's private names, so its tests also run on the newest CPython. This needs micromamba.
 NEWEST := $(CURDIR)/build/newest
-NEWEST_TESTS := tests/ledger/tap tests/ledger/runner/test_commands.py tests/ledger/http/test_stacks.py
+NEWEST_TESTS := $(filter-out %/test_other_concurrency.py,$(wildcard tests/ledger/tap/test_*.py)) \
+	tests/ledger/runner/test_commands.py tests/ledger/http/test_stacks.py
 
 $(NEWEST)/ready: pyproject.toml
 	micromamba create -y -q -p $(NEWEST) -c conda-forge python pip

@@ -24,6 +24,7 @@ def install(recorder: Recorder) -> None:
     first = os.getcwd() if script in ("", "-", "-c", "-m") else os.path.dirname(os.path.realpath(script))
     folders = [first, *(path for path in sys.path if f"{path}/".startswith(f"{recorder.config.root}/"))]
     found = _namesakes(folders)
+    found.pop("sitecustomize", None)  # ours runs the project's next
     for name in [name for name in sys.modules if name.partition(".")[0] in found.keys() - OURS]:
         del sys.modules[name]
     found = {name: found[name] for name in found.keys() & OURS}

@@ -8,6 +8,7 @@ import os
 import sys
 
 _FOLDER_VARIABLE, _FOLDER_FD = "SEALTRAIL_TAP", 231
+_warned: "list[bool]" = []
 
 
 def _in_study() -> bool:
@@ -33,6 +34,9 @@ def _goes_unrecorded(event: str, values: "tuple[object, ...]") -> bool:
     with open(f"{os.environ[_FOLDER_VARIABLE]}/config", "rb") as file:
         config = json.load(file)
     if f"//{address[0]}:{address[1]}/" in (config["gateway"] or ""):
+        if not _warned:
+            _warned.append(True)
+            sys.stderr.write(f"{sys.executable} has no sealtrail, so its clocks and random seeds aren't recorded.\n")
         return False
     script = os.path.realpath(sys.argv[0])
     is_tool = os.path.isfile(script) and not script.startswith(f"{config['root']}/")

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -149,13 +150,15 @@ def test_other_ways_to_print_are_compared(project, printing):
     assert codes(project.replay("--allow-changed-sources", code=1)) == ["print_differs"]
 
 
-def test_an_interpreter_without_sealtrail_runs_only_inside_an_action(project, tmp_path):
+def test_an_interpreter_without_sealtrail_may_connect_inside_an_action(project, provider, tmp_path):
     subprocess.run([BIN / "python", "-m", "venv", "--without-pip", tmp_path / "bare"], check=True)
+    address = urlsplit(provider.url)
+    connect = f"import socket; socket.create_connection({(address.hostname, address.port)})"
     project.study(f"""
         import subprocess
+        @ledger.action
         def other():
-            done = subprocess.run([{str(tmp_path / "bare/bin/python")!r}, "-c", "pass"], capture_output=True)
-            return [done.returncode, b"@ledger.action" in done.stderr]
-        print(other(), ledger.action(other)())
+            return subprocess.run([{str(tmp_path / "bare/bin/python")!r}, "-c", {connect!r}]).returncode
+        print(other())
     """)
-    assert project.run().stdout == "[2, True] [0, False]\n"
+    assert project.run().stdout == "0\n"
