@@ -71,9 +71,11 @@ class Neighbours:
 
     def left_out(self) -> list[Finding]:
         """In an export, the files that the study needs and that neither the ledger nor the folder holds."""
+        if not self.in_export:
+            return []
         space = Workspace(self._revision)
-        inputs = (each.file for each in space.inputs.values() if each.file)
-        needed = [*space.binding_sources().values(), *inputs] if self.in_export else []
+        inputs = (each.file for path, each in space.inputs.items() if each.file and path in self._own.read)
+        needed = [*space.binding_sources().values(), *inputs]
         absent = [file for file in needed if file.stored is None and not os.path.lexists(self._project / file.path)]
         why = "The export leaves this file out, and the replay needs it. Get it from the author: its SHA-256 is {}."
         return [unchecked(file.path, why.format(file.sha256)) for file in absent]

@@ -35,7 +35,8 @@ class Footprint(Struct, kw_only=True):
         read = {path: space.sources[path] for path in space.loaded if path in space.sources}
         read |= {path: each.file for path, each in space.inputs.items() if each.file}
         for path in space.writes:
-            if path.endswith(".log"):  # adding to a log is no use of what it held
+            # Neither adding to a log, nor overwriting a file after a look at its time, is a use of what it held.
+            if path.endswith(".log") or (path in space.inputs and space.inputs[path].unread):
                 read.pop(path, None)
         left = space.results()
         # A database is opened for writing even to read it. If it is left as it was found, it was only read.

@@ -128,6 +128,7 @@ def test_a_rerun_replaces_a_revision_unless_it_builds_on_it_or_skips_its_work(pr
     assert check(project) == []
 
 
+@pytest.mark.heavy
 def test_an_output_that_a_later_revision_removes_or_rewrites_is_held_to_that_one(project):
     project.write("a.py", "for name in 'xyz': open(name, 'w').write('a')")
     project.write("b.py", "import os\nos.remove('x')\nopen('y', 'w').write('b')")
@@ -143,6 +144,7 @@ def test_an_output_that_a_later_revision_removes_or_rewrites_is_held_to_that_one
     assert (check(project), replayed(project)) == ([], {"r1": []})
 
 
+@pytest.mark.heavy
 def test_only_a_closed_revision_is_retired_and_nothing_current_is_no_pass(project):
     project.write("study.py", "open('a.txt', 'w').write('a')")
     project.run("--register-only")

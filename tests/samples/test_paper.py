@@ -12,6 +12,7 @@ from tests.support.project import Project
 from tests.support.sample_runs import ROOT, DemoRun
 
 
+@pytest.mark.heavy
 def test_the_demo_records_catches_an_edit_and_ends_as_a_reviewer(tmp_path):
     assert not [path for path in ROOT.glob("samples/paper/*.py") if "import ledger" in path.read_text()]
     demo = DemoRun(tmp_path, "paper")

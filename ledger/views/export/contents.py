@@ -87,6 +87,8 @@ class Contents:
             for file in _files_in(entry.record):
                 if isinstance(entry.record, r.Write):
                     wanted = _was_kept(file, footprint, reader)
+                elif isinstance(entry.record, r.Input):
+                    wanted = file.path in footprint.read or _was_kept(file, footprint, reader)
                 else:
                     wanted = not isinstance(entry.record, r.Registration) or file.path in sources
                 if file.stored and wanted and self._public(file):

@@ -207,6 +207,7 @@ def test_an_edit_in_between_stays_unchecked_when_its_writer_is_withheld(project,
     assert "`labels.txt` **edited by hand** after r1" in (export / "README.md").read_text()
 
 
+@pytest.mark.heavy
 def test_an_export_cannot_show_an_earlier_script_in_place_of_the_one_that_ran(project, tmp_path):
     for word in ("honest", "other"):
         project.write("study.py", f"print('{word}')")
@@ -217,6 +218,34 @@ def test_an_export_cannot_show_an_earlier_script_in_place_of_the_one_that_ran(pr
     assert codes(export.replay("r2", code=1))[0] == "source_changed"
 
 
+@pytest.mark.parametrize("watch", ["on", pytest.param("off", marks=pytest.mark.heavy)])
+def test_what_make_only_looked_at_and_rebuilt_is_no_input_and_stays_private(watch, project, tmp_path):
+    project.env["SEALTRAIL_WATCH"] = watch
+    (project / "Makefile").write_text("table.txt: words.txt\n\tcp words.txt table.txt\n")
+    project.write("words.txt", "DRAFT")
+    project.ledger("run", "make")
+    project.write("table.txt", "DRAFT, edited by hand")
+    os.utime(project / "table.txt", (0, 0))
+    project.write("words.txt", "final")
+    assert "edited" not in project.ledger("run", "make").stderr
+    project.ledger("export", "--replayable", "../export")
+    assert b"DRAFT" not in everything(tmp_path / "export")
+    Project(tmp_path / "export", "", project.env["SEALS_HOME"]).replay("--all")
+
+
+@pytest.mark.heavy
+def test_a_parquet_file_that_was_overwritten_with_no_watch_stays_private(project, tmp_path):
+    project.env["SEALTRAIL_WATCH"] = "off"
+    for word in ("DRAFT", "final"):
+        project.write(
+            "study.py", f"import pandas\npandas.DataFrame({{'x': ['{word}']}}).to_parquet('r', compression=None)"
+        )
+        project.run()
+    project.ledger("export", "--replayable", "../export")
+    assert b"DRAFT" not in everything(tmp_path / "export")
+
+
+@pytest.mark.heavy
 def test_an_export_inside_the_project_is_no_part_of_the_next(project, tmp_path):
     project.write("study.py", "print('DRAFT')")
     project.run()
