@@ -80,7 +80,8 @@ class Study(Processes):
             if number in STOP_SIGNALS:
                 self._mark(STOPPING)
 
-        numbers = (*STOP_SIGNALS, *_PASSED_ON, NOTICE, signal.SIGCHLD)
+        fatal = (number for number in _PASSED_ON if signal.getsignal(number) == signal.SIG_DFL)
+        numbers = (*STOP_SIGNALS, *fatal, NOTICE, signal.SIGCHLD)
         before = {number: signal.getsignal(number) for number in numbers}
         for number, handler in before.items():
             if handler != signal.SIG_IGN or number != signal.SIGHUP:  # nohup keeps its meaning
