@@ -77,6 +77,21 @@ def take(root: Path, store: Store) -> bytes:
     return msgspec.json.encode(files, order="sorted")
 
 
+def written_by_tee(root: Path) -> set[str]:
+    """The files of a `tee` that this command's output is piped to. It is still writing them."""
+    import subprocess
+
+    try:
+        if not any(stat.S_ISFIFO(os.fstat(descriptor).st_mode) for descriptor in (1, 2)):
+            return set()
+        listed = subprocess.run(["ps", "-A", "-o", "pgid=", "-o", "args="], capture_output=True, check=False).stdout
+    except OSError:
+        return set()
+    rows = (os.fsdecode(line).split() for line in listed.splitlines())
+    ours = (row[1:] for row in rows if row[:1] == [str(os.getpgrp())] and row[1:])
+    return {os.path.relpath(word, root) for program, *words in ours if program.endswith("tee") for word in words}
+
+
 def changes(root: Path, ledger: Path, before: dict[str, Found]) -> list[str]:
     """The files that have been added, written or removed since."""
     now = statuses(root, ledger)

@@ -94,7 +94,9 @@ class Unwatched:
     def seal_changes(self, crashed_ns: int | None) -> None:
         """Seals what differs from the snapshot and has no known writer. It may be the study's, or anybody's."""
         space = self._space
-        for name in snapshot.changes(self._root, self._store.path, snapshot.read(self._store, space)):
+        names = snapshot.changes(self._root, self._store.path, snapshot.read(self._store, space))
+        logs = snapshot.written_by_tee(self._root) if set(names).difference(space.writes) else set()
+        for name in (name for name in names if name not in logs):
             if name in self._named_by_action:
                 self._files.effect(name, self._named_by_action[name])
             known = name in space.writes or name in space.effects or name in space.sources

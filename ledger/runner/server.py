@@ -11,11 +11,14 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from ledger.runner.processes import Processes
+from ledger.wire import shims
 from ledger.wire.ending import DRAINED, FAILED, NOTICE, OUTPUT_CLOSED, RUNNER, STOP_SIGNALS, STOPPING, UNTAPPED, WORKING
 from seals.findings import USAGE
 
 if TYPE_CHECKING:
+    from ledger.chain.store import Store
     from ledger.runner.session import Session
+    from ledger.state.revision import Revision
 
 HANDLER_S = {signal.SIGINT: 5.0, signal.SIGTERM: 30.0, signal.SIGHUP: 30.0}
 """How long the study may take to end by itself after each signal, before it is killed."""
@@ -28,6 +31,15 @@ _POLL_S = 0.05
 class Study(Processes):
     """The first stop signal admits no new call, waits for those in flight, and then goes on to the study.
     Only a second Ctrl-C cuts that short."""
+
+    _shims: str | None = None
+
+    def shims(self, revision: "Revision", store: "Store") -> str:
+        if self._shims is None:
+            from ledger.runner.programs.shimming import make_shims
+
+            self._shims = make_shims(revision, store, self._folder, self._variables.get("PATH", os.defpath))
+        return self._shims
 
     def serve(self, session: "Session", on_turn: Callable[[], None] = lambda: None) -> int:
         """Returns the study's exit code, which is negative if a signal ended it."""
@@ -49,6 +61,8 @@ class Study(Processes):
         with self._catching_signals():
             if self.relay is not None:
                 self.relay.on_closed = self._output_closed
+            if self._program and session.revision.rules >= 2:
+                shims.add(session.shims(), self._variables)
             self.start()
             self.process.poll()
             serve_while(lambda: self.process.returncode is None and goes_on(), float("inf"))

@@ -46,6 +46,9 @@ class Host(Protocol):
     @property
     def watched(self) -> bool: ...
 
+    def shims(self, revision: Revision, store: Store) -> str:
+        """The folder of the shims that the study's shells find on PATH."""
+
     def wake(self) -> None:
         """Ends the loop's wait, from any thread."""
 
@@ -132,6 +135,9 @@ class Session:
     @property
     def watched(self) -> bool:
         return self.host.watched
+
+    def shims(self) -> str:
+        return self.host.shims(self.revision, self.store)
 
     @property
     def live_programs(self) -> "LivePrograms | None":

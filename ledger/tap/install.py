@@ -44,6 +44,7 @@ from ledger.tap.hooks import when_imported
 from ledger.tap.http import adapters, exchange
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
+from ledger.wire import shims
 from ledger.wire.config import FOLDER_VARIABLE, Config
 from seals.errors import Unusable
 
@@ -55,6 +56,7 @@ def install() -> None:
         config = msgspec.json.decode(file.read(), type=Config)
     first_process = not config.program and _is_first(folder)
     gateway.leave(config.gateway)
+    shims.remove(folder, os.environ)
     recorder = Recorder(config, f"{folder}/socket")
     frames.set_root(config.root, config.project, resolving=config.rules >= 2)
     position = None if first_process else children.own_position(recorder, folder)

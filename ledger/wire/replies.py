@@ -160,6 +160,8 @@ class Launched(Reply):
     prints_token: bool = False
     takes_commands: bool = False
     outcome: bytes | None = None
+    shims: str | None = None
+    """A folder to put first on the program's PATH."""
 
 
 class LaunchVerdict(Reply):

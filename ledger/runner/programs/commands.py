@@ -9,20 +9,17 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ledger.credentials.signing_in import prints_token
+from ledger.wire.shims import CONNECTS, LOOKS
 
 SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash"})
 _WRAPPERS = frozenset({"env", "time", "timeout", "nice", "nohup", "exec", "command", "stdbuf", "setsid", "sudo"})
 _KEYWORDS = frozenset({"if", "then", "else", "elif", "while", "until", "do", "!", "{"})
 _INTERPRETERS = SHELLS | {"node", "Rscript", "perl", "ruby", "julia", "deno", "bun", "lua", "php", "source", "."}
 _PYTHON_OR_MAKE = re.compile(r"(python|pypy)[\d.]*|g?make|uv|uvx|poetry|pytest")
-_FINDS_SOFTWARE = frozenset({"ldconfig", "which", "whereis", "pkg-config", "fc-list", "objdump"})
-"""What these print is true of one machine only, and the study goes on to use it there."""
+_LOCAL = frozenset({"ldconfig", "which", "whereis", "pkg-config", "fc-list", "objdump", "ps", "pgrep", "pidof", "lsof"})
+"""These name this machine's software or processes, which the study goes on to use. An old answer would mislead it."""
 _FETCHERS = frozenset({"curl", "wget"})
-# Where there is no watch to see what a program does, these two lists stand in for it.
-_CONNECTS = re.compile(r"curl|wget|aws|az|gcloud|gsutil|rclone|s3cmd|docker|podman|kubectl|gh|ssh|scp|claude|codex")
-_LOOKS = re.compile(
-    r"git|ls|find|du|df|stat|date|uptime|uname|hostname|whoami|id|pwd|nproc|lscpu|free|ps|sysctl|\w+-smi|cd|echo|true"
-)
+_LOOKS = frozenset({*LOOKS, "find", "stat", "pwd", "cd", "echo", "true"})
 _SEPARATORS = frozenset(";&|()`\n")
 
 
@@ -57,7 +54,7 @@ class Command:
 
     def is_study(self, in_project: Callable[[str], bool]) -> bool:
         """Is it Python, `make` or a script of the project's?"""
-        if any(map(_PYTHON_OR_MAKE.fullmatch, self.names)) or self.finds_software:
+        if any(map(_PYTHON_OR_MAKE.fullmatch, self.names)) or self.is_local:
             return True
         for program, *arguments in self.parts:
             script = next((word for word in arguments if not word.startswith("-")), "")
@@ -68,8 +65,8 @@ class Command:
         return False
 
     @property
-    def finds_software(self) -> bool:
-        return not _FINDS_SOFTWARE.isdisjoint(self.names)
+    def is_local(self) -> bool:
+        return not _LOCAL.isdisjoint(self.names)
 
     @property
     def prints_token(self) -> bool:
@@ -86,13 +83,17 @@ class Command:
 
     @property
     def known_to_connect(self) -> bool:
-        return any(map(_CONNECTS.fullmatch, self.names))
+        """Where there is no watch to see what a program does, its name has to tell."""
+        return not self.names.isdisjoint(CONNECTS)
 
     @property
     def known_to_look(self) -> bool:
-        return all(map(_LOOKS.fullmatch, self.names)) and not re.search(
-            r">(?!&\d| ?/dev/null)|-delete|-exec", self.line
-        )
+        return self.names <= _LOOKS and not re.search(r">(?!&\d| ?/dev/null)|-delete|-exec", self.line)
+
+    @property
+    def runs_script(self) -> bool:
+        """Does it run a shell script or a makefile, whose own programs no tap sees?"""
+        return any(name in SHELLS or name in ("make", "gmake") or name.endswith(".sh") for name in self.names)
 
     @property
     def takes_commands(self) -> bool:

@@ -42,7 +42,7 @@ class Programs:
     """One attempt's programs. A replay has nothing `live`, and lists what it did in `rerun` and `recorded`."""
 
     def __init__(self, loop: Loop, revision: Revision, store: Store, live: tuple[Journal, Files] | None) -> None:
-        self._store, self._revision = store, revision
+        self._loop, self._store, self._revision = loop, store, revision
         self._history, self._replies = History(revision), Replies(revision, store)
         self.live = None if live is None else LivePrograms(loop, *live, self._replies)
         self.rerun: dict[str, None] = {}
@@ -55,7 +55,10 @@ class Programs:
 
     def handle(self, peer: Peer, message: m.ForPrograms) -> None:
         if isinstance(message, m.Launch):
-            peer.send(self._launch(peer, message))
+            launched = self._launch(peer, message)
+            if launched.role == "rerun" and Command(message.words).runs_script:
+                launched.shims = self._loop.shims()
+            peer.send(launched)
         elif isinstance(message, m.FetchChange):
             peer.send(self._fetch(message))
         elif self.live is not None:
@@ -81,7 +84,7 @@ class Programs:
             role = "undecided"
         if self.live is not None:
             return self.live.start(peer, launch, intent, key, command, role)
-        if role != "action" and not command.finds_software:
+        if role != "action" and not command.is_local:
             self.rerun[command.line] = None
         return replies.Launched(launch.id, "action" if role == "action" else "rerun")
 

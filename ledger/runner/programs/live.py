@@ -31,6 +31,8 @@ class Loop(Protocol):
     @property
     def watched(self) -> bool: ...
 
+    def shims(self) -> str: ...
+
     def handle(self, peer: Peer, message: m.AnyMessage) -> None: ...
 
     def disconnect(self, peer: Peer) -> None: ...
@@ -57,6 +59,10 @@ class Running:
         self.role = "action" if self.call else "rerun"
         while self.waiting:
             self.waiting.pop(0)(bool(self.call))
+
+    def listens(self) -> bool:
+        """On a TCP port. Many programs keep a Unix socket for their own parts."""
+        return bool(self.listeners and listening_ports(self.listeners))
 
     def has_lane(self, task: int | None, lane: str) -> bool:
         return task == self.launch.task and f"{lane}/".startswith(f"{self.lane}/")
@@ -179,7 +185,7 @@ class LivePrograms:
         program = self._running.get(access.owner) or self._by_call.get(access.owner)
         if program is None:
             return access._replace(owner=self._gone[access.owner]) if access.owner in self._gone else access
-        if program.role != "rerun" or program.listeners:
+        if program.role != "rerun" or (program.may_serve and program.listeners):
             program.footprint.add(access)
         if access.use == "read" and (program.role == "service" or (program.command.is_git and not program.call)):
             return None  # a model's weights, or whatever git compares with its index
@@ -197,13 +203,13 @@ class LivePrograms:
     def connecting(self, access: Access, release: Callable[[int], None], *, gateway: bool) -> bool:
         """For a connection that leaves the study. True if this accounts for it, and will call `release`."""
         program = self._running.get(access.owner)
-        if program is None or (program.role == "rerun" and not program.listeners):
+        if program is None or (program.role == "rerun" and not (program.may_serve and program.listens())):
             if access.owner in self._gone:
                 release(0)
             return access.owner in self._gone
         if program.role == "undecided" and gateway and program.command.only_fetches:
             program.role = "rerun"
-        elif program.role == "undecided" and not program.listeners:
+        elif program.role == "undecided" and not program.listens():
             self._make_action(program, lambda admitted: release(0 if admitted else errno.ECONNREFUSED))
             return True
         elif not gateway:

@@ -25,7 +25,7 @@ from ledger.tap.stopwatch import ACTIONS
 from ledger.text import storable
 from ledger.values import dumps
 from ledger.watch.access import STUDY, mark
-from ledger.wire import gateway
+from ledger.wire import gateway, shims
 from ledger.wire import messages as m
 from ledger.wire.config import POSITION_VARIABLE
 from ledger.wire.programs import ACTION, STDIN, Outcome
@@ -103,6 +103,8 @@ def _prepare(
     launch = m.Launch(line=r.encode(intent), arguments=payload, words=words, folder=storable(folder), python=python)
     launch.through_gateway = any(map(gateway.is_base_url, variables)) and _names_gateway(recorder, arguments)
     launched, call = recorder.ask(launch, position), RoundTrip(recorder, position, ACTIONS, blocking=True)
+    if launched.shims is not None:
+        shims.add(launched.shims, variables)
     line, is_action = " ".join(words)[:200], launched.role == "action"
     if launched.outcome is not None:
         outcome = Outcome.decode(launched.outcome)

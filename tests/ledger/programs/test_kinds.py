@@ -253,3 +253,26 @@ def test_the_model_calls_of_an_action_belong_to_it(watched, provider):
     assert len(provider.requests) == 1
     shown = json.loads(watched.ledger("show", "--call", action.seq, "--json").stdout)
     assert shown["args"]["command"] == ["agent"]
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+def test_what_a_shell_script_looks_at_or_sends_is_recorded_too(either):
+    either.write("../bin/upload", "#!/bin/sh\ndate +%N\n")
+    (either / "../bin/upload").chmod(0o755)
+    either.env["PATH"] = f"{either.folder.parent / 'bin'}:{either.env['PATH']}"
+    either.write("ledger.toml", '[programs]\nrecord = ["upload *"]')
+    either.write(
+        "job.sh",
+        """
+        set -e
+        git rev-parse HEAD > commit.txt
+        printf 'a\\nb\\n' | while read item; do echo "$item $(date +%N)"; done
+        upload commit.txt
+        """,
+    )
+    git(either, "init"), git(either, "add", "."), git(either, "commit", "-m", "first")
+    assert len(either.ledger("run", "bash", "job.sh").stdout.splitlines()) == 3
+    git(either, "commit", "--allow-empty", "-m", "later")
+    programs = either.replay()["programs"]  # where `upload` isn't installed
+    assert programs["rerun"] == ["bash job.sh"]
+    assert programs["recorded"] == ["git rev-parse HEAD", "date +%N", "upload commit.txt"]

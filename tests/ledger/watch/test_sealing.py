@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import shutil
+import subprocess
 
 import pytest
 
-from tests.support.project import codes, finish
+from tests.support.project import BIN, codes, finish
 from tests.support.workspaces import workspace
 
 IN_C = """
@@ -206,3 +207,16 @@ def test_a_connection_of_any_program_is_uncaptured_by_name(watched, provider):
     (found,) = workspace(watched, "r2").uncaptured
     assert (found.address, found.program) == (f"127.0.0.1:{port}", "bash") and "by bash" in said
     assert "uncaptured" in codes(watched.replay(code=None))
+
+
+def test_a_log_that_tee_is_still_writing_is_no_output(either):
+    either.study("print('done')", start="")
+    subprocess.run(
+        f"{BIN}/ledger run study.py 2>&1 | tee out.txt",
+        shell=True,
+        cwd=either.folder,
+        env=either.env,
+        check=True,
+        capture_output=True,
+    )
+    either.command("seals", "check")
