@@ -10,7 +10,9 @@ from msgspec import Struct, field
 
 from ledger.evidence.reading import Reader
 from ledger.state import records as r
+from ledger.state.entities import Call
 from ledger.state.revision import Revision
+from ledger.views.items import job_items
 
 _GROUPS = frozenset({"generationConfig", "generation_config", "options", "inferenceConfig", "parameters"})
 """Where Gemini, Ollama, Bedrock and text-generation-inference keep their settings."""
@@ -41,26 +43,40 @@ class ModelUse(Struct):
     last: int = 0
 
 
+class _Asked(Struct):
+    """One request to a model: a call of its own, or an item of a batch."""
+
+    model: str | None
+    served: str | None
+    fields: dict[str, Any]
+
+
 def model_uses(reader: Reader, revision: Revision) -> list[ModelUse]:
     uses: dict[tuple[str, str], ModelUse] = {}
     for call in revision.calls.values():
-        if not call.asks_model:
-            continue
-        event = reader.store.event(call.seq)
-        key = _host(r.read(r.Intent, event.data or b"").url), call.model or "(not named)"
         # A reused reply was drawn when the call that it repeats was made.
-        drawn = (
-            next(reader.store.select("seq = ?", call.reused, bodies=False), event).time if call.reused else event.time
-        )
-        use = uses.setdefault(key, ModelUse(*key, first=drawn))
-        use.calls, use.first, use.last = use.calls + 1, min(use.first, drawn), max(use.last, drawn)
-        for name, value in _settings(event.payload):
-            use.settings.setdefault(name, Counter())[json.dumps(value, ensure_ascii=False)] += 1
-        if call.state == "returned" and call.end is not None:
-            attested = call.lookups[-1].model if call.lookups else None
-            if served := attested or r.read(r.Return, reader.store.data(call.end)).model:
-                use.served[served] += 1
+        repeated = reader.store.select("seq = ?", call.reused, bodies=False) if call.reused else ()
+        drawn = next((event.time for event in repeated), call.time)
+        for asked in _requests(reader, revision, call):
+            key = _host(call.url), asked.model or "(not named)"
+            use = uses.setdefault(key, ModelUse(*key, first=drawn))
+            use.calls, use.first, use.last = use.calls + 1, min(use.first, drawn), max(use.last, drawn)
+            use.served.update(filter(None, [asked.served]))
+            for name, value in _settings(asked.fields):
+                use.settings.setdefault(name, Counter())[json.dumps(value, ensure_ascii=False)] += 1
     return list(uses.values())
+
+
+def _requests(reader: Reader, revision: Revision, call: Call) -> Iterator[_Asked]:
+    """A job's requests count where its results are fetched, and not where it is started."""
+    for item in job_items(reader, revision, call):
+        fields = _fields(item.body)
+        yield _Asked(str(fields.get("model") or item.model or ""), item.model, fields)
+    if call.asks_model and not call.results and call.job is None:
+        served = call.lookups[-1].model if call.lookups else None
+        if served is None and call.state == "returned" and call.end is not None:
+            served = r.read(r.Return, reader.store.data(call.end)).model
+        yield _Asked(call.model, served, _fields(reader.store.event(call.seq).payload))
 
 
 def _host(url: str) -> str:
@@ -70,12 +86,16 @@ def _host(url: str) -> str:
         return ""
 
 
-def _settings(body: bytes) -> Iterator[tuple[str, Any]]:
+def _fields(body: bytes) -> dict[str, Any]:
     try:
         fields = json.loads(body)
     except (ValueError, RecursionError):
-        return
-    for name, value in fields.items() if isinstance(fields, dict) else ():
+        return {}
+    return fields if isinstance(fields, dict) else {}
+
+
+def _settings(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+    for name, value in fields.items():
         if name in _GROUPS and isinstance(value, dict):
             yield from value.items()
         elif name in _SETTINGS and value is not None:

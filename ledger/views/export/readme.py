@@ -10,8 +10,10 @@ from importlib.metadata import version
 from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import in_export, seals_folder
 from ledger.state.accounting import dollars
+from ledger.state.protocol import Protocol
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
+from ledger.views.bill import Bill
 from ledger.views.export.contents import Contents
 from ledger.views.export.methods import ModelUse, model_uses
 from ledger.views.summary import Figures, summary
@@ -109,7 +111,7 @@ def _revision(copy: Reader, revision: Revision) -> Iterator[str]:
         ("Calls", _calls(figures)),
         ("Cells", _counts(figures["cells"])),
         ("Missing cells", f"{sum(n for s, n in figures['cells'].items() if s not in ('completed', 'failed')):,}"),
-        *_usage(figures),
+        *_usage(copy, figures),
         ("Scores", _scores(figures)),
         ("Inputs from other revisions", _some(origins, MAX_FILES)),
         ("Outputs", _some(outputs, MAX_FILES)),
@@ -141,13 +143,19 @@ def _calls(figures: Figures) -> str:
     return _counts(counts | {name: n for name, n in calls.items() if n or name in ("retries", "reused", "redrawn")})
 
 
-def _usage(figures: Figures) -> list[tuple[str, str]]:
-    actual, outstanding = figures["accounting"]["actual"], figures["accounting"]["outstanding"]
+def _usage(copy: Reader, figures: Figures) -> list[tuple[str, str]]:
+    actual, low = figures["accounting"]["actual"], figures["lower_bounds"]
     if not figures["calls"]["intents"]:
         return []
-    bound = "≥ " if figures["unknown_usage"] or outstanding["calls"] or figures.get("lower_bound") else ""
-    tokens = ["unknown" if (n := actual[f"{side}_tokens"]) is None else f"{bound}{n:,}" for side in ("input", "output")]
-    cost = "unknown" if actual["cost_usd"] is None else bound + dollars(actual["cost_usd"])
+    tokens = [
+        "unknown" if actual[name] is None else f"{'≥' * (name in low)}{actual[name]:,}"
+        for name in ("input_tokens", "output_tokens")
+    ]
+    cost = "unknown" if actual["cost_usd"] is None else dollars(actual["cost_usd"], "cost_usd" in low)
+    if figures["calls"]["reused"]:
+        bill = Bill([copy], Protocol()).cost(figures["revision"], ())
+        standalone = bill["standalone_usd"] and dollars(bill["standalone_usd"], bill["lower_bound"])
+        cost += f" paid, and {standalone or 'unknown'} with no reuse"
     return [("Tokens", f"{tokens[0]} in, {tokens[1]} out"), ("Cost", cost)]
 
 

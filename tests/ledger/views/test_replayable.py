@@ -14,10 +14,12 @@ from markdown_it import MarkdownIt
 from ledger.chain.store import Store
 from ledger.files.project import MAX_STORED_BYTES
 from ledger.views.export import screening
+from samples.simulated_provider import SimulatedProvider
 from seals.digests import digest_file
 from seals.envelope import sign
 from seals.keys import load_signer
 from seals.store import read_seal
+from tests.ledger.money import test_jobs as jobs
 from tests.spec import verifier
 from tests.support.histories import sql
 from tests.support.project import ASK, Project, codes
@@ -128,6 +130,7 @@ def test_its_readme_has_what_a_methods_section_needs_and_keeps_text_as_text(revi
         "| `simulated/m` | `127.0.0.1` | `m` | 3 |",
         "`temperature` `0.5`",
         "3 requests, 3 replies, 0 retries, 3 reused",
+        "with no reuse",
         "`answers.txt` from r3",
         "| completed | 0 | `early` mean 0.25 (n = 1) |",
         "    httpx==",
@@ -254,6 +257,23 @@ def test_an_export_inside_the_project_is_no_part_of_the_next(project, tmp_path):
     project.run()
     project.ledger("export", "--replayable", "../second")
     assert b"DRAFT" not in everything(tmp_path / "second")
+
+
+@pytest.mark.heavy
+def test_a_batch_counts_as_its_requests_and_replays_even_if_its_submission_is_withheld(project, tmp_path):
+    project.write("ledger.toml", jobs.PRICES)
+    with SimulatedProvider() as provider:
+        project.env["OPENAI_BASE_URL"] = provider.base_url
+        project.write("submit.py", jobs.START + jobs.CLIENT + jobs.SUBMIT + "open('id', 'w').write(batch)")
+        project.write("study.py", jobs.START + jobs.CLIENT + "batch = open('id').read()" + jobs.FETCH)
+        project.ledger("run", "submit.py")
+        project.run()
+        project.run("--reuse", "r2")
+    for folder, named in (("all", ["r1", "r2"]), ("last", ["r3"])):
+        project.ledger("export", "--replayable", *named, tmp_path / folder)
+        Project(tmp_path / folder, "", project.env["SEALS_HOME"]).replay("--all")
+        assert "| `simulated/echo` | 50 |" in (tmp_path / folder / "README.md").read_text()
+    assert "`max_tokens` `20`" in (tmp_path / "all/README.md").read_text()
 
 
 def test_a_script_with_its_key_written_in_is_published_without_it_and_replays(project, tmp_path):
