@@ -24,6 +24,16 @@ class Journal(BaseJournal):
         """Every revision, with this one as it stands."""
         return Pipeline([*self.earlier.footprints.values(), Footprint.of(self.revision)], self.earlier.retired)
 
+    def orphans(self) -> dict[str, list[str]]:
+        """For each revision that this one has replaced, its outputs that no current revision vouches for now."""
+        held = self.earlier.held_outputs()
+        if not held:
+            return {}
+        after = self.pipeline()
+        current = [after.footprints[name] for name in after.current]
+        known = {path for each in current for path in (*each.listed, *each.written)}
+        return {name: [path for path in paths if path not in known] for name, paths in held.items()}
+
     def record_origins(self) -> None:
         """Records which revision wrote each file that this one has read, so that it shows if that one is withheld."""
         if self.revision.phase == "running":

@@ -184,6 +184,12 @@ class _Run:
         closing.close(journal, self._sealer, self._root, reason="superseded")
         self._warn(f"{revision.name} is frozen as superseded.")
 
+    def _tell_of_orphans(self, journal: Journal) -> None:
+        for name, paths in journal.orphans().items():
+            if left := [path for path in paths if os.path.exists(self._root / path)]:
+                more = f" and {len(left) - 1:,} more of its outputs are" if left[1:] else " is"
+                self._warn(f"{journal.revision.name} replaces {name}, so {left[0]}{more} no longer checked.")
+
     def _rewind(self, revision: Revision, *, strict: bool = True, quiet: bool = False) -> None:
         workspace = Workspace(revision)
         if not strict:  # a source that the user has since edited is theirs, not the broken attempt's
@@ -313,6 +319,7 @@ class _Run:
             files.seal_outputs()
             ran_through = exit_code if stopping is None else None
             outcome.seal = closing.close(journal, self._sealer, self._root, exit_code=ran_through)
+            self._tell_of_orphans(journal)
         elif conclusion == "restart":
             writer.commit()
             return None

@@ -122,7 +122,7 @@ def test_a_rerun_replaces_a_revision_unless_it_builds_on_it_or_skips_its_work(pr
     project.run()
     assert current(project) == ["r1", "r3"]
     project.write("study.py", "open('c.txt', 'w').write('c')")
-    project.run()
+    assert "r4 replaces r1, so a.txt is no longer checked." in project.run().stderr
     assert current(project) == ["r4"]
     (project / "a.txt").unlink()
     assert check(project) == []
