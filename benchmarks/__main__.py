@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import billing, gateway, growth, overheads, peers, programs, viewing, worlds
+from benchmarks import billing, gateway, growth, overheads, peers, programs, viewing, watching, worlds
 from benchmarks.harness import Bench
 
 SUITES = {
@@ -16,6 +16,7 @@ SUITES = {
         viewing.viewer,
         *(peers.reeltime, peers.vcrpy, peers.inspect, peers.dbos, peers.eventsourcing, peers.sha256sum),
         *(overheads.stacks, overheads.computing, overheads.concurrency, overheads.resuming, overheads.recall),
+        *(watching.watch, watching.many_files),
         *(billing.bill, billing.polling),
         *(programs.programs, programs.ambient),
         *(overheads.cluster, overheads.syncing, gateway.gateway),
