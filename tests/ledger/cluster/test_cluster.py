@@ -70,7 +70,7 @@ def test_an_unchanged_study_runs_on_workers_that_share_no_folder_and_replays_wit
     assert WORKER_KEY.encode() not in project.stored_bytes() and KEY.encode() not in project.stored_bytes()
     assert [event.body["value"] for event in project.events("fact")][:4] == ["yes"] * 4
     assert {event.body["name"] for event in project.events("worker")} == {"w0", "w1"}
-    assert [event.body["path"] for event in project.events("input")] == ["data/words.txt"]
+    assert [event.body["path"] for event in project.events("input")] == ["data/words.txt", "all.txt"]
     (tmp_path / "no-dask").mkdir()
     for name in ("dask", "distributed", "cloudpickle"):
         (tmp_path / "no-dask" / f"{name}.py").write_text("raise ImportError")
