@@ -3,7 +3,7 @@
 import json
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from typing import Any
 
@@ -18,6 +18,7 @@ MAX_SEARCHED_CHARS = 16 << 20
 _DISTINCTIVE_CHARS = 20
 _BEFORE, _AFTER = frozenset("\n`>:=$[({,;&"), frozenset("\n`<])},;&#")
 _MAX_CANDIDATES = 40
+_RUNS_CODE = re.compile(r"(^|/)([a-z]{0,3}sh|python[\d.]*|node|perl|ruby|Rscript|R|julia|lua|su|psql|mysql)$")
 
 
 def _plain(text: str) -> str:
@@ -70,24 +71,32 @@ class Replies:
                 said = [message.text for message in reply_messages(call.format, headers, event.payload)]
                 if not said and call.asks_model:  # in a format that isn't known
                     said = [event.payload.decode(errors="replace")]
-                self._texts.append(f"\n{_plain(_with_json_opened(chr(10).join(said)))}\n")
+                self._texts.append(searchable("\n".join(said)))
                 self._chars += len(self._texts[-1])
         while self._chars > MAX_SEARCHED_CHARS and len(self._texts) > 1:
             self._chars -= len(self._texts.popleft())
 
     def chose(self, words: list[str]) -> bool:
-        """A study may put `cd`, `timeout` or `bash -c` in front of what the model wrote, and tests after it."""
         self._catch_up()
-        candidates = [*islice(dict.fromkeys(filter(None, map(_plain, _candidates(words)))), _MAX_CANDIDATES)]
-        return any(_stands_in(text, each) for text in reversed(self._texts) for each in candidates if each in text)
+        return stands_in_reply(words, reversed(self._texts))
+
+
+def searchable(reply: str) -> str:
+    return f"\n{_plain(_with_json_opened(reply))}\n"
+
+
+def stands_in_reply(words: list[str], texts: Iterable[str]) -> bool:
+    """A study may put `cd`, `timeout` or `bash -c` in front of what the model wrote, and tests after it."""
+    candidates = [*islice(dict.fromkeys(filter(None, map(_plain, _candidates(words)))), _MAX_CANDIDATES)]
+    return any(_stands_in(text, each) for text in texts for each in candidates if each in text)
 
 
 def _candidates(words: list[str]) -> Iterator[str]:
     yield " ".join(words)
     if words[0].endswith("timeout"):
         yield " ".join(words[2:])
-    for option, code in pairwise(words):
-        if re.fullmatch(r"-[a-z]*[ce]|--command|--eval", option):
+    for at, (option, code) in enumerate(pairwise(words)):
+        if re.fullmatch(r"-[a-z]*[ce]|--command|--eval", option) and any(map(_RUNS_CODE.search, words[:at])):
             yield code
             yield from (code[found.end() :] for found in islice(re.finditer(r"&&|;|\n| -\w*c ", code), 8))
             yield re.sub(r"^\s*(timeout \S+|[({])|[;)}\s]*(2>&1)?\s*$", "", code)

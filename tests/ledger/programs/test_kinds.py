@@ -19,14 +19,14 @@ def act(command, **options):
     return done.returncode, done.stdout
 """
 
+unwatched_is_heavy = pytest.mark.parametrize(
+    "either", ["on", pytest.param("off", marks=pytest.mark.heavy)], indirect=True
+)
+
 
 def git(project, *arguments):
     identity = ["-c", "user.name=A", "-c", "user.email=a@example.org"]
     subprocess.run(["git", *identity, *arguments], cwd=project.folder, check=True, capture_output=True)
-
-
-def port_of(provider):
-    return provider.url.split(":")[2].split("/")[0]
 
 
 def test_an_agent_sees_its_own_fix_and_no_command_runs_in_a_replay(either):
@@ -52,6 +52,7 @@ ask(repr(seen) + open("made/now").read())
     assert "output_edited" in codes(either.replay(code=1))
 
 
+@unwatched_is_heavy
 def test_an_action_matches_by_the_files_that_it_read(either):
     either.write("data.txt", "1\n")
     either.write("util.py", "N = 1\n")
@@ -96,6 +97,7 @@ def test_what_only_looks_around_is_recorded_and_what_reads_the_data_runs_again(e
     assert codes(either.replay("--allow-changed-sources", code=1)) == ["print_differs"]
 
 
+@unwatched_is_heavy
 def test_the_protocol_overrules_the_default(either):
     either.study(
         AGENT
@@ -123,6 +125,7 @@ def test_a_program_that_connects_is_an_action(watched):
             server.accept()
 
 
+@unwatched_is_heavy
 def test_a_resume_repeats_no_action_and_one_that_was_cut_short_is_ambiguous(either):
     either.study(
         AGENT
@@ -182,6 +185,7 @@ def test_a_shell_that_is_fed_a_models_commands_is_an_action(watched):
     assert watched.replay()["programs"]["recorded"] == ["bash"]
 
 
+@unwatched_is_heavy
 def test_a_service_is_not_started_by_a_replay_and_is_by_a_resume(either):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -218,6 +222,7 @@ def test_a_service_is_not_started_by_a_replay_and_is_by_a_resume(either):
     assert either.replay()["programs"]["recorded"] == [f"python server.py {port}"]
 
 
+@unwatched_is_heavy
 def test_a_printed_token_is_never_stored_and_a_resume_gets_a_new_one(either, provider):
     either.write("../bin/gcloud", "#!/bin/sh\necho ya29.$(head -c 30 /dev/urandom | od -An -tx1 | tr -d ' \\n')\n")
     (either / "../bin/gcloud").chmod(0o755)
@@ -256,6 +261,7 @@ def test_the_model_calls_of_an_action_belong_to_it(watched, provider):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@unwatched_is_heavy
 def test_what_a_shell_script_looks_at_or_sends_is_recorded_too(either):
     either.write("../bin/upload", "#!/bin/sh\ndate +%N\n")
     (either / "../bin/upload").chmod(0o755)
