@@ -69,6 +69,8 @@ def install(recorder: Recorder) -> None:
     newer = recorder.config.rules >= 2  # earlier revisions gave these pools' items no lanes
     for name in ("loky.process_executor", "joblib.externals.loky.process_executor") if newer else ():
         when_imported(name, lambda module: _submit(child, module.ProcessPoolExecutor))
+    if newer:
+        when_imported("pebble", partial(_pebble, child))
     for package in ("multiprocessing", "multiprocess") if newer else ("multiprocessing",):
         when_imported(f"{package}.pool", partial(_pool, child))
         when_imported(f"{package}.spawn", partial(_spawn, child))
@@ -108,6 +110,18 @@ def _submit(child: Child, executor: Any) -> None:
         return _aged(submit(self, Item(child("i"), function), *args, **kwargs))
 
     executor.submit = submit_in_lane
+
+
+def _pebble(child: Child, pebble: Any) -> None:
+    def in_lane(schedule: Any) -> Any:
+        @wraps(schedule)
+        def schedule_in_lane(self: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
+            return _aged(schedule(self, Item(child("i"), function), *args, **kwargs))
+
+        return schedule_in_lane
+
+    for pool in (pebble.ProcessPool, pebble.ThreadPool):
+        pool.schedule = in_lane(pool.schedule)
 
 
 def _thread_pool(child: Child, module: Any) -> None:

@@ -56,7 +56,23 @@ PATCHES: dict[str, str] = {
     "joblib.parallel": "time",
     "trio": """_core._run._r _core._run.Runner.spawn_impl(system_task) _core._run.Deadlines.expire
         _core._run.Deadlines.next_deadline _timeouts.sleep_until""",
-    **dict.fromkeys(("signal", "uvloop", "gevent", "eventlet", "curio", "ray", "billiard", "freezegun.api"), ""),
+    **dict.fromkeys(
+        (
+            "signal",
+            "uvloop",
+            "gevent",
+            "eventlet",
+            "curio",
+            "ray",
+            "billiard",
+            "mpire",
+            "pebble",
+            "logging",
+            "loguru._logger",
+            "freezegun.api",
+        ),
+        "",
+    ),
     # Clocks, ids and seeds
     "random": "_inst _urandom",
     "numpy.random": "",

@@ -14,7 +14,7 @@ from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.state.entities import match_key
 from ledger.tap import errors, loops
-from ledger.tap.ambient import virtual
+from ledger.tap.ambient import polling, virtual
 from ledger.tap.loops import is_cancellation as is_cancellation
 from ledger.tap.position import MUTED, Position, at
 from ledger.tap.recorder import Recorder
@@ -76,6 +76,7 @@ class RoundTrip:
     ) -> Go | Answer | Stop:
         """With `Go` the intent is on disk, and the call may be made. A `Stop` ends only this call."""
         recorder = self.recorder
+        polling.end(self.position)
         message = m.Intent(line=recorder.line(intent), payload=recorder.clean(payload), credentials=credentials)
         asked_at = virtual.now()
         try:

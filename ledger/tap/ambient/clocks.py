@@ -14,7 +14,7 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
-from ledger.tap.ambient import readers, sources, sqlite_clock, tape, virtual
+from ledger.tap.ambient import polling, readers, sources, sqlite_clock, tape, virtual
 from ledger.tap.frames import STUDY, owner
 from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import here
@@ -39,7 +39,20 @@ class Clock:
         reader = readers.of(frame) if own else readers.find(frame)
         if reader is None:
             return self._real() + self._offset
-        site = "" if own else reader.site
+        site, position = "" if own else reader.site, here()
+        if position.quiet or self._recorder.config.rules < 2:
+            return self._read(reader, site)
+        wait, again = polling.look(position, frame, self._name + site)
+        if again:
+            site = f"{site}#{wait.number}"
+            if self._recorder.config.replay and not reader.paces:
+                left = tape.by_site(self._recorder, position).get(f"{self._name} {site}")
+                if not left and wait.stands_still():
+                    return wait.value
+        wait.value = self._read(reader, site)
+        return wait.value
+
+    def _read(self, reader: readers.Reader, site: str) -> Any:
         if not self._history:
             return tape.read(self._name, self._real, site)
         fresh: list[Any] = []

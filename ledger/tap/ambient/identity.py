@@ -1,4 +1,4 @@
-"""The process's id and the machine's name.
+"""The process's id, the machine's name, and the thread that a log line names.
 
 The study is shown the recorded ones. Where it uses one to reach the process or the machine, today's is used.
 """
@@ -8,7 +8,7 @@ import posix
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from types import FrameType
+from types import FrameType, SimpleNamespace
 from typing import Any
 
 from ledger.tap import position as positions
@@ -133,6 +133,36 @@ def _patch_platform(platform: Any) -> None:
     replace(platform, "node", _gethostname)
 
 
+def _thread_in_logs(ident: int | None, name: str | None) -> Any:
+    """A log line names its thread. Elsewhere a thread's id is used to reach it, and so stays real."""
+    position = positions.here()
+    if position.quiet:
+        return ident, name
+    if "thread" not in position.tapes:
+        position.tapes["thread"] = tape.read("thread", lambda: [ident, name], "in logs")
+    return position.tapes["thread"]
+
+
+def _patch_logging(logging: Any) -> None:
+    create = logging.LogRecord.__init__
+
+    @wraps(create)
+    def with_recorded_thread(self: Any, /, *args: Any, **kwargs: Any) -> None:
+        create(self, *args, **kwargs)
+        self.thread, self.threadName = _thread_in_logs(self.thread, self.threadName)
+
+    logging.LogRecord.__init__ = with_recorded_thread
+
+
+def _patch_loguru(module: Any) -> None:
+    def recorded_thread() -> Any:
+        thread = sys.modules["threading"].current_thread()
+        ident, name = _thread_in_logs(thread.ident, thread.name)
+        return SimpleNamespace(ident=ident, name=name)
+
+    module.current_thread = recorded_thread
+
+
 def install(recorder: Recorder) -> None:
     global _pids_folder
     _pids_folder = recorder.config.home or os.environ[FOLDER_VARIABLE]
@@ -140,6 +170,8 @@ def install(recorder: Recorder) -> None:
     replace(os, "uname", _uname)
     when_imported("socket", lambda socket: replace(socket, "gethostname", _gethostname))
     when_imported("platform", _patch_platform)
+    when_imported("logging", _patch_logging)
+    when_imported("loguru._logger", _patch_loguru)
     os.register_at_fork(after_in_child=_shown.clear)
     if recorder.config.history:
         for name in _TAKE_A_PID:

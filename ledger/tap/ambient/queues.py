@@ -1,15 +1,16 @@
 """Which thread takes which item of a `queue.Queue`, so that each worker meets its own clock reads and ids again."""
 
+import sys
 from _thread import _local, get_ident
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from ledger.activity import Patience
-from ledger.tap.ambient import tape, waits
+from ledger.tap.ambient import readers, tape, waits
 from ledger.tap.frames import called_by_study
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.position import MUTED, at, here
+from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 
 PATIENCE_S = 2.0
@@ -75,9 +76,14 @@ def _patch(recorder: Recorder, module: Any) -> None:
             module.Empty,
         )
 
+    def is_librarys_worker(position: Position, block: bool, timeout: float | None) -> bool:
+        """A library's thread that waits for work with no time limit. One that has a limit may stop at any item."""
+        waits_for_work = block and timeout is None and position.lane.rpartition("/")[2].startswith("t")
+        return waits_for_work and recorder.config.rules >= 2 and readers.find(sys._getframe(2)) is not None
+
     @wraps(get)
     def get_in_turn(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
-        if not called_by_study("queue") or (position := here()).quiet:
+        if (position := here()).quiet or not (called_by_study("queue") or is_librarys_worker(position, block, timeout)):
             return timed_get(queue, block, timeout)
         number = tape.recorded(recorder, position, "queue")
         if number is not tape.NOTHING:

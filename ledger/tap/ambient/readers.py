@@ -20,8 +20,8 @@ PLUMBING = _set(
     "asyncio concurrent http importlib _frozen_importlib _frozen_importlib_external multiprocessing platform queue"
     " selectors socket socketserver ssl subprocess threading urllib uuid"
     # event loops, pools and locks
-    " anyio billiard dask distributed eventlet filelock gevent ipykernel jupyter_client loky multiprocess psutil"
-    " tornado trio uvloop zmq"
+    " anyio billiard distributed eventlet filelock gevent ipykernel jupyter_client loky multiprocess psutil"
+    " pebble tornado trio uvloop zmq"
     # HTTP stacks, and the core that many SDKs are generated from
     " aiohappyeyeballs aiohttp grpc h2 httpcore httpcore2 httpx httpx2 requests urllib3 websockets _base_client"
     # progress bars, cryptography, and what replaces the clock itself

@@ -65,6 +65,12 @@ def _made_by(frame: FrameType | None) -> str:
     return name
 
 
+def _is_alphabet(among: Any) -> bool:
+    if type(among) in (list, tuple) and len(among) < SIZES.stop:
+        return all(type(each) is str and len(each) == 1 for each in among)
+    return type(among) is str
+
+
 def _next_name(position: Position, reader: readers.Reader) -> str:
     return f"{position.task.id} {position.lane} {reader.site} {position.count(f'token {reader.site}')}"
 
@@ -103,7 +109,7 @@ class _Tokens:
     def choose(self, choice: Callable[[], Any], among: Any, frame: FrameType) -> Any:
         """The characters that one comprehension or function call picks with `secrets.choice` are one token."""
         position, reader = here(), readers.find(frame)
-        if type(among) is not str or position.quiet or reader is None or reader.signs:
+        if not _is_alphabet(among) or position.quiet or reader is None or reader.signs:
             return choice()
         asker, name, text = position.tapes.get("choices") or (None, "", "")
         if asker is not frame:

@@ -14,7 +14,7 @@ from ledger.activity import Patience
 from ledger.state.records import Tick
 from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
-from ledger.tap.ambient import tape, virtual
+from ledger.tap.ambient import polling, tape, virtual
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import MUTED, Position, at, here
@@ -89,6 +89,8 @@ class Timer:
 
 def start(seconds: float | None, *, sleep: bool = False) -> Timer | None:
     if seconds is None or not seconds > 0 or recorders.active is None or (position := here()).quiet:
+        return None
+    if sleep and polling.sleeps_past_its_record(position):
         return None
     return Timer(recorders.active, position, seconds, sleep=sleep)
 

@@ -18,6 +18,7 @@ UNSUPPORTED = {
     "curio": "tasks",
     "ray": "workers",
     "billiard": "workers",
+    "mpire": "workers",
 }
 
 

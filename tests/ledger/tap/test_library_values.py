@@ -58,7 +58,7 @@ HARNESS = """
     def evaluate(ask, questions):
         folder = pathlib.Path("runs", datetime.datetime.now().strftime("%H-%M-%S.%f"))
         folder.mkdir(parents=True)
-        logging.basicConfig(filename=folder / "lines.txt", format="%(asctime)s %(process)d %(message)s")
+        logging.basicConfig(filename=folder / "lines.txt", format="%(asctime)s %(process)d %(thread)d %(message)s")
         database = sqlite3.connect(folder / "rows.db")
         database.execute("CREATE TABLE rows (row BLOB)")
         with tempfile.NamedTemporaryFile() as upload:
@@ -216,6 +216,47 @@ def test_an_uploaded_temporary_file_and_a_gzipped_body_replay(project, provider)
     project.run()
     time.sleep(1)  # gzip's header counts whole seconds
     assert project.replay()["reconstructed_llm_requests"] == 2
+
+
+def test_a_loop_that_polls_the_clock_may_go_round_more_or_less_often(project):
+    project.study("""
+        import time
+        def wait_for(rounds, limit_s):
+            began = time.time()
+            while time.time() - began < limit_s:
+                if (rounds := rounds - 1) < 0:
+                    return "passed"
+                time.sleep(0.02)
+            return "timed out"
+        ROUNDS = 3
+        ask(str([wait_for(ROUNDS, 30), wait_for(10**6, 0.1), wait_for(ROUNDS, 30), time.time()]))
+    """)
+    project.run()
+    for was, now in ((3, 0), (0, 20)):
+        project.edit(f"ROUNDS = {was}", f"ROUNDS = {now}")
+        assert project.replay("--allow-changed-sources")["reconstructed_llm_requests"] == 1
+
+
+def test_a_librarys_own_workers_take_the_items_that_they_took(project, provider, library):
+    provider.handler = lambda request, reply: (time.sleep(request.number % 3 / 30), reply.chat(str(request.number)))
+    library(
+        "workers",
+        """
+        import queue, threading, uuid
+        def run(function, items):
+            waiting, done = queue.Queue(), {}
+            def work():
+                while (item := waiting.get()) is not None:
+                    done[item] = function(item), uuid.uuid4().hex
+            threads = [threading.Thread(target=work) for _ in range(4)]
+            [*map(threading.Thread.start, threads), *map(waiting.put, [*items, *[None] * 4])]
+            [*map(threading.Thread.join, threads)]
+            return sorted(done.items())
+        """,
+    )
+    project.study("import workers\nprint(workers.run(ask, 'abcdefghijkl'))")
+    project.run()
+    assert project.replay()["reconstructed_llm_requests"] == 12
 
 
 CALLS = """
