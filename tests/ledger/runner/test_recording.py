@@ -20,7 +20,7 @@ def test_a_script_is_recorded_verified_and_replayed_with_nothing_from_the_enviro
     assert project.run().stdout == "re: hello\n"
     assert stat.S_IMODE((project / "study.ledger").stat().st_mode) == 0o600
     before = project.snapshot()
-    assert {path.name for path in project.folder.iterdir()} == {"study.py", "study.ledger", "study.seals"}
+    assert {path.name for path in project.folder.iterdir()} == {".gitignore", "study.py", "study.ledger", "study.seals"}
     verdict = project.verify()
     assert verdict["ok"] and verdict["events"] == verdict["sealed_events"]
     receipt = project.replay()
