@@ -41,6 +41,10 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
         )
     if unanswered := revision.jobs.unanswered():
         say(f"{counted(unanswered, 'request')} in a batch got no answer. Check that the study scores none as wrong.")
+    if (savings := outcome.savings) and savings.calls:
+        cost = f", and {dollars(savings.usd)}" if savings.usd > 0 else ""
+        saved = f"{counted(savings.calls, 'call')}{cost}"
+        say(f'`--reuse all` would have saved {saved}. `reuse = "all"` in ledger.toml makes that a habit.')
     if revision.status == "completed":
         return _completed(revision, outcome.seal, reuse)
     if revision.status == "frozen":
@@ -51,7 +55,7 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
                 f"{dollars(held / PICO)} is only reserved, for calls whose cost is unknown. [prices] or"
                 " cost_usd_per_call in ledger.toml sets how much a call reserves."
             )
-        kept = revision.registration.reuse or any(call.ok and call.reserved for call in revision.calls.values())
+        kept = revision.reuses or any(call.ok and call.reserved for call in revision.calls.values())
         then = f"{reuse} then keeps the admitted replies" if kept else f"{resume} then starts a new revision"
         say(f"`ledger show{where}` has the counts. Mend the cause; {then}.{_paid_again(revision)}")
         return INCONCLUSIVE
@@ -75,7 +79,9 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
             f"Decide with `ledger resolve{where} --resend` or `ledger resolve{where} --abandon`,"
             f" then resume with {resume}."
         )
-    elif revision.calls or revision.registration.reuse:
+        if any(call.action is None for call in waiting):
+            say(f"Or decide for these requests and any later ones: `ledger run{where} --on-ambiguous resend {study}`.")
+    elif revision.calls or revision.reuses:
         _say_what_a_resume_meets(revision, where, reuse)
         say(f"Resume with {resume}. If you change the study first, use {reuse}.")
     else:
@@ -134,6 +140,8 @@ def _summary(revision: Revision) -> str:
     text = usage(revision, bool(Workspace.of(revision).uncaptured))
     if totals.reused:
         text += f" ({totals.reused:,} of the calls reused, at no cost)"
+    if totals.redrawn:
+        text += f", {totals.redrawn:,} answered otherwise in an earlier revision"
     if totals.actions:
         text += f", {counted(totals.actions, 'action')}"
     if cells:

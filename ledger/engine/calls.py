@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from ledger.engine.attestation import Attestations
-from ledger.engine.effects import Fetch
-from ledger.engine.inputs import Fetched
+from ledger.engine.effects import Warn
 from ledger.engine.outbox import Outbox
 from ledger.engine.questions import Blockers, Question, Step
 from ledger.providers.request import Asked
@@ -18,13 +17,14 @@ from ledger.state.admission import RefusalReason
 from ledger.state.calls import is_late
 from ledger.state.entities import Call
 from ledger.state.metering import Meter
-from ledger.state.reuse import Reusable
+from ledger.state.reuse import Found, Reusable
 from ledger.wire.replies import Go
 from seals.errors import Unusable
 from seals.findings import INCONCLUSIVE, USAGE
 
 MAX_ABANDONED_RETRIES = 100
 _GIVEN_UP = "This call was already given up."
+_COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
 _CROWDED = RefusalReason(
     "budget", "The calls in flight may use up the seconds. This only makes a request wait.", "call"
 )
@@ -37,8 +37,6 @@ class _Request(Struct, eq=False):
     intent: r.Intent
     asked: Asked | None
     call: Call | None = None
-    earlier: Call | None = None
-    """The call whose return it reuses."""
 
 
 class LiveCalls:
@@ -75,15 +73,17 @@ class LiveCalls:
         if out.stopping is not None and intent.within is None:
             out.refuse(step, out.stopping.message, "run")
             return None
-        earlier = None
+        found = reusable.find(step.task, intent, step.payload) if reusable else None
+        reused = found if found is not None and found.shelf.offered else None
+        intent.reused, intent.reused_from, intent.draw = (
+            (reused.offer.seq, reused.shelf.ledger, reused.offer.draw) if reused else (None, None, None)
+        )
         if request.asked is not None and intent.method not in r.SAFE_METHODS:
-            earlier = reusable.find(step.task, step.key) if reusable else None
-            intent.reused = earlier.seq if earlier else None
-            intent.reserved = None if earlier else self._meter.reserve(intent, request.asked)
+            intent.reserved = None if reused else self._meter.reserve(intent, request.asked)
         previous = admission.retried(step.task, step.key, intent.lane, revision.protocol)
         refused = admission.why_refused(revision, step.task, intent, previous)
-        if refused is None and earlier is None and reusable is not None:
-            refused = reusable.why_refused(step.task, step.key)
+        if reused is None and reusable is not None:
+            refused = refused or reusable.why_refused(step.task, intent, step.key)
         if refused is not None:
             return refused
         if patient and intent.reserved is not None and budget.crowded(revision):
@@ -93,10 +93,10 @@ class LiveCalls:
         call = request.call = revision.calls[event.seq]
         self._flying[call.seq] = self._open[step.peer, step.id] = request
         step.payload = b""
-        if earlier is not None and reusable is not None:
-            reusable.take(earlier)
-            request.earlier = earlier
-            out.effects.append(Fetch(call.seq, earlier))
+        if reusable is not None and reusable.admitted(call, found):
+            out.effects.append(Warn(_COULD_REUSE))
+        if reused is not None:
+            self._repeat(step, call, reused)
         else:
             has_deadline = call.reserved is not None and revision.protocol.budget.seconds_per_call is not None
             out.reply(step, Go(step.id, call.seq, call.attested is not None or has_deadline))
@@ -187,17 +187,12 @@ class LiveCalls:
             event = self._out.record(again, step.task.id, first.seq, step.payload, step.key)
             self._out.deliver(step, first, seq=event.seq)
 
-    def fetched(self, answer: Fetched) -> None:
-        call = self._revision.calls[answer.call]
-        request = self._flying[call.seq]
-        self._out.record(structs.replace(answer.ending, microseconds=0), call.task, call.seq, answer.payload)
+    def _repeat(self, step: Step, call: Call, earlier: Found) -> None:
+        self._out.record(earlier.ending, call.task, call.seq, earlier.payload)
         if call.state == "held":
-            lookups = request.earlier.lookups if request.earlier else None
-            self._attestations.begin(
-                request.step, call, request.step.credentials, known=lookups[-1] if lookups else None
-            )
+            self._attestations.begin(step, call, step.credentials, known=earlier.lookup)
         else:
-            self._out.deliver(request.step, call)
+            self._out.deliver(step, call)
         self._landed(call)
 
     def end(self, question: Question, call: Call, ending: r.Ending, payload: bytes) -> None:
@@ -209,6 +204,12 @@ class LiveCalls:
             ending.late = is_late(self._revision, call, ending.microseconds)
             if ending.status is not None:
                 self._meter.read_reply(ending, payload, call)
+        if (
+            self._reusable is not None
+            and self._reusable.is_redrawn(call, ending, payload)
+            and isinstance(ending, r.Return)
+        ):
+            ending.redrawn = True
         out.must_commit = True
         try:
             out.record(ending, call.task, call.seq, payload)

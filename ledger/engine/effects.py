@@ -48,13 +48,6 @@ class LookUp(Struct):
     credentials: dict[str, str]
 
 
-class Fetch(Struct):
-    """Read the return of the call `earlier`, and answer with `Fetched` before any other input."""
-
-    call: int
-    earlier: Call
-
-
 class Sample(Struct):
     """The study is silent. Answer with `Sampled`, so that a slow study isn't taken for a stuck one."""
 
@@ -112,17 +105,5 @@ class Found(Struct):
 
 
 Effect = (
-    Append
-    | Commit
-    | Send
-    | SendRecorded
-    | SendRecalled
-    | LookUp
-    | Fetch
-    | Sample
-    | WakeAt
-    | EndStudy
-    | Warn
-    | Observed
-    | Found
+    Append | Commit | Send | SendRecorded | SendRecalled | LookUp | Sample | WakeAt | EndStudy | Warn | Observed | Found
 )

@@ -34,14 +34,6 @@ class LookedUp(Struct):
     body: bytes
 
 
-class Fetched(Struct):
-    """The answer to `Fetch`: the earlier return that the intent `call` reuses."""
-
-    call: int
-    ending: r.Return
-    payload: bytes
-
-
 class StopRun(Struct):
     """The user interrupted the run, or the runner can't go on with it. The revision stays open."""
 
@@ -66,4 +58,4 @@ class Exited(Struct):
     code: int | None
 
 
-Input = Heard | Disconnected | Drained | Sampled | LookedUp | Fetched | StopRun | Signalled | Rewind | Exited
+Input = Heard | Disconnected | Drained | Sampled | LookedUp | StopRun | Signalled | Rewind | Exited

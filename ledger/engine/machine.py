@@ -102,9 +102,6 @@ class Engine:
                 self._silence.sampled(given)
             case inputs.LookedUp():
                 self._attestations.looked_up(given)
-            case inputs.Fetched():
-                if self._calls is not None:
-                    self._calls.fetched(given)
             case inputs.Disconnected():
                 self._disconnected(given.peer)
             case inputs.StopRun():

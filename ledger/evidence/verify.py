@@ -1,6 +1,6 @@
 """One pass over a ledger: the chain, the seals and the order of events. It runs none of the study's code."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from ledger.chain.event import Damaged, Event
 from ledger.chain.store import Store
 from ledger.evidence import seal_checks
 from ledger.evidence.references import References, among_first
+from ledger.evidence.reuses import Originals
 from ledger.evidence.sealing import Manifest, Sealed
 from ledger.state import records as r
 from ledger.state.revision import Revision
@@ -45,6 +46,8 @@ class Verdict(Struct):
     """The manifest, if the ledger is an export."""
     unblinded: set[str] = set()
     retired: set[str] = set()
+    reused_unchecked: dict[str, int] = {}
+    """By its path, how many replies were reused from a ledger that wasn't at hand."""
     cut_mid_commit: bool = False
     """The last revision lacks a seal that is always committed with the events before it."""
 
@@ -58,11 +61,12 @@ class Verdict(Struct):
         return [finding for finding in self.findings if not finding.inconclusive]
 
 
-def verify(path: Path, trust: frozenset[str]) -> Verdict:
+def verify(path: Path, trust: frozenset[str], others: Sequence[Store] = ()) -> Verdict:
+    """`others` are checked ledgers that it may have reused."""
     files = seal_checks.seal_files(path)  # before the snapshot, which then holds at least these
     try:
         with Store(path) as store:
-            return check(store, files, trust, every_file=True)
+            return check(store, files, trust, every_file=True, others=others)
     except Damaged as error:
         return Verdict(findings=[damage(error)])
 
@@ -80,9 +84,10 @@ def check(
     fold_from: int = 1,
     *,
     every_file: bool = False,
+    others: Sequence[Store] = (),
 ) -> Verdict:
     """Checks the whole chain and every seal, the bodies from `bodies_from`, and the order from `fold_from`."""
-    walk = _Walk(store, keep, fold_from)
+    walk = _Walk(store, keep, fold_from, Originals(store, others))
     verdict = walk.verdict
     try:
         walk.run(bodies_from)
@@ -149,9 +154,10 @@ def _forget_withheld_files(store: Store, revision: Revision) -> None:
 
 
 class _Walk:
-    def __init__(self, store: Store, keep: Callable[[str], bool], fold_from: int) -> None:
+    def __init__(self, store: Store, keep: Callable[[str], bool], fold_from: int, originals: Originals) -> None:
         self._store, self._keep, self._fold_from = store, keep, fold_from
-        self.verdict = Verdict(events=store.size, head=store.head.hex())
+        self.verdict = Verdict(events=store.size, head=store.head.hex(), reused_unchecked=originals.unchecked)
+        self._originals = originals
         self.bodies = seal_checks.Bodies()
         self._revision: Revision | None = None
         self._references: References | None = None
@@ -208,7 +214,7 @@ class _Walk:
         self._finish()
         self._count += 1
         revision = self._revision = Revision(name, detailed=self._keep(name))
-        self._references = None if event.data is None else References(self._store)
+        self._references = None if event.data is None else References(self._store, self._originals)
         if event.kind == "registration" and event.data is not None:
             self.bodies.whole.append(name)
         if revision.detailed:

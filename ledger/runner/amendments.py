@@ -10,6 +10,7 @@ from msgspec import structs
 from ledger.credentials import Secrets
 from ledger.evidence.journal import Journal
 from ledger.evidence.pipeline import read_pipeline
+from ledger.evidence.sealing import Sealer
 from ledger.evidence.verify import unknown_revision
 from ledger.evidence.writing import WritableLedger
 from ledger.files.tracking import seal_after_crash
@@ -51,11 +52,17 @@ def resolve(ledger: Path, choice: Literal["resend", "abandon"], seqs: Sequence[i
             )
         if not chosen:
             raise Unusable(f"No intent of {revision.name} is waiting for a decision. Resume it with `ledger run`.")
-        seal_after_crash(journal, Path.cwd())
-        for call in chosen:
-            journal.record(r.Decision(choice=choice), call.task, call.seq)
-        closing.seal(journal, writable.sealer, "decision", Path.cwd())
+        record_decisions(journal, writable.sealer, Path.cwd(), choice, chosen)
         return revision, chosen
+
+
+def record_decisions(
+    journal: Journal, sealer: Sealer, root: Path, choice: Literal["resend", "abandon"], calls: list[Call]
+) -> None:
+    seal_after_crash(journal, root)
+    for call in calls:
+        journal.record(r.Decision(choice=choice), call.task, call.seq)
+    closing.seal(journal, sealer, "decision", root)
 
 
 def freeze(ledger: Path, reason: str) -> tuple[Revision, Path]:

@@ -17,7 +17,7 @@ def register(
     project: Project,
     secrets: Secrets,
     seed: tuple[int, str],
-    reuse: str | None,
+    offered: list[r.Offered],
     stored: dict[str, int],
     *,
     watch: bool,
@@ -55,7 +55,7 @@ def register(
         hash_seed=seed[1],
         watch=watch,
         home=os.path.realpath(os.path.expanduser("~")),
-        reuse=reuse,
+        reuses=offered,
     )
     journal.record(registration, payload="".join(f"{name}\0" for name in project.listing).encode())
     journal.record(r.PublicProtocol(rules=r.RULES, protocol=project.protocol))

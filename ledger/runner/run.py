@@ -1,23 +1,25 @@
-"""`ledger run`: choosing the revision, running its study, and bringing it to rest."""
+"""`ledger run`: registering or resuming a revision, running its study, and bringing it to rest."""
 
 import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ledger.chain.writer import NotStored
 from ledger.credentials import PLACEHOLDER, Secrets
 from ledger.engine.outbox import StopReason
 from ledger.evidence.journal import Journal
+from ledger.evidence.lineage import Lineage
 from ledger.evidence.stamping import require_stamp
 from ledger.evidence.writing import WritableLedger
-from ledger.files.measuring import changed
 from ledger.files.project import Project, survey
 from ledger.files.rewinding import rewind
 from ledger.files.tracking import Files, seal_after_crash
-from ledger.runner import closing, registration
+from ledger.runner import closing, registration, reusing
+from ledger.runner.amendments import record_decisions
+from ledger.runner.choosing import choose
 from ledger.runner.command import is_program
 from ledger.runner.environment import record_shell_variables, study_environment
 from ledger.runner.exposures import Exposures
@@ -30,8 +32,8 @@ from ledger.runner.start import HeadStart, Options
 from ledger.runner.watching import Watching
 from ledger.state import resumption
 from ledger.state.protocol import Budget
-from ledger.state.records import RULES
-from ledger.state.reuse import Reusable
+from ledger.state.records import RULES, Offered, Registration
+from ledger.state.reuse import Savings
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace
 from ledger.watch.client import available
@@ -61,26 +63,29 @@ class Outcome(Struct):
     stopping: StopReason | None = None
     exit_code: int | None = None
     findings: list[Finding] = []
+    savings: Savings | None = None
 
 
 def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) -> Outcome:
     project = survey(start.command, start.scripts, ledger)
-    if options.reuse and not ledger.exists():
-        raise Unusable(f"There is no ledger at {ledger}, so no {options.reuse} to reuse. Leave --reuse out.")
+    named = reusing.wanted(options, project.protocol, ledger)
+    if options.on_ambiguous and project.protocol.stop.on_ambiguous == "freeze":
+        raise Unusable('ledger.toml registers on_ambiguous = "freeze", which --on-ambiguous may not overrule.')
     with ExitStack() as stack:
         cluster = None
         if options.scheduler is not None and not options.register_only:
             from ledger.runner.cluster.connect import connect
 
             cluster = stack.enter_context(connect(options.scheduler))
-        writable = stack.enter_context(
-            WritableLedger(ledger, create=True, wanted=[options.reuse] if options.reuse else [])
-        )
+        sources = reusing.Sources(options.keys, stack, listener.warn)
+        sources.open_others(named)  # before a first ledger is made, which a bad name would leave empty
+        writable = stack.enter_context(WritableLedger(ledger, create=True))
+        sources.own = Lineage(writable.writer)
         writable.writer.warn = listener.warn
         if not writable.writer.size and keep_out_of_git(ledger):
             project = survey(start.command, start.scripts, ledger)
         try:
-            return _Run(writable, project, options, cluster, listener).go(start)
+            return _Run(writable, project, options, sources, cluster, listener).go(start, named)
         except NotStored as error:
             seals = writable.sealer.seals
             if options.new and sum(each.predicate.purpose == "registration" for each in seals) > len(writable.names):
@@ -88,8 +93,8 @@ def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) ->
             raise
 
 
-def _seeds(revision: Revision) -> tuple[int, str]:
-    return revision.registration.seed, revision.registration.hash_seed
+def _seeds(registered: Registration) -> tuple[int, str]:
+    return registered.seed, registered.hash_seed
 
 
 class _Run:
@@ -98,10 +103,12 @@ class _Run:
         writable: WritableLedger,
         project: Project,
         options: Options,
+        sources: reusing.Sources,
         cluster: "Cluster | None",
         listener: Listener,
     ) -> None:
-        self._cluster = cluster
+        self._sources, self._cluster = sources, cluster
+        self._savings = Savings()
         self._writable, self._project, self._options = writable, project, options
         self._listener, self._warn = listener, listener.warn
         self._root, self._sealer = project.root, writable.sealer
@@ -111,78 +118,37 @@ class _Run:
         known = Workspace(writable.newest).files() if writable.newest else []
         self._stored = {file.blake3: file.stored for file in known if file.stored}
 
-    def go(self, start: HeadStart) -> Outcome:
-        writable, options = self._writable, self._options
-        if (revision := writable.open_revision) is not None:
-            journal = Journal(writable.writer, revision)
-            changes = self._changes(revision)
-            same_reuse = options.reuse == revision.registration.reuse and not changes
-            if not changes and not options.new and (options.reuse is None or same_reuse):
-                start.cancel()
-                return self._resume(journal)
-            reused = revision.registration.reuse
-            paid = any(call.reserved for call in revision.calls.values())
-            if options.reuse is not None and options.reuse == reused and paid:
-                raise Unusable(
-                    f"{revision.name} is open and has sent requests of its own, which `--reuse {reused}` would pay"
-                    f" for again. `--reuse {revision.name}` keeps its replies as well as those of {reused}. To drop"
-                    " them, `ledger freeze` it first."
-                )
-            if (revision.calls or reused) and not options.new and options.reuse is None:
-                raise Unusable(
-                    f"{revision.name} is open and holds {len(revision.calls)} intents"
-                    f"{f' and the use of the returns of {reused}' if reused else ''}, and since then"
-                    f" {'; '.join(changes[:5])}. Undo that to resume it, or choose: `--reuse {revision.name}`"
-                    " starts a new revision that answers identical requests from its returns, and `--new`"
-                    " starts one that pays for everything again."
-                )
-            if options.reuse == revision.name and resumption.to_decide(revision):
-                return Outcome(revision, stopping=StopReason("ambiguous", "Nothing was sent."))
-            self._supersede(journal)
-        elif not options.new and (outcome := self._unannounced()):
-            return outcome
-        return self._begin(start)
-
-    def _unannounced(self) -> Outcome | None:
-        """How the last run ended, if it died between its last commit and its seal's file. Its user saw a crash."""
+    def go(self, start: HeadStart, named: list[Offered]) -> Outcome:
         writable = self._writable
-        seals = writable.verdict.seals
-        if (
-            len(seals) < 2
-            or writable.verdict.sealed_events != seals[-2].seq
-            or seals[-1].predicate.purpose != "evidence"
-        ):
-            return None
-        revision = writable.revision(writable.names[-1])
-        by_itself = revision.status == "completed" or revision.freezing is not None
-        if not by_itself or self._options.reuse not in (None, revision.registration.reuse) or self._changes(revision):
-            return None
-        self._warn(f"{revision.name} had ended, and lacked only its seal's file. Nothing was run.")
-        return Outcome(revision, self._sealer.newest_file())
-
-    def _changes(self, revision: Revision) -> list[str]:
-        registered, workspace, project = revision.registration, Workspace(revision), self._project
-        sources = workspace.binding_sources() if revision.last_start else workspace.sources
-        files = [*sources.values(), *workspace.binding_inputs().values()]
-        changes = [f"{file.path} changed" for file in changed(self._root, files)]
-        made = {*workspace.sources, *workspace.writes, *workspace.inputs}
-        changes += [
-            f"{name} was added"
-            for name in project.sources
-            if name not in made and not (revision.last_start and name.endswith(".py"))
-        ]
-        if registered.command != self._command:
-            changes.append(f"the command changed from `{' '.join(registered.command)}`")
-        return changes
-
-    def _supersede(self, journal: Journal) -> None:
-        revision, options = journal.revision, self._options
+        choice = choose(writable, self._project, self._command, self._options, named)
+        if choice == "announce":
+            self._warn(f"{writable.names[-1]} had ended, and lacked only its seal's file. Nothing was run.")
+            return Outcome(writable.revision(writable.names[-1]), self._sealer.newest_file())
+        if (revision := writable.open_revision) is None:
+            return self._begin(start, self._sources.pin(named))
+        journal = Journal(writable.writer, revision)
+        if choice == "resume":
+            start.cancel()
+            return self._resume(journal)
+        offered = self._sources.pin(named)
+        if choice == "take over":
+            self._decide(journal)
+            if resumption.to_decide(revision):
+                return Outcome(revision, stopping=StopReason("ambiguous", "Nothing was sent."))
         seal_after_crash(journal, self._root)
-        if options.reuse == revision.name:  # the new revision starts from the folder as this one found it
-            self._rewind(revision, strict=False)
-            self._project = survey(self._project.command, self._project.scripts, self._writable.writer.path)
+        by_name = any(revision.name in each.revisions for each in named)
+        if choice == "take over" and (by_name or revision.registration.command[:1] == self._command[:1]):
+            self._rewind(revision, strict=False)  # the new revision starts from the folder as this one found it
+            self._project = survey(self._project.command, self._project.scripts, writable.writer.path)
         closing.close(journal, self._sealer, self._root, reason="superseded")
         self._warn(f"{revision.name} is frozen as superseded.")
+        return self._begin(start, offered)
+
+    def _decide(self, journal: Journal) -> None:
+        """Records --on-ambiguous as the decision on each request that is waiting for one."""
+        requests = [call for call in resumption.to_decide(journal.revision) if call.action is None]
+        if requests and (choice := self._options.on_ambiguous) is not None:
+            record_decisions(journal, self._sealer, self._root, choice, requests)
 
     def _tell_of_orphans(self, journal: Journal) -> None:
         for name, paths in journal.orphans().items():
@@ -203,10 +169,13 @@ class _Run:
         if aside and not quiet:
             self._warn(f"What {revision.name} had written is now in {' and '.join(map(str, aside))}.")
 
-    def _begin(self, start: HeadStart) -> Outcome:
-        writable, reuse = self._writable, self._options.reuse
+    def _begin(self, start: HeadStart, offered: list[Offered]) -> Outcome:
+        writable = self._writable
         journal = Journal(writable.writer, Revision(f"r{len(writable.names) + 1}"))
-        seeds = _seeds(writable.revision(reuse)) if reuse else start.seeds
+        original = self._sources.original(offered, self._command)
+        seeds = start.seeds if original is None else _seeds(original)
+        if seeds != start.seeds:
+            start.cancel()
         with ExitStack() as stack:
             # The interpreter starts up meanwhile. Its tap gets no answer until the registration is sealed.
             study = (
@@ -215,7 +184,7 @@ class _Run:
                 else stack.enter_context(self._launch(seeds, None, started=start.take()))
             )
             watch = available() if study is None else study.watched
-            registration.register(journal, self._project, self._secrets, seeds, reuse, self._stored, watch=watch)
+            registration.register(journal, self._project, self._secrets, seeds, offered, self._stored, watch=watch)
             seal = closing.seal(journal, self._sealer, "registration", self._root)
             if study is None:
                 return Outcome(journal.revision, seal, StopReason("registered", "Nothing was run.", 0))
@@ -229,6 +198,7 @@ class _Run:
             return Outcome(revision, stopping=StopReason("registered", "Nothing was run.", 0))
         if revision.protocol.stop.on_ambiguous == "freeze":
             journal.lose_pending()
+        self._decide(journal)
         if revision.freezing is not None or not resumption.undecided(revision):
             seal_after_crash(journal, self._root)
         if revision.freezing is not None:
@@ -244,7 +214,7 @@ class _Run:
 
     def _go_on(self, journal: Journal, *, restarted: bool) -> Outcome:
         revision = journal.revision
-        seeds = _seeds(revision)
+        seeds = _seeds(revision.registration)
         while True:
             self._rewind(revision, quiet=restarted)
             with self._launch(seeds, revision, revision.restarts if restarted else 0) as study:
@@ -276,7 +246,8 @@ class _Run:
         """Serves one study process to its end. None if the study is to restart."""
         revision, writer = journal.revision, self._writable.writer
         first = not revision.last_start
-        journal.record(resumption.next_start(revision))
+        reusable = self._sources.reusable(revision, self._savings, only=self._options.reuse_only)
+        journal.record(structs.replace(resumption.next_start(revision), on_ambiguous=self._options.on_ambiguous))
         if first and self._program:
             record_shell_variables(journal, self._project.command, self._secrets)
         exposures = Exposures(journal, self._secrets, self._warn)
@@ -294,7 +265,7 @@ class _Run:
         except Unusable:
             closing.stop(journal, self._sealer, self._root, "error")
             raise
-        recording = Recording(journal, files, self._secrets, functions, self._reusable(revision))
+        recording = Recording(journal, files, self._secrets, functions, reusable)
         with ExitStack() as stack:
             if self._cluster is not None:
                 recording.cluster = stack.enter_context(
@@ -314,7 +285,7 @@ class _Run:
         exposures.check()
         exit_code = None if study.killed else code
         stopping, conclusion = session.engine.stopping, session.engine.conclusion()
-        outcome = Outcome(revision, None, stopping, exit_code, session.findings)
+        outcome = Outcome(revision, None, stopping, exit_code, session.findings, self._savings)
         if conclusion == "close":
             files.seal_outputs()
             ran_through = exit_code if stopping is None else None
@@ -328,6 +299,3 @@ class _Run:
             reason = stopping.reason if stopping else "crashed" if code < 0 else "failed"
             outcome.seal = closing.stop(journal, self._sealer, self._root, reason, None if stopping else code)
         return outcome
-
-    def _reusable(self, revision: Revision) -> Reusable | None:
-        return Reusable(revision, self._writable.revision) if revision.registration.reuse else None

@@ -201,9 +201,6 @@ class Session:
                 self.seen.append((effect.task, effect.record))
             case effects.SendRecalled():
                 self._send(effect.peer, replies.Recalled(effect.id, [self._recalled(each) for each in effect.actions]))
-            case effects.Fetch():
-                line, _, payload = store.data(effect.earlier.end or 0).partition(b"\n")
-                return inputs.Fetched(effect.call, r.read(r.Return, line), payload)
             case effects.LookUp():
                 return self._lookups.start(effect) if self._lookups else None
             case effects.Sample():

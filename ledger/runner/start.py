@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Sequence
-from typing import Self
+from pathlib import Path
+from typing import Literal, Self
 
 from msgspec import Struct
 
@@ -14,7 +15,10 @@ from seals.errors import Unusable
 
 class Options(Struct, kw_only=True):
     new: bool = False
-    reuse: str | None = None
+    reuse: tuple[str, ...] = ()
+    reuse_only: bool = False
+    keys: tuple[Path, ...] = ()
+    on_ambiguous: Literal["resend", "abandon"] | None = None
     register_only: bool = False
     scheduler: str | None = None
 
@@ -34,7 +38,7 @@ class HeadStart:
         chosen, drawn = os.environ.get("PYTHONHASHSEED", ""), str(int.from_bytes(os.urandom(4)))
         self.seeds = int.from_bytes(os.urandom(4)), chosen if chosen.isdecimal() else drawn
         self._study = None
-        if not options.register_only and options.reuse is None and not self.program:
+        if not options.register_only and not options.reuse and not self.program:
             environment = study_environment(self.seeds[1], {}, replay=False)
             self._study = Study(self.command, os.getcwd(), environment, watched=True)
 

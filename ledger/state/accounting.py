@@ -11,7 +11,7 @@ from ledger.state.protocol import Price, Protocol
 from ledger.state.records import Reserved, Totals
 
 MICRO, PICO = 10**6, 10**12
-CALL_COUNTS = ("intents", "returns", "unsent", "ambiguous", "quarantined", "late", "retries", "reused")
+CALL_COUNTS = ("intents", "returns", "unsent", "ambiguous", "quarantined", "late", "retries", "reused", "redrawn")
 
 
 def priced(price: Price, input_tokens: int, output_tokens: int, cached_tokens: int = 0) -> float:
@@ -86,6 +86,8 @@ def count(totals: Totals, call: Call, protocol: Protocol, sign: int = 1) -> None
         totals.late += sign
     elif state == "quarantined":
         totals.quarantined += sign
+    if call.redrawn:
+        totals.redrawn += sign
     if call.reused:
         totals.reused += sign
     elif call.results:

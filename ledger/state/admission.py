@@ -77,10 +77,12 @@ def why_refused(revision: RevisionState, task: Task, intent: Intent, previous: C
         return RefusalReason("frozen", f"{revision.name} admits nothing more. {revision.freezing.message}", "revision")
     if previous is not None:
         in_cell = task.cell() is not None
-        if previous.decision == "abandon":
+        undecided = previous.decision is None and previous.action is None and not may_resend(previous, protocol)
+        decision = revision.on_ambiguous if undecided else previous.decision
+        if decision == "abandon":
             message = f"Intent {previous.seq} was abandoned, so it isn't sent again."
             return RefusalReason("abandoned", message, "cell" if in_cell else "call")
-        if not may_resend(previous, protocol):
+        if decision is None and not may_resend(previous, protocol):
             what = "run, and had its effect" if previous.action else "reached the server, and been billed"
             message = f"Intent {previous.seq} may have {what}, so it isn't repeated without a decision."
             return RefusalReason("ambiguous", message, "cell" if in_cell else "run")

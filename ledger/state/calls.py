@@ -88,8 +88,8 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
         raise Illegal(f"it claims to retry {event.ref}, and the rules give {previous and previous.seq}")
     if refused := admission.why_refused(revision, task, intent, previous):
         raise Illegal(f"this request had to be refused. {refused.message}")
-    if intent.reused is not None and (not revision.registration.reuse or intent.reused >= revision.first_seq):
-        raise Illegal("it claims to reuse a return, and no earlier one was registered for that")
+    if intent.reused is not None and not revision.reuses:
+        raise Illegal("it claims to reuse a return, and nothing was registered for that")
     once = (intent.action, intent.key) if intent.action is not None and intent.key is not None else None
     if once in revision.keyed:
         raise Illegal("it runs an action whose key was already used")
@@ -115,7 +115,7 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
         call.url, call.opaque = sys.intern(intent.url), intent.opaque
     if intent.reserved is not None:
         revision.pace.in_flight += 1
-    call.before = intent.before
+    call.before, call.draw = intent.before, intent.draw
     if previous is not None:
         _settle(task, previous)
         call.retry_of, call.attempt = previous, previous.attempt + 1
@@ -141,6 +141,7 @@ def _return(revision: RevisionState, event: Event, task: Task, call: Call, recor
     _end(call, event, record)
     call.ok = not record.late and answered(record)
     call.whole, call.usage, call.billed = record.whole, _usage(record.usage), record.billed
+    call.redrawn = record.redrawn
     if record.charge is not None:
         call.charged, call.partial = record.charge.usd, record.charge.partial
     if record.job is not None and (started := revision.jobs.note(call, record.job)):

@@ -66,6 +66,8 @@ class Call(Struct, eq=False, gc=False):
     url: str = ""
     """Kept only if it has a format, or may cost something."""
     opaque: bool = False
+    draw: str | None = None
+    redrawn: bool = False
     billed: bool = False
     charged: float | None = None
     """The cost that was worked out from its recorded rates. The bill may be higher if it is `partial`."""

@@ -74,6 +74,8 @@ class Protocol(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     private: tuple[str, ...] = ()
     volatile: tuple[str, ...] = ()
     programs: Programs = Programs()
+    reuse: str | list[str] | None = None
+    """What every run reuses unless its options say otherwise."""
     budget: Budget = Budget()
     stop: StopRules = StopRules()
     attest: tuple[Attest, ...] = ()

@@ -93,6 +93,7 @@ class Totals(Part, kw_only=True):
     unpriced: int = 0
     held_unpriced: int = 0
     partly_priced: int = 0
+    redrawn: int = 0
 
 
 class Timing(Part, kw_only=True):
@@ -106,6 +107,19 @@ class Timing(Part, kw_only=True):
 
 
 # A revision's life.
+
+
+class Offered(Part, kw_only=True):
+    """Revisions whose replies may be reused: the named ones, or else all.
+
+    Those of another ledger have its `path`, its id as `ledger`, and the `size` and `head` up to which it is offered.
+    """
+
+    revisions: list[str] = []
+    path: str | None = None
+    ledger: str | None = None
+    size: Count = 0
+    head: str | None = None
 
 
 class Registration(Record, kw_only=True):
@@ -135,6 +149,11 @@ class Registration(Record, kw_only=True):
     watch: bool = False
     home: str | None = None
     reuse: str | None = None
+    """The one revision that version 0.1 could name. `reuses` has taken its place."""
+    reuses: list[Offered] = []
+
+    def offered(self) -> list[Offered]:
+        return self.reuses if self.reuse is None else [*self.reuses, Offered(revisions=[self.reuse])]
 
 
 class PublicProtocol(Record, kw_only=True):
@@ -157,6 +176,8 @@ class Start(Record, kw_only=True):
     kind = "start"
     superseded: list[int] = []
     reopened: list[int] = []
+    on_ambiguous: Literal["resend", "abandon"] | None = None
+    """The user's decision, until the next `start`, on each ambiguous request that the study tries again."""
 
 
 class Stop(Record, kw_only=True):
@@ -246,6 +267,12 @@ class Intent(Step, kw_only=True):
     credential: str | None = None
     fresh: list[str] = []
     reused: int | None = None
+    reused_from: str | None = None
+    """The id of the ledger that holds the intent `reused`, if that is another."""
+    draw: str | None = None
+    """Of a reused call: the name that all copies of its reply share."""
+    code: str | None = None
+    """Of an action that may be reused: a digest of its code."""
     action: str | None = None
     key: str | None = None
 
@@ -343,6 +370,10 @@ class Return(Ending, kw_only=True):
     """It may have been charged for, though the status is 4xx."""
     charge: Charge | None = None
     job: Job | None = None
+    drawn_microseconds: Count = 0
+    """Of a reused return: how long its call took when it was paid for."""
+    redrawn: bool = False
+    """An earlier revision had another answer to the same request."""
 
 
 class Failure(Ending, kw_only=True):

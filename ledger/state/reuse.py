@@ -1,72 +1,261 @@
-"""`--reuse`: answering identical requests from an earlier revision's whole, admitted returns, once each."""
+"""Answering requests from the replies of earlier revisions, so that each item gets the reply that it had."""
 
+import re
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cached_property
 
+from msgspec import Struct, structs
+
+from ledger.chain.event import payload_of
 from ledger.state import records as r
 from ledger.state.admission import RefusalReason
 from ledger.state.entities import Call, Task
-from ledger.state.revision import Revision
+from ledger.state.offers import KEY_BYTES, Offer, Offers, Place, Places, may_be_offered, reuse_key, said_in
+from ledger.state.revision_state import RevisionState
+
+_LANE_SITES = re.compile(r"(?<=[a-z])[^/]*(?=\.\d+(?:/|$))")
+
+_LIKENESS: tuple[Callable[[Place], Hashable], ...] = (
+    lambda place: place,
+    lambda place: (place.labels, place.after) if place.after else place,  # a worker that took the item from a queue
+    lambda place: (place.task, _LANE_SITES.sub("", place.lane)),  # the same item, after an edit
+)
+"""How an earlier place can be the one that asks now, from the most certain to the least."""
 
 
-def _lineage(name: str | None, revision_named: Callable[[str], Revision]) -> Iterator[Revision]:
-    """A frozen revision may have ended before it took all that it was to reuse, so it passes that on."""
-    while name is not None:
-        yield (earlier := revision_named(name))
-        name = earlier.registration.reuse if earlier.status == "frozen" else None
+class Shelf:
+    """The offers of one earlier revision. `read` gives the body of an event of its ledger.
+
+    `ledger` is that ledger's id, if it is another. A shelf that isn't `offered` only shows what reuse would save.
+    """
+
+    def __init__(self, offers: Offers, read: Callable[[int], bytes], ledger: str | None, offered: bool) -> None:
+        self.offers, self.read, self.ledger, self.offered = offers, read, ledger, offered
+        self._queues: dict[tuple[bytes, int], dict[Hashable, deque[Offer]]] = {}
+        self._draws: dict[bytes, dict[Place | None, dict[str, Offer]]] = {}
+
+    @cached_property
+    def by_key(self) -> dict[bytes, list[Offer]]:
+        found: dict[bytes, list[Offer]] = {}
+        for offer in self.offers.decoded():
+            found.setdefault(offer.key, []).append(offer)
+        return found
+
+    def queues(self, key: bytes, level: int) -> dict[Hashable, deque[Offer]]:
+        """The offers for a key, in their order, by one level of likeness. The level after the last is by labels."""
+        if (queues := self._queues.get((key, level))) is None:
+            queues = self._queues[key, level] = {}
+            for offer in self.by_key[key]:
+                name = _LIKENESS[level](offer.place) if level < len(_LIKENESS) else offer.place.labels
+                queues.setdefault(name, deque()).append(offer)
+        return queues
+
+    def draws(self, key: bytes) -> dict[Place | None, dict[str, Offer]]:
+        """The answered offers for a key by their draws: for each place, and under None for all."""
+        if key not in self._draws:
+            found = self._draws[key] = {}
+            for offer in self.by_key[key]:
+                for place in (offer.place, None) if offer.end is not None else ():
+                    found.setdefault(place, {})[offer.draw] = offer
+        return self._draws[key]
+
+    def forget_queues(self, key: bytes) -> None:
+        """They have lost the offers that were used, and one of those is free again."""
+        for level in range(len(_LIKENESS) + 1):
+            self._queues.pop((key, level), None)
+
+
+class Found(Struct):
+    """An earlier call that can answer an intent, with its return as the new call is to record it."""
+
+    shelf: Shelf
+    offer: Offer
+    ending: r.Return
+    payload: bytes
+    lookup: r.Metadata | None
+
+
+class Savings(Struct):
+    """The paid requests that `--reuse all` would have answered, and the known part of their cost."""
+
+    calls: int = 0
+    usd: float = 0
+    told: bool = False
 
 
 class Reusable:
-    def __init__(self, current: Revision, revision_named: Callable[[str], Revision]) -> None:
-        self._current = current
-        self._returns: dict[bytes, dict[str | None, deque[Call]]] = {}
-        self._task_names: dict[int, str | None] = {}
-        self._barred: dict[tuple[str | None, bytes], str] = {}
-        self._begun: dict[str | None, Task] = {}
-        self._tasks_seen = 0
-        used = {call.reused for call in current.calls.values()}
-        for earlier in _lineage(current.registration.reuse, revision_named):
-            self._offer(earlier, used)
-            used.update(call.reused for call in earlier.calls.values())
+    """`load` gives the shelves, newest first. It is called at the first request, so a study with none never waits.
 
-    def _offer(self, earlier: Revision, used: set[int | None]) -> None:
-        names = {task.id: task.name for task in earlier.tasks.values()}
-        for call in earlier.calls.values():
-            if call.whole and call.state == "returned" and not call.safe and call.seq not in used:
-                name = self._task_names[call.seq] = names[call.task]
-                self._returns.setdefault(call.key, {}).setdefault(name, deque()).append(call)
-        for task in earlier.tasks.values():
-            for call in task.unanswered():
-                if call.decision == "abandon":
-                    message = f"Intent {call.seq} of {earlier.name} was abandoned, so it isn't sent again."
-                    self._barred[names[task.id], call.key] = message
-        for entry in earlier.entries:
-            if isinstance(entry.record, r.Refusal) and entry.record.reason == "abandoned":
-                self._barred.setdefault((names[entry.task], entry.key), entry.record.message)
+    With `only`, a request that would be paid for is refused.
+    """
 
-    def find(self, task: Task, key: bytes) -> Call | None:
-        """A task with the same labels comes first, so that identical requests keep their own answers."""
-        by_task, own = self._returns.get(key, {}), task.name
-        calls = by_task.get(own) or next((by_task[name] for name in reversed(by_task) if self._spare(name)), None)
-        return calls[0] if calls else None
+    def __init__(
+        self, current: RevisionState, load: Callable[[], list[Shelf]], savings: Savings, *, only: bool = False
+    ) -> None:
+        self._current, self._load, self._only = current, load, only
+        self._places = Places(current)
+        self._used = {call.draw for call in current.calls.values() if call.draw and not call.safe}
+        # Version 0.1 named no draws, so what its open revision has reused is known by the seq alone.
+        self._used_seqs = {call.reused for call in current.calls.values() if call.draw is None}
+        self._repeated: dict[int, Found] = {}
+        """By a paid call in flight, the earlier reply that it could have had."""
+        self.savings = savings
+        for call in current.calls.values():
+            self._places.note(call)
 
-    def _spare(self, name: str | None) -> bool:
-        """A return isn't taken from a scheduled cell that may yet ask for it."""
-        tasks = self._current.tasks
-        for task_id in range(self._tasks_seen + 1, len(tasks)):
-            self._begun[tasks[task_id].name] = tasks[task_id]
-        self._tasks_seen = len(tasks) - 1
-        owner = self._begun.get(name)
-        return owner is None or not owner.scheduled or owner.status is not None
+    @cached_property
+    def _shelves(self) -> list[Shelf]:
+        return self._load()
 
-    def take(self, call: Call) -> None:
-        by_task, name = self._returns[call.key], self._task_names[call.seq]
-        by_task[name].popleft()
-        if not by_task[name]:
-            del by_task[name]
+    @cached_property
+    def _holding(self) -> dict[bytes, list[Shelf]]:
+        return _by_key((shelf, shelf.offers.keys) for shelf in self._shelves)
 
-    def why_refused(self, task: Task, key: bytes) -> RefusalReason | None:
-        """What was abandoned there stays abandoned."""
-        if self._barred and (message := self._barred.get((task.name, key))):
+    @cached_property
+    def _paid_for(self) -> dict[bytes, list[Shelf]]:
+        return _by_key((shelf, shelf.offers.paid_keys) for shelf in self._shelves)
+
+    @cached_property
+    def _failed_jobs(self) -> set[str | None]:
+        return {job for shelf in self._shelves for job in shelf.offers.failed_jobs}
+
+    @cached_property
+    def _abandoned(self) -> dict[tuple[bytes, bytes], str]:
+        listed = (each for shelf in self._shelves if shelf.offered for each in reversed(shelf.offers.abandoned))
+        return {(labels, key): message for labels, key, message in listed}
+
+    def find(self, task: Task, intent: r.Intent, payload: bytes) -> Found | None:
+        """The earlier call that the intent reuses if its shelf is `offered`, or else could have reused."""
+        if not may_be_offered(intent) or not self._holding:
+            return None
+        key = reuse_key(intent, payload)
+        shelves, place = self._holding.get(key, []), self._places.next_in(task.id, intent.lane)
+        found = self._first(intent, key, place, [shelf for shelf in shelves if shelf.offered])
+        if found is not None:
+            if intent.asks_model and not found.ending.redrawn:
+                found.ending.redrawn = self._has_rival(found, intent.format, place)
+            return found
+        if not (intent.asks_model or intent.opaque):
+            return None
+        return self._first(intent, key, place, [shelf for shelf in shelves if not shelf.offered])
+
+    def _first(self, intent: r.Intent, key: bytes, place: Place, shelves: list[Shelf]) -> Found | None:
+        for shelf, offer in self._candidates(key, place, shelves):
+            if found := self._read(intent, shelf, offer):
+                return found
+            self._used.add(offer.draw)
+        return None
+
+    def _candidates(self, key: bytes, place: Place, shelves: list[Shelf]) -> Iterator[tuple[Shelf, Offer]]:
+        """The place's own replies come first, from whichever revision. Only then does it take another's."""
+        went_unanswered = False
+        for level, likeness in enumerate(_LIKENESS):
+            name = likeness(place)
+            for shelf in shelves:
+                for offer in self._unused(shelf.queues(key, level).get(name)):
+                    if offer.end is None:
+                        went_unanswered = True
+                        break
+                    yield shelf, offer
+            if went_unanswered:  # the other replies belong to the items that had them
+                return
+        by_labels = [(shelf, shelf.queues(key, len(_LIKENESS))) for shelf in shelves]
+        for shelf, queues in by_labels:
+            yield from ((shelf, offer) for offer in self._unused(queues.get(place.labels), answered=True))
+        for shelf, queues in by_labels:
+            for labels in reversed(queues):
+                if not self._places.may_yet_ask(labels):
+                    yield from ((shelf, offer) for offer in self._unused(queues[labels], answered=True))
+
+    def _unused(self, queue: deque[Offer] | None, *, answered: bool = False) -> Iterator[Offer]:
+        """The caller takes each offer, or marks it as used."""
+        while queue:
+            if queue[0].draw in self._used or (queue[0].end is None and (answered or len(queue) > 1)):
+                queue.popleft()
+            else:
+                yield queue[0]
+
+    def _read(self, intent: r.Intent, shelf: Shelf, offer: Offer) -> Found | None:
+        """None if it doesn't fit after all. The offers may come from a cache, so the ledger has the last word."""
+        asked, data = shelf.read(offer.seq), shelf.read(offer.end or 0)
+        if shelf.ledger is None and offer.seq in self._used_seqs:
+            return None
+        if offer.job in self._failed_jobs or reuse_key(r.read(r.Intent, asked), payload_of(asked)) != offer.key:
+            return None
+        ending = r.read(r.Return, data)
+        lookup = None if offer.lookup is None else r.read(r.Metadata, shelf.read(offer.lookup))
+        if route := self._current.protocol.route(intent.url) if intent.asks_model else None:
+            served = ending.model if route.via == "response" else lookup and lookup.model
+            if served is not None and served != route.models.get(intent.model or ""):
+                return None
+            lookup = None if route.via == "response" else lookup
+        took = ending.drawn_microseconds or ending.microseconds
+        # A study that now reads on, where the earlier one closed a finished stream, finds its end there.
+        copy = structs.replace(ending, microseconds=0, drawn_microseconds=took, closed=False)
+        return Found(shelf, offer, copy, payload_of(data), lookup)
+
+    def _has_rival(self, found: Found, format: str | None, place: Place) -> bool:
+        """Did some revision pay for another reply in this place, which said something else?"""
+        key, offer = found.offer.key, found.offer
+        for shelf in self._paid_for.get(key, ()):
+            there = shelf.draws(key).get(place, {})
+            rival = None if offer.draw in there else next(iter(there.values()), None)
+            if rival is not None and rival.draw not in found.shelf.draws(key)[None]:  # else both are samples of one run
+                data = shelf.read(rival.end or 0)
+                said = said_in(format, r.read(r.Return, data), payload_of(data))
+                if said != said_in(format, found.ending, found.payload):
+                    return True
+        return False
+
+    def why_refused(self, task: Task, intent: r.Intent, key: bytes) -> RefusalReason | None:
+        """For a request that isn't reused. What was abandoned in an earlier revision stays abandoned."""
+        if self._only and (intent.asks_model or intent.opaque):
+            what = f"A request for {intent.model}" if intent.model else "A request"
+            where = f" in the task {task.name}" if task.name else ""
+            message = f"{what}{where} has no reply to reuse, and --reuse-only pays for none."
+            return RefusalReason("reuse_only", message, "run")
+        if not self._current.reuses or self._current.on_ambiguous == "resend" or not self._abandoned:
+            return None
+        if message := self._abandoned.get((self._places.labels_of(task.id), key), ""):
             return RefusalReason("abandoned", message, "cell" if task.cell() else "call")
         return None
+
+    def admitted(self, call: Call, found: Found | None) -> bool:
+        """Is told of every call. True for the run's first that is paid for though it could have been reused."""
+        self._places.note(call)
+        if found is None or call.safe:  # a job's results may be fetched any number of times
+            return False
+        self._used.add(found.offer.draw)
+        if found.shelf.offered:
+            return False
+        self._repeated[call.seq] = found
+        self.savings.calls += 1
+        self.savings.usd += found.offer.cost_usd or 0
+        first, self.savings.told = not self.savings.told, True
+        return first
+
+    def is_redrawn(self, call: Call, ending: r.Ending, payload: bytes) -> bool:
+        """Is told of each paid call's ending. Had an earlier revision answered the same request differently?"""
+        if (found := self._repeated.pop(call.seq, None)) is None:
+            return False
+        if not (isinstance(ending, r.Return) and ending.whole):  # a retry may repeat it yet
+            self._give_back(found)
+            return False
+        was = said_in(call.format, found.ending, found.payload)
+        return call.asks_model and (found.ending.redrawn or was != said_in(call.format, ending, payload))
+
+    def _give_back(self, found: Found) -> None:
+        self._used.discard(found.offer.draw)
+        self.savings.calls -= 1
+        self.savings.usd -= found.offer.cost_usd or 0
+        for shelf in self._holding[found.offer.key]:
+            shelf.forget_queues(found.offer.key)
+
+
+def _by_key(listed: Iterable[tuple[Shelf, bytes]]) -> dict[bytes, list[Shelf]]:
+    found: dict[bytes, list[Shelf]] = {}
+    for shelf, keys in listed:
+        for at in range(0, len(keys), KEY_BYTES):
+            found.setdefault(keys[at : at + KEY_BYTES], []).append(shelf)
+    return found

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
+from msgspec import structs
+
 from ledger.chain.event import FORMAT, Event
 from ledger.state import calls, resumption
 from ledger.state import records as r
@@ -93,6 +95,7 @@ class Revision(RevisionState):
         if not (1 <= record.format <= FORMAT and 1 <= record.rules <= r.RULES):
             raise Illegal(f"it has format {record.format} and rules {record.rules}: upgrade sealtrail")
         self.registration, self.protocol, self.rules = record, record.protocol, record.rules
+        self.reuses = record.offered()
 
     def _protocol(self, event: Event, task: Task, record: r.PublicProtocol) -> None:
         if self.public:
@@ -105,12 +108,12 @@ class Revision(RevisionState):
     def _start(self, event: Event, task: Task, record: r.Start) -> None:
         if blocking := resumption.undecided(self):
             raise Illegal(f"it resumes with no decision on the ambiguous intent {blocking[0].seq}")
-        if not self.public and record != resumption.next_start(self):
+        if not self.public and structs.replace(record, on_ambiguous=None) != resumption.next_start(self):
             raise Illegal("it tries again other calls or tasks than the rules give")
         calls.interrupt(self)
         self._begin_again(record)
         calls.restore_unseen(self)
-        self.starts[event.seq], self.last_start = record, event.seq
+        self.starts[event.seq], self.last_start, self.on_ambiguous = record, event.seq, record.on_ambiguous
 
     def _begin_again(self, record: r.Start) -> None:
         superseded = set(record.superseded)

@@ -43,6 +43,9 @@ class RevisionState:
         self.first_seq = self.first_time = self.last_seq = 0
         self.protocol = Protocol()
         self.rules = r.RULES
+        self.reuses: list[r.Offered] = []
+        self.on_ambiguous: str | None = None
+        """The decision that the latest `start` made in advance."""
         self.root = Task(None, 0, None, {})
         self.tasks: dict[int | None, Task] = {None: self.root}
         self.calls: dict[int, Call] = {}

@@ -9,6 +9,7 @@ from binascii import crc32
 from contextvars import ContextVar
 from typing import Any
 
+from ledger.tap.ambient.durations import Lead
 from ledger.tap.stopwatch import Stopwatch
 
 MAX_LANE_CHARS = 120
@@ -34,7 +35,7 @@ class Position:
     `muted`, nothing is.
     """
 
-    __slots__ = ("born", "counts", "lane", "muted", "quiet", "tapes", "task", "thread", "within")
+    __slots__ = ("born", "counts", "lane", "lead", "muted", "quiet", "tapes", "task", "thread", "within")
 
     def __init__(
         self,
@@ -44,9 +45,10 @@ class Position:
         within: int | None = None,
         quiet: bool = False,
         muted: bool = False,
+        lead: Lead | None = None,
     ) -> None:
         self.task, self.lane, self.born, self.within = task, lane, born, within
-        self.quiet, self.muted = quiet, muted
+        self.quiet, self.muted, self.lead = quiet, muted, lead or Lead()
         self.thread = get_ident()
         self.counts: dict[str, int] = {}
         self.tapes: dict[str, Any] = {}
@@ -67,11 +69,11 @@ class Position:
         if len(lane) > MAX_LANE_CHARS:
             lane = f"h{crc32(lane.encode()):x}/"
         lane += f"{sort}{site}.{self.count(sort + site)}"
-        return Position(self.task, lane, born, self.within, self.quiet)
+        return Position(self.task, lane, born, self.within, self.quiet, lead=Lead(self.lead))
 
     def inside(self, task: RunningTask) -> "Position":
         """The position at the start of an inner task, in which lanes are named afresh."""
-        return Position(task, "", 0, self.within, self.quiet)
+        return Position(task, "", 0, self.within, self.quiet, lead=self.lead)
 
     def spec(self) -> Spec:
         return self.task.id, self.lane, self.born, self.within, self.quiet, self.muted

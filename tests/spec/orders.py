@@ -1,5 +1,6 @@
 """SPEC.md's legal orders, for the second verifier. Whatever can be worked out afresh each time, is."""
 
+import json
 import re
 from collections import Counter
 from types import SimpleNamespace
@@ -126,7 +127,7 @@ class Call:
                 sums.update(held(reserved), held_microseconds=max(round(reserved.seconds * 1e6), self.microseconds))
         else:
             sums.update(returns=1, late=self.state == "late", quarantined=self.state == "quarantined")
-            sums["reused"] = self.intent.reused is not None
+            sums.update(reused=self.intent.reused is not None, redrawn=self.reply.redrawn)
             if self.results and self.intent.reused is None:
                 sums.update(self.use(shaped({"calls": self.results}, "Reserved"), prices))
             if reserved:
@@ -175,6 +176,30 @@ def identity(intent, payload):
     for value in intent.fresh:
         url, payload = url.replace(value, ""), payload.replace(value.encode(), b"")
     return intent.method, url, payload
+
+
+def members(payload):
+    """A JSON object's members, each as the text of its value. None if it is no object."""
+    try:
+        text = payload.decode().strip()
+        if not isinstance(json.loads(text), dict):
+            return None
+    except ValueError:
+        return None
+    found, at, decode = {}, 1, json.JSONDecoder().raw_decode
+    while (at := text.find('"', at)) > 0:
+        name, at = decode(text, at)
+        start = re.compile(r"\s*:\s*").match(text, at).end()
+        at = decode(text, start)[1]
+        found[name] = text[start:at]
+    return found
+
+
+def reusable_as(intent, payload):
+    if intent.asks_model and not intent.fresh and (found := members(payload)) is not None:
+        ignored = ("user", "metadata", "safety_identifier")
+        return intent.code, intent.method, intent.url, {name: found[name] for name in found if name not in ignored}
+    return intent.code, identity(intent, payload)
 
 
 def over(amount, ceiling):
@@ -249,7 +274,7 @@ class PublicRevision(Tasks):
 class Revision(Tasks):
     def __init__(self, *arguments):
         super().__init__(*arguments)
-        self.calls, self.files, self.reused = {}, {}, set()
+        self.calls, self.files, self.reused, self.on_ambiguous = {}, {}, set(), None
         self.halted, self.schedule, self.last_restart, self.missing = False, None, 0, []
 
     def seal(self, event, files):
@@ -279,7 +304,12 @@ class Revision(Tasks):
     # Registration and files
 
     def on_registration(self, event, task, record):
-        need({record.format, record.rules} <= {1, 2} and (record.reuse is None or record.reuse in self.earlier))
+        need({record.format, record.rules} <= {1, 2})
+        self.entries = record.reuses + [shaped({"revisions": [record.reuse or ""]}, "Offered")] * (
+            record.reuse is not None
+        )
+        need(all(name in self.earlier for each in self.entries if each.ledger is None for name in each.revisions))
+        self.reach = self.offers()
         self.rules, self.first_seq = record.rules, event.seq
         need(all(self.file_path(file.path) for file in record.sources))
         self.registration, self.protocol = record, record.protocol
@@ -425,39 +455,69 @@ class Revision(Tasks):
         host, port = place(intent.url, {"http": 80, "https": 443})
         return routes.get((host, port)) or routes.get((host, None)) or routes.get(None)
 
+    def allowed_ahead(self, call):
+        return self.on_ambiguous == "resend" and not call.decision and not call.is_action
+
     def admits(self, intent, retries):
         route = self.route(intent)
         free = intent.action is not None or intent.method in ("GET", "HEAD", "OPTIONS") or intent.reused is not None
         return not (
             self.halted
-            or (retries and (not self.resendable(retries) or self.out_of_retries(retries)))
+            or (
+                retries
+                and (not (self.resendable(retries) or self.allowed_ahead(retries)) or self.out_of_retries(retries))
+            )
             or (route and (intent.opaque or intent.format == "batch" or intent.model not in route.models))
             or (not free and (intent.reserved is None or self.breaks_budget(intent.reserved)))
             or (None not in (intent.action, intent.key) and self.holder(intent.action, intent.key))
         )
 
-    def offered(self, seq):
-        source = self.earlier[self.registration.reuse]
-        if isinstance(source, PublicRevision):
-            need(0 < seq < self.first_seq and self.events[seq - 1].kind == "intent")
+    def offers(self):
+        """The names of the revisions that it is offered, and the entries of the other ledgers. None stands for any."""
+        names, others = set(), []
+        for entry in self.entries:
+            if entry.ledger is not None:
+                others.append(entry)
+            for name in [] if entry.ledger is not None else entry.revisions or self.earlier:
+                source = self.earlier[name]
+                more = (source.earlier, [None]) if isinstance(source, PublicRevision) else source.reach
+                names |= {name, *more[0]}
+                others += [each for each in more[1] if each not in others]
+        return names, others
+
+    def original(self, intent):
+        """The call that the intent reuses. None if that can't be looked at."""
+        names, others = self.reach
+        if intent.reused_from is not None:
+            named = [each for each in others if each and each.ledger == intent.reused_from]
+            need(intent.reused > 0 and (any(intent.reused <= each.size for each in named) if named else None in others))
             return None
-        if seq in source.calls:
-            return source.calls[seq]
-        need(source.frozen and seq not in source.reused)
-        return source.offered(seq)
+        need(0 < intent.reused < self.first_seq)
+        asked = self.events[intent.reused - 1]
+        need(asked.kind == "intent" and asked.revision in names)
+        source = self.earlier[asked.revision]
+        return None if isinstance(source, PublicRevision) else source.calls[intent.reused]
 
     def on_intent(self, event, task, record):
         retries = self.retried(task, record, event.payload)
         need(event.ref == (retries and retries.seq) and self.admits(record, retries))
-        if record.reused is not None and (first := self.offered(record.reused)):
-            need(first.reply and first.state != "quarantined" and record.reused not in self.reused)
-            need(first.same[0] == identity(record, event.payload))
-            self.reused.add(record.reused)
+        draw = record.draw or f"{event.time}-{event.seq}"
+        if record.reused is not None:
+            draw = record.draw or f"{record.reused_from} {record.reused}"
+            if first := self.original(record):
+                need(first.reply and first.state != "quarantined" and record.draw in (None, first.draw))
+                need(
+                    reusable_as(first.intent, self.events[first.seq - 1].payload) == reusable_as(record, event.payload)
+                )
+                need(record.action is None or record.code is not None)
+                draw = first.draw
+            need(draw not in self.reused or record.method in ("GET", "HEAD", "OPTIONS"))
+            self.reused.add(draw)
         self.step(event, task, record, retry=bool(retries))
         if retries:
             task.failed.remove(retries)
         call = Call(event, record, task, self.same(record, event.payload), self.route(record), retries)
-        self.calls[event.seq] = call
+        self.calls[event.seq], call.draw = call, draw
         task.calls.append(call)
 
     def move(self, call, move):
@@ -479,8 +539,8 @@ class Revision(Tasks):
     def call_return(self, event, call, record):
         need((record.status is None) == call.is_action and (not record.whole or record.status in range(200, 300)))
         need(record.late == self.is_late(call, record.microseconds))
-        if call.intent.reused is not None and (first := self.offered(call.intent.reused)):
-            need(first.reply.whole and not first.reply.late)
+        if call.intent.reused is not None and (first := self.original(call.intent)):
+            need((first.reply.whole or (first.is_action and first.reply.error is None)) and not first.reply.late)
             need((first.reply.status, first.payload) == (record.status, event.payload))
         call.end = call.end if call.doubtful else event.seq
         call.reply, call.payload, call.microseconds = record, event.payload, record.microseconds
@@ -626,7 +686,8 @@ class Revision(Tasks):
         return {"superseded": sorted(superseded), "reopened": reopened}
 
     def on_start(self, event, task, record):
-        need(not self.undecided() and vars(record) == self.next_start())
+        need(not self.undecided() and vars(record) == self.next_start() | {"on_ambiguous": record.on_ambiguous})
+        self.on_ambiguous = record.on_ambiguous
         self.interrupt()
         for seq in record.superseded:
             self.calls[seq].superseded = True

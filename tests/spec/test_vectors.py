@@ -78,9 +78,8 @@ def again(ref=None, **more):
     return r1("intent", ASK | more, ref=ref, payload=b"{}")
 
 
-def passed_on(step, frozen):
+def passed_on(step):
     second = after(reusing(asked((), "return")), step)
-    second.state.halted = frozen
     return second.close().register(reuse="r2").start()
 
 
@@ -212,10 +211,21 @@ ILLEGAL = {
         after(reusing(asked((), "return")), lambda h: h.answer(h.ask(record=reuse().record))),
         reuse(),
     ),
-    "reuse through a revision that completed": lambda: (passed_on(lambda h: None, frozen=False), reuse_in_r3()),
-    "reuse of what the frozen revision took": lambda: (
-        passed_on(lambda h: h.answer(h.ask(record=reuse().record)), frozen=True),
+    "reuse of a revision that isn't offered": lambda: (
+        asked((), "return").close().register().start().close().register(reuse="r2").start(),
         reuse_in_r3(),
+    ),
+    "reuse of a reply and of its copy": lambda: (
+        after(
+            passed_on(lambda h: h.answer(h.ask(record=reuse().record))), lambda h: h.ask(record=reuse(reused=15).record)
+        ),
+        reuse_in_r3(),
+    ),
+    "reuse from a ledger that isn't offered": lambda: (reusing(asked((), "return")), reuse(reused_from="ab")),
+    "reuse that misnames its reply": lambda: (reusing(asked((), "return")), reuse(draw="1-1")),
+    "reuse by an action of another's code": lambda: (
+        reusing(asked((), "return", {}, {"action": "act", "code": "a"})),
+        Draft("r2", "intent", {"action": "act", "code": "b", "reused": 6}, payload=b"{}"),
     ),
     "a reused reply that was edited": lambda: (
         after(reusing(asked((), "return")), lambda h: h.ask(record=reuse().record)),
@@ -263,8 +273,8 @@ def test_a_well_signed_seal_that_says_something_false_is_named(tmp_path, stated)
     assert agreed(write(drafts, tmp_path)) == ("broken", 9, "bad_seal")
 
 
-def test_a_frozen_revision_passes_on_what_it_left_unused(tmp_path):
-    history = passed_on(lambda h: None, frozen=True)
+def test_a_revision_passes_on_what_it_could_have_reused(tmp_path):
+    history = passed_on(lambda h: None)
     history.answer(history.ask(record=reuse().record))
     assert agreed(write(history.close().drafts, tmp_path)) == HOLDS
 

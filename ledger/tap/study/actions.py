@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -41,9 +42,23 @@ _unrecorded_keys: dict[tuple[str, str], bytes] = {}
 """Outside `ledger run`, memory and keys last as long as the process, so that the script computes the same."""
 
 
+def _digest_of_code(function: Callable[..., Any]) -> str:
+    """Comments and line numbers don't count. Nor do the globals and the other functions that it uses."""
+
+    def outline(value: Any) -> Any:
+        if isinstance(value, CodeType):
+            return value.co_code, value.co_names, value.co_exceptiontable, [outline(each) for each in value.co_consts]
+        return sorted(map(repr, value)) if isinstance(value, frozenset) else value
+
+    if (code := getattr(inspect.unwrap(function), "__code__", None)) is None:
+        raise Unusable(f"reuse=True needs a function written in Python, and {function!r} is none. Wrap it in one.")
+    return blake3(repr(outline(code)).encode(errors="backslashreplace")).hexdigest(16)
+
+
 class _Action:
-    def __init__(self, function: Callable[..., Any], check: Any, key: Any) -> None:
+    def __init__(self, function: Callable[..., Any], check: Any, key: Any, reuse: bool) -> None:
         self._function, self._check, self._key = function, check, key
+        self._code = _digest_of_code(function) if reuse else None
         self._signature = inspect.signature(function)
         self.name = function.__qualname__.replace("<locals>.", "")
         self.blocking = not inspect.iscoroutinefunction(function)
@@ -94,7 +109,7 @@ class _Action:
         kwargs: dict[str, Any],
     ) -> bytes:
         call = RoundTrip(recorder, position, ACTIONS, blocking=self.blocking)
-        reply = await call.begin(r.Intent(action=self.name, key=key, **stamp(position)), arguments)
+        reply = await call.begin(r.Intent(action=self.name, key=key, code=self._code, **stamp(position)), arguments)
         if isinstance(reply, Stop):
             raise RuntimeError(reply.message)
         if isinstance(reply, Answer):
@@ -132,18 +147,21 @@ class _Action:
 @overload
 def action(function: F, /) -> F: ...
 @overload
-def action(*, check: Callable[..., Any] | None = None, key: Callable[..., Any] | None = None) -> Callable[[F], F]: ...
-def action(function: Any = None, /, *, check: Any = None, key: Any = None) -> Any:
+def action(
+    *, check: Callable[..., Any] | None = None, key: Callable[..., Any] | None = None, reuse: bool = False
+) -> Callable[[F], F]: ...
+def action(function: Any = None, /, *, check: Any = None, key: Any = None, reuse: bool = False) -> Any:
     """Marks a function whose body runs once, and never in a replay: its result comes from the record.
 
     `check` and `key` get the same arguments. `check` runs every time, and raises `Rejected` to turn the action
-    down. A second call with the same `key` gets the first one's result, and has no effect.
+    down. A second call with the same `key` gets the first one's result, and has no effect. With `reuse`,
+    `ledger run --reuse` takes an earlier revision's result while the arguments and the function's code are the same.
     """
     if function is None:
-        return functools.partial(action, check=check, key=key)
+        return functools.partial(action, check=check, key=key, reuse=reuse)
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise Unusable(f"The action {function.__name__} yields. Make it return a list.")
-    performer = _Action(function, check, key)
+    performer = _Action(function, check, key, reuse)
 
     def blocking(*args: Any, **kwargs: Any) -> Any:
         return drive(performer.perform(args, kwargs))
