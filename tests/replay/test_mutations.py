@@ -8,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
-from samples.simulated_provider import SimulatedProvider
+from samples.simulated_provider import SimulatedProvider, server
 from tests.replay.mutants import mutants
 from tests.scripts.catalogue import CASES, Case, environment
 from tests.support.project import BIN, Project
@@ -33,8 +34,8 @@ def sample(name, *command, outputs=(), varies=()):
 STUDIES = [
     *CASES,
     sample("routing", "study.py", "--sizes", "20", "--rounds", "2"),
-    sample("state_slice", "study.py"),
-    sample("persistent_memory", "study.py"),
+    sample("state_slice", "study.py", "--short", "--conditions", "A", "B", "B_auto"),
+    sample("persistent_memory", "study.py", "--short"),
     sample("paper", "make", "all", outputs=("results/*.tex",)),
     sample("late_attestation", "study.py", "--items", "2"),
 ]
@@ -58,18 +59,23 @@ def laid_out(case, folder, model):
 
 
 def under_python(case, folder, model, mutant=None):
-    """The results, or None if the study doesn't end. A `*.log` file is no result."""
+    """The results, or None if the study doesn't end. A `*.log` file is no result.
+
+    The samples state most of their results to the ledger alone, so for them the requests count too.
+    """
     shutil.rmtree(folder, ignore_errors=True)
     project = laid_out(case, folder, model)
     if mutant is not None:
         (project / mutant[0]).write_text(mutant[2], encoding="utf-8")
     command = case.command if case.command[0] == "make" else [sys.executable, *case.command]
     try:
-        done = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, timeout=120)
+        with patch.object(server, "complete", wraps=server.complete) as complete:
+            done = subprocess.run(command, cwd=project.folder, env=project.env, capture_output=True, timeout=120)
     except subprocess.TimeoutExpired:
         return None
     outputs = tuple(glob for glob in case.outputs if not glob.endswith(".log") and any(project.folder.glob(glob)))
-    return done.returncode, replace(case, outputs=outputs).results(project.folder, done.stdout)
+    requests = sorted(str(call.args[0]) for call in complete.call_args_list) if isinstance(case, Sample) else []
+    return done.returncode, requests, replace(case, outputs=outputs).results(project.folder, done.stdout)
 
 
 @contextmanager
