@@ -13,9 +13,7 @@ import msgspec
 from blake3 import blake3
 
 from ledger.evidence.lineage import Lineage
-from ledger.state import records as r
-from ledger.state.offers import Offers, may_be_offered, offers_of, reuse_key
-from ledger.state.revision import Revision
+from ledger.state.offers import Offers, offers_in
 
 CACHED_FROM_EVENTS = 2_000
 """A shorter ledger is read afresh each time."""
@@ -37,15 +35,9 @@ def read_offers(lineage: Lineage, size: int) -> Iterator[tuple[str, Offers]]:
 
 
 def _read(lineage: Lineage, name: str, first: int, last: int) -> Offers:
-    revision, named, lookups = Revision(name), {}, {}
-    for event in lineage.store.select("seq BETWEEN ? AND ? AND revision = ?", first, last, name):
-        intent = r.read(r.Intent, event.data or b"") if event.kind == "intent" else None
-        revision.apply(event, intent)
-        if intent is not None and may_be_offered(intent):
-            named[event.seq] = reuse_key(intent, event.payload), lineage.draw(event.seq, event.time, intent)
-        elif event.kind == "metadata":
-            lookups[event.ref or 0] = event.seq
-    return offers_of(revision, named, lookups)
+    return offers_in(
+        name, lineage.store.select("seq BETWEEN ? AND ? AND revision = ?", first, last, name), lineage.draw
+    )
 
 
 def _cache_folder() -> Path:

@@ -52,7 +52,7 @@ def _parse(names: Sequence[str], own: Path) -> list[r.Offered]:
 
 def spelled(offered: Sequence[r.Offered]) -> list[str]:
     """The names by which a user asks for these."""
-    return [":".join(filter(None, [each.path, *each.revisions])) or ALL for each in offered]
+    return [each.spelled for each in offered]
 
 
 class Sources:

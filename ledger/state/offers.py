@@ -2,19 +2,21 @@
 
 import json
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 
 import msgspec
 from blake3 import blake3
 from msgspec import Raw, Struct
 
+from ledger.chain.event import Event
 from ledger.providers import jobs
 from ledger.providers.messages import reply_messages
 from ledger.state import accounting
 from ledger.state import records as r
 from ledger.state.entities import Call, Task, match_key
 from ledger.state.job_replies import content_of
+from ledger.state.revision import Revision
 from ledger.state.revision_state import RevisionState
 from ledger.values import canonical
 
@@ -134,7 +136,20 @@ class Offers(Struct):
         return msgspec.msgpack.decode(self.rows, type=list[Offer])
 
 
-def offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], lookups: dict[int, int]) -> Offers:
+def offers_in(name: str, events: Iterable[Event], draw_of: Callable[[int, int, r.Intent], str]) -> Offers:
+    """Of the revision with these events. `draw_of` names the reply of an intent, given its seq and its time."""
+    revision, named, lookups = Revision(name), {}, {}
+    for event in events:
+        intent = r.read(r.Intent, event.data or b"") if event.kind == "intent" else None
+        revision.apply(event, intent)
+        if intent is not None and may_be_offered(intent):
+            named[event.seq] = reuse_key(intent, event.payload), draw_of(event.seq, event.time, intent)
+        elif event.kind == "metadata":
+            lookups[event.ref or 0] = event.seq
+    return _offers_of(revision, named, lookups)
+
+
+def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], lookups: dict[int, int]) -> Offers:
     """`named` has the reuse key and the draw of each call that may be offered, and `lookups` its last lookup."""
     places, rows, abandoned = Places(revision), [], []
     failed_jobs = [fetch.job for fetch in revision.jobs.fetches.values() if not fetch.answered]

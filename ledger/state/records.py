@@ -121,6 +121,11 @@ class Offered(Part, kw_only=True):
     size: Count = 0
     head: str | None = None
 
+    @property
+    def spelled(self) -> str:
+        """As it is written after `--reuse`."""
+        return ":".join(filter(None, [self.path, *self.revisions])) or "all"
+
 
 class Registration(Record, kw_only=True):
     """The payload lists the project as it began: names ended by NUL, those of folders by "/" and NUL.

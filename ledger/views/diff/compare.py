@@ -1,13 +1,12 @@
 """Running every comparison that two sides allow."""
 
-from ledger.state.accounting import combined
 from ledger.views.changes import short
 from ledger.views.diff import cells, files, likeness, scores, settings
-from ledger.views.diff.jobs import without_polls
 from ledger.views.diff.pairing import Pairing, arm_cells, pair_arms, pair_revisions, spellings
 from ledger.views.diff.requests import Requests
 from ledger.views.diff.result import Diff, counted
 from ledger.views.diff.sides import Side
+from ledger.views.diff.spending import compare_spending
 from ledger.views.tally import family
 
 
@@ -34,7 +33,7 @@ def compare(left: Side, right: Side) -> Diff:
     else:
         cells.compare_status_counts(diff, left, right)
         scores.compare_unpaired(diff, left, right)
-    settings.compare_accounting(diff, without_polls(left), without_polls(right))
+    compare_spending(diff, left, right)
     return diff
 
 
@@ -91,11 +90,8 @@ def _compare_arms(diff: Diff, left: Side, right: Side, arms: Pairing) -> None:
     if parted:
         diff.note(f"Only first requests were compared in the {counted(parted, 'pair')} where those differ.")
     _compare_results(diff, left, right, pairing)
-    old, new = (
-        combined(side.revision.task_totals(task) for pair in arms.pairs for task in family(pair[index]))
-        for index, side in enumerate((left, right))
-    )
-    settings.compare_accounting(diff, old, new)
+    old, new = ([task for pair in arms.pairs for task in family(pair[index])] for index in (0, 1))
+    compare_spending(diff, left, right, (old, new))
 
 
 def _why_no_pairs(left: Side, right: Side) -> str:

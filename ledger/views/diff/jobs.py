@@ -2,11 +2,8 @@
 
 from operator import attrgetter
 
-from msgspec import structs
-
 from ledger.providers.jobs import SUBMISSION, UPLOAD
 from ledger.state.entities import Call, Task
-from ledger.state.records import Totals
 from ledger.views.changes import changed_words, describe_change, short
 from ledger.views.diff.examples import Tally
 from ledger.views.diff.pairing import matched
@@ -46,13 +43,6 @@ class Jobs:
             tally.report(diff, "requests", change, f"{counted(tally.count, 'request')} of a job only in {side.name}")
         share = f"{self._replies.count:,} of {counted(self._replies.compared, 'identical request')}"
         self._replies.report(diff, "requests", "reply", f"{share} of a job got a different reply")
-
-
-def without_polls(side: Side) -> Totals:
-    """The revision's totals. How often it had to ask after a job depends only on how long that took."""
-    totals = side.revision.totals
-    polls = sum(call.job == "running" for call in side.revision.calls.values())
-    return structs.replace(totals, intents=totals.intents - polls, returns=totals.returns - polls)
 
 
 def _items(side: Side, calls: list[Call]) -> list[JobItem]:

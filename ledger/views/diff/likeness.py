@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import msgspec
+
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.views.formats import without_addresses
@@ -22,6 +24,23 @@ def text_excuse(was: bytes, now: bytes, *, any_order: bool) -> str | None:
     was, now = without_addresses(was), without_addresses(now)
     if was == now:
         return "memory addresses"
-    if any_order and Counter(was.splitlines()) == Counter(now.splitlines()):
-        return "the order of its lines, under concurrency"
+    if any_order and (parts := reordered(was, now)):
+        return f"the order of its {parts}, under concurrency"
     return None
+
+
+def reordered(was: bytes, now: bytes) -> str | None:
+    """Gives "lines" or "entries" if two different texts hold the same ones. Entries are a JSON document's outermost."""
+    old, new = was.splitlines(), now.splitlines()
+    if old != new and Counter(old) == Counter(new):
+        return "lines"
+    old, new = _entries(was), _entries(now)
+    return "entries" if old != new and Counter(old) == Counter(new) else None
+
+
+def _entries(text: bytes) -> list[bytes]:
+    try:
+        found = msgspec.json.decode(text, type=list[msgspec.Raw] | dict[str, msgspec.Raw])
+    except (ValueError, RecursionError):
+        return []
+    return [msgspec.json.encode(each) for each in (found.items() if isinstance(found, dict) else found)]

@@ -2,6 +2,7 @@
 
 from ledger.views.changes import changed_words, short
 from ledger.views.diff.alignment import common_ends, edits
+from ledger.views.diff.likeness import reordered
 from ledger.views.diff.result import counted
 
 MAX_LINES = 40
@@ -18,6 +19,8 @@ def changed_lines(old: bytes, new: bytes) -> tuple[str, list[str]]:
         return "only in a credential, which isn't stored", []
     if old.replace(b"\r\n", b"\n") == new.replace(b"\r\n", b"\n"):
         return "only in its line endings", []
+    if parts := reordered(old, new):
+        return f"only in the order of its {parts}", []
     start = old.rfind(b"\n", 0, common_ends(old, new)[0]) + 1
     skipped = old.count(b"\n", 0, start)
     before, after = (data[start:].split(b"\n", _MAX_ALIGNED) for data in (old, new))

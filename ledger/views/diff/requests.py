@@ -1,6 +1,7 @@
 """The calls of paired tasks. They match by key, in any order; those left over are lined up by lane."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from operator import attrgetter
 
 from blake3 import blake3
@@ -20,10 +21,17 @@ from ledger.views.tally import family
 _UNSENT = {"refusal": "refused requests", "rejection": "rejected actions", "resubmission": "resubmitted actions"}
 
 
-def last_attempts(task: Task) -> list[Call]:
-    """A request that was retried counts once here, with its last ending. The retries are in the accounting."""
+def reused_actions(side: Side) -> set[bytes]:
+    """Their match keys. Their bodies didn't run, so what those asked for on the other side is no difference."""
+    return {call.key for call in side.revision.accepted if call.reused is not None}
+
+
+def last_attempts(task: Task, side: Side, skipped: Collection[bytes] = ()) -> list[Call]:
+    """A request that was retried counts once, with its last ending. Those inside the `skipped` actions don't count."""
     retried = {call.retry_of.seq for call in task.calls if call.retry_of}
     calls = [call for call in task.calls if not call.superseded and call.seq not in retried]
+    if skipped:
+        calls = [call for call in calls if not call.within or side.revision.calls[call.within].key not in skipped]
     return sorted(calls, key=lambda call: lane_order(call.lane))
 
 
@@ -41,12 +49,16 @@ class Requests:
         self._alone = {"removed": Tally(), "added": Tally()}
         self._unsent: defaultdict[str, Tally] = defaultdict(Tally)
         self._jobs = Jobs(left, right)
+        self._skipped = reused_actions(left) | reused_actions(right)
         self._hidden = 0
         self._counted: Call | None = None
 
     def compare_openings(self, a: Task, b: Task) -> bool:
         """The first requests of two arms' cells. Returns whether they are the same."""
-        one, other = (_opening([call for task in family(cell) for call in last_attempts(task)]) for cell in (a, b))
+        one, other = (
+            _opening([call for task in family(cell) for call in last_attempts(task, side, self._skipped)])
+            for cell, side in ((a, self._left), (b, self._right))
+        )
         self._first.compared += 1
         self._counted = one
         if one and other:
@@ -57,7 +69,9 @@ class Requests:
 
     def compare(self, a: Task, b: Task) -> None:
         self._compare_unsent(a, b)
-        old, new = self._jobs.compare(a, last_attempts(a), last_attempts(b))
+        old, new = self._jobs.compare(
+            a, last_attempts(a, self._left, self._skipped), last_attempts(b, self._right, self._skipped)
+        )
         opening = _opening(old)
         pairs, old, new = matched(old, new, attrgetter("key"))
         in_line = [other.seq for one, other in pairs if not one.lane and not other.lane]

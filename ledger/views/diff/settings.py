@@ -101,7 +101,8 @@ def _amounts(totals: r.Totals) -> Named:
     amounts = accounting(totals)
     held = {f"outstanding {name}": value for name, value in amounts["outstanding"].items()}
     counts = {**call_counts(totals), "actions": totals.actions, "accepted_actions": totals.accepted_actions}
-    return {**amounts["actual"], **held, **counts, "seconds": None, "outstanding seconds": None, "reused": None}
+    left_out = dict.fromkeys(("seconds", "outstanding seconds", "reused", "redrawn"))
+    return {**amounts["actual"], **held, **counts, **left_out}
 
 
 def compare_accounting(diff: Diff, old: r.Totals, new: r.Totals) -> None:
@@ -110,5 +111,3 @@ def compare_accounting(diff: Diff, old: r.Totals, new: r.Totals) -> None:
         if (was[name], now[name]) == (was["calls"], now["calls"]):
             del was[name], now[name]
     _compare(diff, "accounting", was, now, "unknown")
-    if old.reused != new.reused:
-        diff.note(f"Replies reused from an earlier revision: {old.reused:,}, then {new.reused:,}.")

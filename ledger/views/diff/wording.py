@@ -9,7 +9,7 @@ from ledger.views.diff.result import Diff, Item, counted
 from seals.console import inert
 
 _CAUSES = {"sources": "source", "protocol": "protocol setting", "environment": "environment setting", "inputs": "input"}
-_EFFECTS = ("requests", "scores", "cells", "facts", "outputs", "accounting")
+_EFFECTS = ("requests", "scores", "cells", "facts", "accounting")
 
 
 def _listed(diff: Diff, section: str) -> list[Item]:
@@ -20,12 +20,14 @@ def _listed(diff: Diff, section: str) -> list[Item]:
 
 
 def summary(diff: Diff) -> str:
-    """The causes, and then their effects."""
+    """The outputs that changed, then the causes, and then their other effects."""
     if diff.verdict == "same":
         return f"{diff.left} and {diff.right} are the same."
     if diff.verdict == "inconclusive":
         return f"Can't tell whether {diff.left} and {diff.right} are the same. {diff.doubts[0]}"
-    parts = []
+    outputs = diff.sections["outputs"]
+    changed = len(outputs) + diff.left_out["outputs"]
+    parts = [item["text"] for item in outputs] if changed <= 2 else [f"{counted(changed, 'output')} changed"]
     for section, noun in _CAUSES.items():
         items = _listed(diff, section)
         count = len(items) + diff.left_out[section]
@@ -36,7 +38,7 @@ def summary(diff: Diff) -> str:
     parts += [item["text"] for item in diff.sections["scores"][:2]]
     if not diff.sections["scores"]:
         values = [item for item in diff.sections["cells"] if item["change"] == "value"]
-        effects = [*diff.sections["facts"], *values, *diff.sections["outputs"], *diff.sections["accounting"]]
+        effects = [*diff.sections["facts"], *values, *([] if outputs else diff.sections["accounting"])]
         parts += [item["text"] for item in effects[:1]]
     return f"{diff.left} and {diff.right} differ: {'; '.join(short(part, 200) for part in parts)}."
 
@@ -67,7 +69,7 @@ def as_lines(diff: Diff, width: int) -> Iterator[tuple[str, str]]:
             yield role, inert(line)
 
     yield from wrapped("heading", summary(diff), 0, 0)
-    for section in (*_CAUSES, *_EFFECTS):
+    for section in ("outputs", *_CAUSES, *_EFFECTS):
         items = _listed(diff, section)
         if items:
             only_first = section == "requests" and all(item.get("stage") == "first" for item in items)

@@ -54,9 +54,7 @@ class _Asked(Struct):
 def model_uses(reader: Reader, revision: Revision) -> list[ModelUse]:
     uses: dict[tuple[str, str], ModelUse] = {}
     for call in revision.calls.values():
-        # A reused reply was drawn when the call that it repeats was made.
-        repeated = reader.store.select("seq = ?", call.reused, bodies=False) if call.reused else ()
-        drawn = next((event.time for event in repeated), call.time)
+        drawn = _time_drawn(reader, call)
         for asked in _requests(reader, revision, call):
             key = _host(call.url), asked.model or "(not named)"
             use = uses.setdefault(key, ModelUse(*key, first=drawn))
@@ -100,3 +98,11 @@ def _settings(fields: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             yield from value.items()
         elif name in _SETTINGS and value is not None:
             yield name, value
+
+
+def _time_drawn(reader: Reader, call: Call) -> int:
+    """A reused reply was drawn when the call that paid for it was made, and its name begins with that time."""
+    if call.draw is not None:
+        time = call.draw.partition("-")[0]
+        return int(time) if time.isdecimal() and len(time) < 18 else call.time
+    return next((event.time for event in reader.store.select("seq = ?", call.reused, bodies=False)), call.time)

@@ -130,7 +130,8 @@ def _private(view: RevisionView) -> Data:
     return {
         "command": shlex.join(registration.command),
         "replay": None if view.status == "open" else _replay_command(view),
-        "environment": {name: getattr(registration, name) for name in ("python", "platform", "git_commit", "reuse")}
+        "environment": {name: getattr(registration, name) for name in ("python", "platform", "git_commit")}
+        | {"reuse": ", ".join(each.spelled for each in registration.offered()) or None}
         | {"watched": space.watched, "seed": str(registration.seed), "packages": list(registration.packages.items())},
         "uncaptured": sorted({f"{each.address} ({each.program})".removesuffix(" ()") for each in space.uncaptured}),
     }

@@ -228,3 +228,35 @@ client.get("/messages/batches/b/results")
     assert "1 request in a batch got no answer" in project.run().stderr
     assert [(row["answered"], row["cost_usd"]) for row in item_rows(project)] == [(True, 0.001), (False, 0)]
     assert project.show()["unanswered_in_jobs"] == 1
+
+
+def test_a_finished_batch_is_reused_after_the_provider_has_forgotten_it(project, simulated):
+    project.study(PLAIN + FETCH, START, PRICES)
+    project.run()
+    simulated.jobs.forget()
+    assert project.run("--reuse", "r1", "--reuse-only").stdout == "50\n50\n"
+    bill = cost(project)
+    assert (bill["paid_usd"], bill["standalone_usd"]) == pytest.approx((simulated.bill_usd, 2 * simulated.bill_usd))
+    assert (len(item_rows(project)), simulated.jobs.submitted, bill["lower_bound"]) == (50, 1, False)
+    project.ledger("diff", "r1", "r2")
+    project.replay()
+
+
+def test_a_mended_script_takes_over_the_batch_that_is_still_running(project, simulated):
+    project.study(CLIENT + SUBMIT + "1 / 0", START, PRICES)
+    project.run(code=1)
+    project.study(PLAIN, START)
+    project.run("--reuse", "r1")
+    assert (simulated.jobs.submitted, cost(project)["paid_usd"]) == (1, pytest.approx(simulated.bill_usd))
+
+
+def test_a_batch_that_failed_is_submitted_again(project, provider):
+    def handler(request, reply):
+        reply.send({"id": f"b{len(provider.requests) // 3}", "object": "batch", "status": "failed"})
+
+    provider.handler = handler
+    project.study(CLIENT + "job = client.post('/batches', json={'input_file_id': 'f'}).json()", START)
+    project.edit(".json()", ".json(); client.get('/batches/' + job['id'])")
+    project.run()
+    project.run("--reuse", "r1")
+    assert [request.method for request in provider.requests] == ["POST", "GET"] * 2
