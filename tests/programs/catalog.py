@@ -110,4 +110,17 @@ PROGRAMS = {
     ),
     "llm": Program(("llm",), command="bash run.sh", results=lambda folder: (folder / "answers.txt").read_text()),
     "optuna": Program(("optuna", "instructor"), lambda body, text: ("Sum", {"total": int(the_sum(body, text))})),
+    "crewai": Program(
+        ("crewai",),
+        lambda body, text: f"Thought: add.\nFinal Answer: {the_sum(body, text)}",
+        variables={
+            "CREWAI_DISABLE_TELEMETRY": "true",
+            "CREWAI_TRACING_ENABLED": "false",
+            "CREWAI_DISABLE_VERSION_CHECK": "true",
+        },
+    ),
+    "agno": Program(("agno", "openai", "sqlalchemy[asyncio]")),
+    "mlflow": Program(
+        ("mlflow-skinny", "alembic", "numpy", "openai", "sqlalchemy"), variables={"MLFLOW_DISABLE_TELEMETRY": "true"}
+    ),
 }

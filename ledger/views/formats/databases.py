@@ -14,6 +14,7 @@ from ledger.views.changes import changed_words, short
 HEADER = b"SQLite format 3\0"
 _OWN_CLOCK = re.compile(r"current_(time|date)|'now'|(unixepoch|datetime|julianday)\(\)", re.IGNORECASE)
 _TIME = re.compile(r"[\d:. TZ-]{8,}")
+_CONSTRAINT = re.compile(r"(CONSTRAINT|CHECK|UNIQUE|(PRIMARY|FOREIGN) KEY)\b")
 _Row = dict[str, Any]
 Unordered = Mapping[str, Collection[str]]
 """The tables into which several lanes put rows, each with the columns that their statements named, in lower case."""
@@ -54,7 +55,17 @@ def _opened(data: bytes) -> sqlite3.Connection:
 
 
 def _schema(database: sqlite3.Connection) -> dict[str, str]:
-    return dict(database.execute("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name"))
+    rows = database.execute("SELECT name, sql FROM sqlite_master WHERE sql IS NOT NULL ORDER BY name")
+    return {name: _with_sorted_constraints(sql) for name, sql in rows}
+
+
+def _with_sorted_constraints(sql: str) -> str:
+    """A table's constraints have no order. Alembic writes one to a line, in the order of their memory addresses."""
+    head, *clauses = sql.removesuffix("\n)").split(", \n\t")
+    constraints = []
+    while clauses and _CONSTRAINT.match(clauses[-1]) and clauses[-1].count("(") == clauses[-1].count(")"):
+        constraints.append(clauses.pop())
+    return ", \n\t".join([head, *clauses, *sorted(constraints)]) + "\n)" if constraints else sql
 
 
 def _rows(database: sqlite3.Connection, table: str, given: Collection[str] | None) -> list[_Row]:

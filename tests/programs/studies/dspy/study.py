@@ -1,3 +1,4 @@
+import asyncio
 import json
 import os
 from pathlib import Path
@@ -16,4 +17,5 @@ optimizer = dspy.BootstrapFewShot(metric=metric, max_bootstrapped_demos=2)
 program = optimizer.compile(dspy.ChainOfThought("question -> answer"), trainset=examples[:3])
 program.save("program.json")
 result = dspy.Evaluate(devset=examples[3:], metric=metric, num_threads=3)(program)
+print(asyncio.run(program.acall(question="What is 20 + 4?")).answer)
 Path("results.json").write_text(json.dumps([result.score, [each.answer for _, each, _ in result.results]]))
