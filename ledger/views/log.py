@@ -5,6 +5,7 @@ import math
 import sqlite3
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -113,7 +114,8 @@ def readable(event: Event) -> Any:
     if not payload:
         return fields
     if "action" in fields or (event.kind == "return" and "status" not in fields):
-        return fields | {"payload": plain(msgspec.json.decode(payload))}
+        with suppress(ValueError, RecursionError):  # then it is no value, and is shown as the bytes that it is
+            return fields | {"payload": plain(msgspec.json.decode(payload))}
     if event.kind == "registration":
         return fields | {"payload": payload.decode(errors="surrogateescape").split("\0")[:-1]}
     headers = fields.get("headers", [])

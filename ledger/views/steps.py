@@ -15,6 +15,7 @@ from ledger.state.memory import Memory
 from ledger.state.protocol import Protocol
 from ledger.state.revision import Revision
 from ledger.values import from_tree, loads
+from ledger.values.tree import malformed
 from ledger.views.items import JobItem, job_items
 
 
@@ -184,7 +185,9 @@ class Action(Step):
 
     @property
     def args(self) -> dict[str, Any]:
-        arguments: dict[str, Any] = loads(self._event().payload)
+        arguments = loads(self._event().payload)
+        if not isinstance(arguments, dict) or not all(isinstance(name, str) for name in arguments):
+            raise malformed("an action's arguments have no names")
         return arguments
 
     @property
