@@ -91,6 +91,11 @@ class Command:
         return self.names <= _LOOKS and not re.search(r">(?!&\d| ?/dev/null)|-delete|-exec", self.line)
 
     @property
+    def computes_from_variables(self) -> bool:
+        """A variable is input, as piped text is, unless it only says where to look."""
+        return self.names.isdisjoint(LOOKS) and re.search(r"\$\{?[A-Za-z_]|ENV|\.env\b|getenv", self.line) is not None
+
+    @property
     def runs_script(self) -> bool:
         """Does it run a shell script or a makefile, whose own programs no tap sees?"""
         return any(name in SHELLS or name in ("make", "gmake") or name.endswith(".sh") for name in self.names)

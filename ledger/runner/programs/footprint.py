@@ -39,7 +39,9 @@ class Footprint:
                 continue
             if kind == OUTSIDE and self._files.is_temporary(name):
                 name = os.path.normpath(real)  # it has no place beside the project
-            if use in ("read", "update", "named") and name not in self._written and os.path.isfile(real):
+            elif kind == OUTSIDE and use == "run":  # software
+                continue
+            if use in ("read", "run", "update", "named") and name not in self._written and os.path.isfile(real):
                 self.read_data = True
                 if kind == PROJECT and name not in self.reads and (digest := self._files.comparable_digest(name)):
                     self.reads[name] = digest

@@ -136,6 +136,7 @@ class LivePrograms:
         if program.role == "undecided":
             looked = not (footprint.read_data or footprint.wrote or ended.piped or footprint.read_settings)
             looked = command.known_to_look or (looked and self._session.watched)
+            looked = looked and not command.computes_from_variables
             program.role = "recorded" if (looked or command.is_git) and not ended.cut_short else "rerun"
         if program.role == "rerun":
             for access in program.connections:

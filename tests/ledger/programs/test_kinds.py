@@ -282,3 +282,17 @@ def test_what_a_shell_script_looks_at_or_sends_is_recorded_too(either):
     programs = either.replay()["programs"]  # where `upload` isn't installed
     assert programs["rerun"] == ["bash job.sh"]
     assert programs["recorded"] == ["git rev-parse HEAD", "date +%N", "upload commit.txt"]
+
+
+def test_a_program_that_computes_from_a_variable_or_that_the_study_built_runs_again(watched):
+    watched.study(
+        """
+        import shutil, subprocess, tempfile
+        subprocess.run("echo $((${N} * 2))", shell=True, env={"N": "21"})
+        with tempfile.TemporaryDirectory() as folder:
+            print(subprocess.run([shutil.copy(shutil.which("true"), f"{folder}/built")]).returncode)
+        """,
+        start="",
+    )
+    watched.run()
+    assert watched.replay()["programs"]["recorded"] == []
