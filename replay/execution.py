@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
@@ -12,7 +13,6 @@ from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.wire import messages as wire
 from ledger.wire.config import Config
-from replay.accounting import recount
 from replay.launch import Launch
 from replay.receipt import unchecked
 from seals.findings import Finding
@@ -65,8 +65,11 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
     gateway = Gateway.open(config.seed, launch.listen) if revision.rules >= 2 else None
     with launch.study() as study:
         study.begin(config, gateway)
-        from ledger.runner.session import Session  # this loads while the study's interpreter boots
+        # These load while the study's interpreter boots.
+        from ledger.runner.session import Session
+        from replay.accounting import recount
 
+        import_module("replay.judge")
         session = Session(revision, store, study, lambda text: None)
         miscounted = recount(store, revision)  # while the study's imports run
         code: int | None = study.serve(session)

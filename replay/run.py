@@ -12,9 +12,7 @@ from ledger.evidence.verify import Broken
 from ledger.state.completeness import has_substance
 from ledger.state.pipeline import Footprint, Pipeline
 from ledger.state.revision import Revision
-from replay.audit import Audit
 from replay.execution import execute
-from replay.judge import judge
 from replay.launch import launch
 from replay.options import Options
 from replay.pipeline import Neighbours
@@ -108,7 +106,11 @@ def _replay(
         message = "The stored code wasn't run: --sealed-sources runs only what a trusted seal vouches for."
         receipt.findings.append(Finding("not_replayed", message, inconclusive=True))
         return receipt
-    audit = Audit(options.audit) if options.audit else None
+    audit = None
+    if options.audit:
+        from replay.audit import Audit
+
+        audit = Audit(options.audit)
     receipt.source_and_evidence_seals = not doubts
     neighbours = Neighbours(reader, revision, pipeline, Path.cwd(), options)
     if left_out := neighbours.left_out():
@@ -154,6 +156,8 @@ def _run(reader: Reader, revision: Revision, options: Options, neighbours: Neigh
         # Today's code has to set its children's variables itself, unless they came from a key file that isn't here.
         keys = any(each.secret for each in launched.layout.space.inputs.values())
         execution = execute(store, revision, launched, own_variables=keys or not options.allow_changed_sources)
+        from replay.judge import judge
+
         judge(store, revision, execution, launched, receipt)
 
 

@@ -6,6 +6,7 @@ key file. Whether its signer is trusted is a separate question.
 
 import os
 import re
+from binascii import a2b_base64
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 PREFIX = "ed25519:"
 FINGERPRINT = re.compile(PREFIX + "[0-9a-f]{64}")
 MAX_KEY_BYTES = 1 << 16
+_PLAIN_PEM = rb"-----BEGIN PRIVATE KEY-----\n(MC4CAQAwBQYDK2VwBCIEI[A-P][A-Za-z0-9+/]{42})\n-----END PRIVATE KEY-----\n"
+"""An Ed25519 key as `_generate` and OpenSSL write it: a fixed header of 16 bytes, then the key's own 32."""
 
 
 class Signer:
@@ -119,10 +122,14 @@ def _read_pem(path: Path) -> bytes:
 def _read_signer(path: Path) -> Signer:
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
-    from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
     with suppress(ValueError, TypeError, UnsupportedAlgorithm):
-        key = load_pem_private_key(_read_pem(path), password=None)
+        if plain := re.fullmatch(_PLAIN_PEM, pem := _read_pem(path)):
+            return Signer(Ed25519PrivateKey.from_private_bytes(a2b_base64(plain[1])[16:]))
+        # Importing the general reader takes a tenth of a short command's time.
+        from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+        key = load_pem_private_key(pem, password=None)
         if isinstance(key, Ed25519PrivateKey):
             return Signer(key)
     raise Unusable(

@@ -136,23 +136,15 @@ def _gitignore_files(root: Path) -> Callable[[str], bool]:
     """
 
     @functools.cache
-    def rules(prefix: str) -> list[tuple[re.Pattern[str], bool]]:
+    def rules(prefix: str) -> list[tuple[str, str]]:
         path = root / prefix / ".gitignore"
-        if not os.path.isfile(path):
-            return []
-        from pathspec import GitIgnoreSpec
-
-        found = []
-        for line in path.read_text("utf-8-sig", "surrogateescape").splitlines():
-            with suppress(ValueError, re.error):  # git passes over a line that it can't read
-                patterns = GitIgnoreSpec.from_lines([line]).patterns
-                found += [(each.regex, bool(each.include)) for each in patterns if each.regex]
-        return found[::-1]
+        lines = path.read_text("utf-8-sig", "surrogateescape").splitlines() if os.path.isfile(path) else []
+        return [(_literal_part(line), line) for line in reversed(lines) if line and not line.startswith("#")]
 
     @functools.cache
-    def nearest_first(folder: str) -> list[tuple[int, re.Pattern[str], bool]]:
+    def nearest_first(folder: str) -> list[tuple[int, str, str]]:
         prefixes = reversed(["", *(f"{each}/" for each in _folders(f"{folder}/"))] if folder else [""])
-        return [(len(prefix), regex, ignore) for prefix in prefixes for regex, ignore in rules(prefix)]
+        return [(len(prefix), literal, line) for prefix in prefixes for literal, line in rules(prefix)]
 
     @functools.cache
     def folder_excluded(folder: str) -> bool:
@@ -160,10 +152,32 @@ def _gitignore_files(root: Path) -> Callable[[str], bool]:
 
     def excluded(name: str) -> bool:
         folder = name.rstrip("/").rpartition("/")[0]
-        matching = (ignore for start, regex, ignore in nearest_first(folder) if regex.search(name[start:]))
+        matching = (
+            ignore
+            for start, literal, line in nearest_first(folder)
+            if literal in name
+            for regex, ignore in _compiled(line)
+            if regex.search(name[start:])
+        )
         return folder_excluded(folder) or next(matching, False)
 
     return excluded
+
+
+def _literal_part(line: str) -> str:
+    """A text that is in every name which this line of a .gitignore matches. Most lines then need no compiling."""
+    before_any_class = line.partition("[")[0]
+    return max(re.findall(r"[\w.-]+", before_any_class), key=len, default="")
+
+
+@functools.lru_cache(4096)
+def _compiled(line: str) -> list[tuple[re.Pattern[str], bool]]:
+    """The line's pattern, if it has one, and whether a match is ignored."""
+    from pathspec import GitIgnoreSpec
+
+    with suppress(ValueError, re.error):  # git passes over a line that it can't read
+        return [(each.regex, bool(each.include)) for each in GitIgnoreSpec.from_lines([line]).patterns if each.regex]
+    return []
 
 
 def write_new(path: Path, data: bytes, mode: int = 0o644) -> None:

@@ -33,7 +33,14 @@ def identities(path: Path | str) -> Identities:
 
 def displaced(known: Identities) -> bool:
     """Whether any of these names no longer leads to the same file."""
-    return any(identities(name).get(name) != identity for name, identity in known.items())
+    try:
+        for name, identity in known.items():
+            status = os.stat(name)
+            if (status.st_dev, status.st_ino) != identity:
+                return True
+    except OSError:
+        return True
+    return False
 
 
 def save(connection: sqlite3.Connection, ledger: Path) -> tuple[Path, Lock]:

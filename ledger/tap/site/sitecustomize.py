@@ -4,6 +4,7 @@ PYTHONPATH leads here, and so does `sealtrail.pth` in a process that has lost or
 Any Python may import this, even one without sealtrail, so it repeats a few constants of `ledger.wire`.
 """
 
+import gc
 import os
 import sys
 
@@ -61,6 +62,8 @@ def _install() -> None:
     paths = sys.path[:]
     given = {os.path.abspath(path) for path in os.environ.get("PYTHONPATH", "").split(os.pathsep) if path}
     sys.path.sort(key=given.__contains__)
+    collecting = gc.isenabled()
+    gc.disable()  # imports make many objects and no garbage
     try:
         from ledger.tap.install import install
 
@@ -75,6 +78,8 @@ def _install() -> None:
             problem += " Install sealtrail for that interpreter, or start it inside a @ledger.action."
             sys.addaudithook(lambda event, values: _refuse(problem) if _goes_unrecorded(event, values) else None)
     sys.path[:] = paths
+    if collecting:
+        gc.enable()
 
 
 def _start() -> None:

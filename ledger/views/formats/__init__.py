@@ -3,11 +3,8 @@
 Equal means equal bytes, or equal content in a format that embeds its time of making.
 """
 
-import gzip
 import io
 import re
-import tarfile
-import zipfile
 from collections.abc import Callable
 
 from msgspec import Struct, json
@@ -115,12 +112,16 @@ def _bounded(size: int) -> None:
 
 
 def _expanded(data: bytes) -> bytes:
+    import gzip
+
     content = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_EXPANDED_BYTES + 1)
     _bounded(len(content))
     return content
 
 
 def _zip_members(data: bytes) -> _Members:
+    import zipfile
+
     archive = zipfile.ZipFile(io.BytesIO(data))
     _bounded(sum(member.file_size for member in archive.infolist()))
     return [(each.filename, lambda each=each: archive.read(each)) for each in archive.infolist()]  # type: ignore[misc]
@@ -131,6 +132,8 @@ def _is_tar(data: bytes) -> bool:
 
 
 def _tar_members(data: bytes) -> _Members:
+    import tarfile
+
     def content(member: tarfile.TarInfo) -> bytes:
         return data[member.offset_data : member.offset_data + member.size] or member.linkname.encode()
 
