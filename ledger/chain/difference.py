@@ -8,7 +8,7 @@ Copy = tuple[int, int, int]
 """Offset in the new bytes, offset in the base, length."""
 
 
-def _forward(new: bytes, base: bytes, at: int, source: int) -> int:
+def common_length(new: bytes, base: bytes, at: int, source: int) -> int:
     """How many bytes agree from `new[at]` and `base[source]` onwards."""
     view = memoryview(base)
     low, high = 0, min(len(new) - at, len(base) - source)
@@ -38,7 +38,7 @@ def shared(new: bytes, base: bytes) -> list[Copy]:
     """The stretches of `new` that can be copied from `base`, in order: a common start, moved parts, a common end."""
     copies: list[Copy] = []
     done, source = new.find(b"\n") + 1, base.find(b"\n") + 1
-    if (length := _forward(new, base, done, source)) >= MIN_COPY_BYTES:
+    if (length := common_length(new, base, done, source)) >= MIN_COPY_BYTES:
         copies.append((done, source, length))
         done, source = done + length, source + length
     ending = _backward(new, base, len(new), len(base), len(new) - done)
@@ -51,7 +51,7 @@ def shared(new: bytes, base: bytes) -> list[Copy]:
         found = base.find(new[at : at + PROBE_BYTES], source)
         if found >= 0:
             before = _backward(new, base, at, found, at - done)
-            after = min(_forward(new, base, at, found), end - at)
+            after = min(common_length(new, base, at, found), end - at)
             if before + after >= MIN_COPY_BYTES:
                 copies.append((at - before, found - before, before + after))
                 done = at = at + after

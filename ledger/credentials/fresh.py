@@ -12,7 +12,6 @@ from ledger.credentials.names import idempotency_name
 
 _TOKEN_FIELD = rb"""(?:(?<![^{,\s])"([\w-]{9,24})": ?"|(?<![^?&])([\w-]{9,24})=)[0-9A-Fa-f-]{32,36}(?![^"&#])"""
 _TOKEN_CUES = (b"lientToken", b"equestToken", b"dempotency", b"requestId=", b"client_token", b"request_token")
-_CALLER_CUES = (b'"user":', b'"metadata":', b'"prompt_cache_key":')
 _UUID = rb"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 _MAX_BYTES = 1 << 20
 _MAX_FIELD_BYTES = 1024
@@ -28,7 +27,7 @@ class _Caller(msgspec.Struct):
 
 def fresh_fields(url: str, body: bytes, *, asks_model: bool) -> list[str]:
     """Those that hold a random id. One that the study chose, such as "order-17", tells its requests apart."""
-    found = _caller_fields(body) if asks_model and any(body.find(cue) >= 0 for cue in _CALLER_CUES) else []
+    found = _caller_fields(body) if asks_model else []
     if not asks_model:
         for text in (url.partition("?")[2].encode(errors="replace"), body):
             if 32 < len(text) <= _MAX_BYTES and any(cue in text for cue in _TOKEN_CUES):
@@ -43,9 +42,11 @@ def _is_token(match: re.Match[bytes]) -> bool:
 
 
 def _caller_fields(body: bytes) -> list[str]:
-    try:
+    try:  # which skips over a long prompt faster than a search for the three names would
         caller = msgspec.json.decode(body, type=_Caller)
     except (ValueError, RecursionError):
+        return []
+    if not (caller.user or caller.metadata or caller.prompt_cache_key):
         return []
     found = []
     for name, raw in msgspec.structs.asdict(caller).items():

@@ -51,7 +51,12 @@ def response_header_kept(name: str) -> bool:
 
 def may_ask_a_model(url: str, body: bytes) -> bool:
     """A quick guess that errs towards yes. Such a request's text is a prompt, and its reply is a model's own words."""
-    return bool(body) and (body.find(b'"model"') >= 0 or re.search(_MODEL_PATH, url.partition("?")[0]) is not None)
+    return bool(body) and (_is_model_path(url) or body.find(b'"model"') >= 0)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_model_path(url: str) -> bool:
+    return re.search(_MODEL_PATH, url.partition("?")[0]) is not None
 
 
 def header_credentials(name: str, value: str) -> Iterator[tuple[str, bool]]:

@@ -59,6 +59,22 @@ class Known:
         self._by_spelling: dict[bytes, bytes] = {}
         self._values: dict[bytes, bytes] = {}
         self._search, self._own_placeholders = Search(), Search()
+        self._searched: list[bytes] = []
+        self._longest = 0, 0
+
+    @property
+    def spellings(self) -> int:
+        """How many spellings `find` looks for. It only grows."""
+        return len(self._searched)
+
+    @property
+    def longest(self) -> int:
+        """The length of the longest spelling."""
+        counted, longest = self._longest
+        if new := self._searched[counted:]:
+            longest = max(longest, *map(len, new))
+            self._longest = counted + len(new), longest
+        return longest
 
     def add(self, value: str, placeholder: str, written: bytes = b"") -> None:
         """`written` is one more spelling of the value: the one in which it was found."""
@@ -70,6 +86,7 @@ class Known:
             elif value in self.placeholders:
                 continue
             self._search.add(spelling)
+            self._searched.append(spelling)
         if placeholder != PLACEHOLDER and replacement not in self._values and value.isprintable():
             self._values[replacement] = written or value.encode(errors="replace")
             self._own_placeholders.add(replacement)

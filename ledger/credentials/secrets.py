@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ledger.credentials import http
+from ledger.credentials import http, repeats
 from ledger.credentials.finding import find
 from ledger.credentials.known import ANY_PLACEHOLDER, PLACEHOLDER, PLACEHOLDER_BYTES, Known, placeholder_for
 from ledger.credentials.names import identifier_name, sdk_setting, secret_name
@@ -34,6 +34,7 @@ class Secrets:
         self._names: dict[str, str] = {}
         self._headers_read: set[str] = set()
         self._urls: dict[str, str] = {}
+        self._repeats = repeats.Repeats(self.known)
         for name, value in sorted(environ.items(), key=lambda variable: (not secret_name(variable[0]), variable)):
             self.variable(name, value)
 
@@ -200,8 +201,14 @@ class Secrets:
 
     def scrub(self, data: bytes) -> bytes:
         """The data without known credentials and those that it shows; the same object if it holds none."""
+        may_repeat, spellings = len(data) in repeats.SIZES, self.known.spellings
+        if may_repeat and self._repeats.is_clean(data):
+            return data
         self.search(data)
-        return self.known.replace(data)
+        scrubbed = self.known.replace(data)
+        if may_repeat and scrubbed is data:
+            self._repeats.remember(data, spellings)
+        return scrubbed
 
     def scrub_text(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
