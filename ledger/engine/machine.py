@@ -135,7 +135,7 @@ class Engine:
         match message:
             case m.Intent():
                 step = self._step(question, message.seen, r.read(r.Intent, message.line), message.payload, message.key)
-                step.credentials = message.credentials
+                step.credentials, step.took = message.credentials, message.took
                 self._take(step)
             case m.Ending():
                 call, ending = self.revision.calls[message.call], r.decode(message.kind, message.line)

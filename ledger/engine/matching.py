@@ -9,10 +9,11 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from ledger.engine.cursors import Cursors
-from ledger.engine.differences import Differences, unexpected
+from ledger.engine.differences import Differences, sort_of, unexpected
 from ledger.engine.order import MIN_PATIENCE_S
 from ledger.engine.outbox import Outbox
 from ledger.engine.playback import Playback, RecordedStep, lane_of, shares_work
+from ledger.engine.prefetch import Prefetcher
 from ledger.engine.questions import Question, Step
 from ledger.state import records as r
 from ledger.state.admission import WITHDRAWN
@@ -49,6 +50,7 @@ class Matching:
         self._timers_needed = 0
         self._froze = False
         self._any_lane = not live
+        self._prefetcher = Prefetcher(out, cursors)
 
     def _playback(self, task: Task) -> Playback:
         return self.cursors.of(task).playback
@@ -61,7 +63,10 @@ class Matching:
             renamed = not isinstance(record, r.Intent) and self._has_other_work(step)
             any_lane = self._any_lane or renamed or shares_work(record.lane)
             found = playback.take(task.id, step.key, record.lane, any_lane=any_lane, fits=_fit(record))
-        if found is None and not step.has_payload:
+        if not self._live and isinstance(record, r.Intent) and not self._prefetcher.matched(step, found):
+            message = "Two lanes made this call, which the record has in only one."
+            self._differences.diverge(step, Finding(f"{sort_of(record)}_extra", message, step.took, task.name))
+        elif found is None and not step.has_payload:
             self._out.reply(step, replies.SendBody(step.id))
         elif found is None:
             return self._new_live(step) if self._live else self._new_in_replay(step)
@@ -238,7 +243,9 @@ class Matching:
     def advance(self) -> list[Next]:
         """Answers what is due."""
         out, main = self._out, self.cursors.main.playback
-        out.after_commit += self.cursors.due()
+        due = list(self.cursors.due())
+        self._prefetcher.send(due)  # first, so that the tap has them by the time that its lane goes on
+        out.after_commit += due
         if self._new_timers and self._live:
             self._let_timers_fall(lambda timer: self.cursors.of(timer.task).order.is_used_up())
         all_told = not out.stops and not main.steps_left and self.cursors.patience_s() is None

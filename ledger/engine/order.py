@@ -8,6 +8,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator
 from itertools import count
+from math import inf
 from typing import Generic, TypeVar
 
 from msgspec import Struct
@@ -124,6 +125,19 @@ class Order(Generic[T]):
                 yield waiter
             elif not self._pass(point):
                 return
+
+    def unbroken_calls(self, lane: Lane, most: int) -> Iterator[tuple[int, float]]:
+        """The lane's calls that come next, with no other point between them and no reply waiting.
+
+        Each is given by its seq, with the first event whose release needs a later point.
+        """
+        points = self._points
+        if self.is_used_up() or self._waiting:
+            return
+        for at in range(self._next, min(self._next + most, len(points))):
+            if points[at].lane != lane or points[at].sort not in ("call", "free call"):
+                return
+            yield points[at].seq, points[at + 1].before if at + 1 < len(points) else inf
 
     def _unreachable(self, point: Point) -> bool:
         return (

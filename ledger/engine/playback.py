@@ -143,6 +143,13 @@ class Playback:
     def offers(self, task: int | None, key: bytes) -> bool:
         return (task, key) in self._steps
 
+    def would_take(self, lane: Lane, call: Call, after: int) -> bool:
+        """Is the call what the lane gets for its key, `after` so many others? False if another lane has that key."""
+        lanes = self._steps.get((lane[0], call.key), {})
+        if lane in self._renamed or lanes.keys() != {lane[1]}:
+            return False
+        return after < len(steps := lanes[lane[1]]) and steps[after] is call
+
     def calls_left(self, task: int | None) -> int:
         return self._calls_left.get(task, 0)
 

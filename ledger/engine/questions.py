@@ -29,6 +29,8 @@ class Step(Question, eq=False, kw_only=True):
     payload: bytes = b""
     has_payload: bool = True
     """False if the tap sent only the key."""
+    took: int = 0
+    """The turn of the reply that the tap had been sent ahead, and has taken for it."""
     cells: list[r.Tree] | None = None
     credentials: dict[str, str] | None = None
 

@@ -24,9 +24,10 @@ from ledger.wire.config import FOLDER_FD, FOLDER_VARIABLE, POSITION_VARIABLE, SI
 from ledger.wire.frames import Frames, Peer, frame, message_decoder
 from ledger.wire.gateway import route
 from ledger.wire.messages import AnyMessage
-from ledger.wire.replies import AnyReply
+from ledger.wire.replies import AnyReply, Prefetched
 from seals.errors import Unusable
 
+_MAX_PREFETCHED_BYTES = 1 << 19
 _MAX_BASE_BYTES = 70
 """The path of a Unix socket holds about 100 bytes."""
 
@@ -51,17 +52,23 @@ class _Connection:
         self.stream, self._poller = stream, poller
         self.frames = Frames()
         self._unsent = bytearray()
+        self._full = False
         stream.setblocking(False)
         stream.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
 
     def send(self, reply: AnyReply) -> None:
-        idle = not self._unsent
+        if isinstance(reply, Prefetched):  # it goes with the reply that follows
+            if len(self._unsent) < _MAX_PREFETCHED_BYTES:
+                self._unsent += frame(reply)
+            return
         self._unsent += frame(reply)
-        if idle and not self._write():
+        if not self._full and not self._write():
+            self._full = True
             self._poller.modify(self.stream, select.POLLIN | select.POLLOUT)
 
     def flush(self) -> None:
         if self._write():
+            self._full = False
             self._poller.modify(self.stream, select.POLLIN)
 
     def _write(self) -> bool:

@@ -17,7 +17,7 @@ from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
 from ledger.wire import messages as m
 from ledger.wire.config import UNIX_PROTOCOL
 from ledger.wire.frames import Frames, frame, reply_decoder
-from ledger.wire.replies import AnyReply, Proceed, Recorded, Reply, Stop
+from ledger.wire.replies import AnyReply, Prefetched, Proceed, Recorded, Reply, Stop
 
 MAX_BATCHED = 4096
 
@@ -27,9 +27,10 @@ _ENDS_A_TURN = (m.Intent, m.Ending, m.TimerFell, m.AwaitTimer, m.FarmOut)
 
 
 class _Waiter:
-    __slots__ = ("queue", "reply", "thread", "turn")
+    __slots__ = ("prefetched", "queue", "reply", "thread", "turn")
 
-    def __init__(self) -> None:
+    def __init__(self, prefetched: deque[Prefetched] | None) -> None:
+        self.prefetched = prefetched
         self.queue: SimpleQueue[None] = SimpleQueue()
         self.thread = get_ident()
         self.reply: AnyReply | None = None
@@ -56,6 +57,8 @@ class Link:
         self._callbacks: dict[int, tuple[Any, Callable[[AnyReply], None]]] = {}
         self._queues: WeakKeyDictionary[Any, LoopQueue] = WeakKeyDictionary()
         self._turns = Turns(self._report)
+        self._prefetched: tuple[object, deque[Prefetched]] = None, deque()
+        """The task, lane and thread that last asked for a call, and the replies that were sent ahead to it."""
         self._has_thread = False
         self._next_id = count(1).__next__
         self.last_seen = 0
@@ -115,9 +118,9 @@ class Link:
             self._socket = stream
         return self._socket
 
-    def ask(self, message: Message) -> AnyReply:
+    def ask(self, message: Message, prefetched: deque[Prefetched] | None = None) -> AnyReply:
         message.id = self._next_id()
-        waiter = self._waiters[message.id] = _Waiter()
+        waiter = self._waiters[message.id] = _Waiter(prefetched)
         if isinstance(message, _ENDS_A_TURN):
             end_turn()
         try:
@@ -136,6 +139,7 @@ class Link:
                 self._handed_over(waiter.reply)
             return waiter.reply
         except BaseException:
+            self.drop_prefetched()
             if waiter.turn is not None:
                 waiter.turn.end()
             raise
@@ -146,6 +150,27 @@ class Link:
                     if other.reply is None:
                         other.queue.put(None)
                         break
+
+    def ask_to_replay(self, message: m.Intent, lane: str) -> AnyReply:
+        """Like `ask`. If the reply was sent ahead, the runner is told of the intent, and isn't waited for."""
+        asker, (owner, replies) = (message.task, lane, get_ident()), self._prefetched
+        if not (owner == asker and replies and replies[0].key == message.key and (given := replies[0].turn)):
+            self._prefetched = asker, (replies := deque())
+            return self.ask(message, replies)
+        reply, message.took = replies.popleft(), given.seq
+        end_turn()
+        turn = self._turns.add(given, get_ident())
+        try:
+            self.post(message)
+            turn.take()
+        except BaseException:
+            turn.end()
+            raise
+        self._handed_over(reply)
+        return reply
+
+    def drop_prefetched(self) -> None:
+        self._prefetched = None, deque()
 
     def _await_connection(self) -> None:
         with self._sending:
@@ -165,6 +190,7 @@ class Link:
         """The loop runs `callback` with the reply."""
         message.id = self._next_id()
         self._callbacks[message.id] = loop, callback
+        self.drop_prefetched()
         self.post(message)
         if not self._has_thread:
             self._has_thread = True
@@ -185,7 +211,11 @@ class Link:
             _runner_lost()
         for each in self._frames.feed(data):
             reply = reply_decoder()(each)
-            if (waiter := self._waiters.get(reply.id)) is not None:
+            waiter = self._waiters.get(reply.id)
+            if isinstance(reply, Prefetched):
+                if waiter is not None and waiter.prefetched is not None:
+                    waiter.prefetched.append(reply)
+            elif waiter is not None:
                 if isinstance(reply, Proceed | Recorded | Stop) and reply.turn is not None:
                     waiter.turn = self._turns.add(reply.turn, waiter.thread)
                 waiter.reply = reply

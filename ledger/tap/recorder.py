@@ -97,7 +97,10 @@ class Recorder:
         if stopwatch is not None:
             stopwatch.change(category, 1)
         try:
-            return self._obey(message, self.link.ask(message))
+            intent = message if self.config.replay and isinstance(message, m.Intent) else None
+            return self._obey(
+                message, self.link.ask_to_replay(intent, position.lane) if intent else self.link.ask(message)
+            )
         except Stopped as stop:
             if message.waiting == m.BLOCKS_LOOP and stop.ends == "run" and loops.of_asyncio():
                 self._hide_until_drained(position)
@@ -137,6 +140,7 @@ class Recorder:
 
     def _obey(self, message: m.Message[R], reply: Reply) -> R:
         if isinstance(reply, Stop):
+            self.link.drop_prefetched()
             if reply.ends != "call":
                 self.drain()  # the runner may end this process at any moment now
             raise Stopped(reply.message, reply.ends)

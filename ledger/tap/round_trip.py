@@ -63,9 +63,12 @@ class RoundTrip:
         return await self.recorder.ask_async(message, self.position)
 
     async def _ask_to_begin(self, message: m.Intent) -> Go | Recorded:
-        """A replay needs a long request itself only to say how it differs, so the match key goes first."""
+        """A replay needs a request itself only to say how it differs, so the match key goes first.
+
+        A short one that is awaited goes whole: it can't use a prefetched reply, and may be cancelled while it waits.
+        """
         payload = message.payload
-        if self.recorder.config.replay and len(payload) > LONG_REQUEST_BYTES:
+        if self.recorder.config.replay and (self._blocking or len(payload) > LONG_REQUEST_BYTES):
             message.payload, message.key = b"", match_key(r.read(r.Intent, message.line), payload)
         while isinstance(reply := await self._ask(message), SendBody):
             message.payload, message.key = payload, b""

@@ -38,12 +38,14 @@ class Message(Struct, Generic[R], array_like=True, gc=False, tag=True, kw_only=T
 class Intent(Message[replies.Go | replies.Recorded | replies.SendBody], kw_only=True):
     """A request or an action is about to begin. Only a lookup ever uses the `credentials`.
 
-    In a replay, the match `key` can stand for a long payload.
+    In a replay, the match `key` stands for the payload. If the tap had a `Prefetched` reply, it `took` that one,
+    whose turn has this seq.
     """
 
     line: bytes
     payload: bytes = b""
     key: bytes = b""
+    took: int = 0
     credentials: dict[str, str] | None = None
 
 

@@ -72,6 +72,15 @@ class Recorded(Reply):
     payload: bytes = b""
 
 
+class Prefetched(Recorded):
+    """In a replay, the answer to a later intent of the lane that asked `id`, if that has this match key.
+
+    These come just before the reply to `id`, and hold until the process next asks the runner for a call.
+    """
+
+    key: bytes = b""
+
+
 class SendBody(Reply):
     """The match key fits nothing in the record. The tap has to ask again with the request's body."""
 
@@ -197,6 +206,7 @@ AnyReply = (
     | Go
     | Proceed
     | Recorded
+    | Prefetched
     | SendBody
     | RecordedValue
     | TaskBegun

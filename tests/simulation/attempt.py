@@ -35,6 +35,8 @@ class Attempt:
         self._computing, self._idle_since, self._cpu_us = 0, history.now, 0
         self._slowness = self.rng.choice((0, 0, 2_000, 2_000, 300_000, 20_000_000 if not live else 0))
         self._over = False
+        self.blocking = len(self.disk.events) % 3 > 0
+        """Whether a replay's calls are made as blocking ones are, which can take replies ahead."""
         self.study = Study(self, history.plan, changed)
 
     def run(self):

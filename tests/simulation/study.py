@@ -4,11 +4,11 @@ Each lane is a generator that yields what it waits for. It touches the shared lo
 """
 
 import json
-from collections import Counter
+from collections import Counter, deque
 from itertools import count
 
 from ledger.state import records as r
-from ledger.state.entities import schedule_digest
+from ledger.state.entities import match_key, schedule_digest
 from ledger.wire import messages as m
 from ledger.wire import replies
 from tests.simulation import programs as p
@@ -34,6 +34,7 @@ class Process:
         self.study, self.peer, self.alive = study, study.attempt.connect(self), True
         self.waiting, self.ids, self.last_seen = {}, count(1), 0
         self.timers, self.log = {}, []
+        self.asker, self.prefetched = (None, 0), deque()
 
     def send(self, message, then=None):
         if then is not None:
@@ -43,7 +44,12 @@ class Process:
         self.study.attempt.hear(self.peer, message)
 
     def receive(self, reply):
-        if self.alive:
+        if isinstance(reply, replies.Prefetched):
+            if reply.id == self.asker[1]:
+                self.prefetched.append(reply)
+        elif self.alive:
+            if isinstance(reply, replies.Stop):
+                self.asker = None, 0
             if turn := getattr(reply, "turn", None):
                 self.last_seen = max(self.last_seen, turn.seq)
             self.waiting.pop(reply.id)(reply)
@@ -93,9 +99,32 @@ class Lane:
         message.task = self.task
         self.process.send(message, then)
 
+    def ask_to_replay(self, question, key):
+        """As a blocking call does: the match key goes first, and a reply that was sent ahead is taken."""
+        process, body = self.process, question.payload
+        question.payload, question.key = b"", key
+        if process.asker[0] is self and process.prefetched and process.prefetched[0].key == key:
+            reply = process.prefetched.popleft()
+            question.took = reply.turn.seq
+            self.send(question)
+            process.last_seen = max(process.last_seen, reply.turn.seq)
+            process.study.attempt.history.seen["prefetched"] += 1
+            return reply
+
+        def begin(wake):
+            self.send(question, wake)
+            process.asker, process.prefetched = (self, question.id), deque()
+
+        if isinstance(reply := (yield begin), replies.SendBody):
+            question.payload, question.key = body, b""
+            return (yield from self.ask(question))
+        return self.obey(reply)
+
     def ask(self, message):
         message.waiting = m.AWAITS
-        reply = yield lambda wake: self.send(message, wake)
+        return self.obey((yield lambda wake: self.send(message, wake)))
+
+    def obey(self, reply):
         if isinstance(reply, replies.Stop):
             raise Failed if reply.ends == "call" else Stopped(reply.ends)
         return reply
@@ -200,7 +229,10 @@ class Study:
     def call(self, lane, intent, body, name):
         question = m.Intent(line=r.encode(intent), payload=body)
         try:
-            answer = yield from lane.ask(question)
+            blocking = not self.attempt.live and self.attempt.blocking
+            answer = (
+                yield from lane.ask_to_replay(question, match_key(intent, body)) if blocking else lane.ask(question)
+            )
         except Cancelled:
             lane.send(m.Withdraw(question=question.id))
             raise

@@ -11,7 +11,7 @@ from ledger.credentials.known import PLACEHOLDER_BYTES
 
 KEY = "sk-proj-Zq81mXv0TtLw94bHcN27aRuK5dYe"
 QUOTED = 'pass"word with "quotes" ' * 30
-PEM = f"-----BEGIN PRIVATE KEY-----\n{'MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7 ' * 60}\n-----END PRIVATE KEY-----"
+PEM = f"-----BEGIN PRIVATE KEY-----\n{'MIIEvQIBADANBgkqhkiG9w0BAQEFAASC ' * 99}\n-----END PRIVATE KEY-----"
 HIDDEN = (KEY, f'"api_key": "{KEY[8:]}"', PEM, QUOTED)
 
 

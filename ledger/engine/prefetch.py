@@ -1,0 +1,57 @@
+"""Sending a lane its next recorded replies ahead, so that a replay needs no round trip for each call.
+
+This is done only where the record has one lane making call after call, with no other step between. Each of those
+replies would be released as soon as it was asked for. The tap takes one only for a request with the same match key,
+and still sends the intent, which is matched like any other.
+"""
+
+from collections import Counter
+
+from ledger.engine.cursors import Cursors
+from ledger.engine.effects import Effect, SendRecorded
+from ledger.engine.outbox import Outbox
+from ledger.engine.playback import RecordedStep, shares_work
+from ledger.engine.questions import Step
+from ledger.state.entities import Call
+from ledger.wire.messages import IN_THREAD
+from ledger.wire.replies import Prefetched
+
+MAX_PREFETCHED = 128
+
+
+class Prefetcher:
+    """Each batch is twice as long as what was taken of the last one, so little is read in vain."""
+
+    def __init__(self, out: Outbox, cursors: Cursors) -> None:
+        self._out, self._cursors = out, cursors
+        self._taken = 0
+        self._asked: Step | None = None
+
+    def matched(self, step: Step, found: RecordedStep | None) -> bool:
+        """Hears of each intent. False if the tap has answered it with the reply of another call than was `found`."""
+        if step.took:
+            self._taken += 1
+            return isinstance(found, Call) and found.released == step.took
+        in_order = step.waiting == IN_THREAD and not shares_work(step.record.lane)
+        self._asked = step if in_order and isinstance(found, Call) and not step.has_payload else None
+        return True
+
+    def send(self, due: list[Effect]) -> None:
+        """To the lane that asked last, if its reply is the only one `due`. Another's turn could come between."""
+        step, self._asked, out = self._asked, None, self._out
+        if step is None or out.stopping is not None or len(due) != 1:
+            return
+        if not isinstance(own := due[0], SendRecorded) or (own.peer, own.reply.id) != (step.peer, step.id):
+            return
+        cursor, lane = self._cursors.of(step.task), (step.task.id, step.record.lane)
+        most, self._taken = min(MAX_PREFETCHED, 2 * self._taken or 1), 0
+        repeats = Counter[bytes]()
+        for seq, held_from in cursor.order.unbroken_calls(lane, most):
+            call = out.revision.calls[seq]
+            if call.state != "returned" or call.unseen or call.doubtful or call.released is None:
+                break
+            if call.released >= held_from or not cursor.playback.would_take(lane, call, repeats[call.key]):
+                break
+            repeats[call.key] += 1
+            reply = Prefetched(step.id, out.turn(call.released, call.released_time), "return", key=call.key)
+            out.after_commit.append(SendRecorded(step.peer, reply, call.end or 0))
