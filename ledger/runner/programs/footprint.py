@@ -1,6 +1,7 @@
 """The files that one running program has read and changed, and how those changes are found again."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from ledger.chain.store import Store
@@ -25,6 +26,7 @@ class Footprint:
         self._written: dict[str, bool] = {}
         """For each path that it changed, whether something was there before."""
         self._before: snapshot.Statuses | None = None
+        self._temporary: dict[str, int] = {}
 
     def add(self, access: Access) -> None:
         """Called before the access happens."""
@@ -49,8 +51,19 @@ class Footprint:
                 self._written.setdefault(name, os.path.lexists(real))
 
     def compare_from_now(self) -> None:
-        """For a run with no watch, where only the project's folder before and after shows what a program changed."""
-        self._before = self._files.unwatched.before_program()
+        """For a run with no watch, where only a look before and after shows what a program changed."""
+        self._before, self._temporary = self._files.unwatched.before_program(), self._temporary_files()
+
+    def _temporary_files(self) -> dict[str, int]:
+        """What is in the study's temporary folders, where an agent may well work, with each time of change."""
+        found = {}
+        for name in self._files.workspace.temporary:
+            for folder, folders, files in os.walk(os.path.normpath(self._files.root / name)):
+                for path in (f"{folder}/{child}" for child in (*folders, *files)):
+                    with suppress(OSError):
+                        if nameable(path) and self._files.places.find(path) and not is_secret(path):
+                            found[path] = os.lstat(path).st_ctime_ns
+        return found
 
     @property
     def wrote(self) -> bool:
@@ -60,6 +73,8 @@ class Footprint:
         """Seals what it left. `streams` are the inodes of the files to which its own output went."""
         if self._before is not None:
             self._written |= self._files.unwatched.after_program(self._before, streams)
+            before, now = self._temporary, self._temporary_files()
+            self._written |= {path: path in before for path in {*before, *now} if before.get(path) != now.get(path)}
         changes = []
         for name, existed in sorted(self._written.items()):
             path = self._files.root / name
