@@ -11,6 +11,7 @@ import msgspec
 
 from ledger.exceptions import Stopped
 from ledger.tap import (
+    bytecode,
     causes,
     children,
     concurrency,
@@ -54,6 +55,8 @@ def install() -> None:
     with open(f"{folder}/config", "rb") as file:
         fcntl.flock(file, fcntl.LOCK_SH)  # the runner holds it until the study may begin
         config = msgspec.json.decode(file.read(), type=Config)
+    if not config.watched:
+        bytecode.uninstall()
     first_process = not config.program and _is_first(folder)
     gateway.leave(config.gateway)
     shims.remove(folder, os.environ)

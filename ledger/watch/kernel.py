@@ -9,6 +9,8 @@ import os
 import struct
 from typing import NamedTuple
 
+from ledger.watch import UNWATCHED_FLAG
+
 
 class Machine(NamedTuple):
     """`calls` gives the number of each system call, which differs between processors."""
@@ -70,14 +72,14 @@ def _checked(result: int) -> int:
 def _program(machine: Machine) -> bytes:
     """The filter in classic BPF. Each instruction is an operation, two jump distances and a constant."""
     allow, trace = (_RETURN, 0, 0, _ALLOW), (_RETURN, 0, 0, _TRACE)
-    no_content = os.O_DIRECTORY | _O_PATH
+    no_evidence = os.O_DIRECTORY | _O_PATH | UNWATCHED_FLAG
 
     def by_argument(index: int, bits: int, *returns: tuple[int, int, int, int]) -> list[tuple[int, int, int, int]]:
         return [(_LOAD, 0, 0, 16 + 8 * index), (_IF_ANY_BIT, 0, 1, bits), *returns]
 
     special = {
-        "open": by_argument(1, no_content, allow, trace),
-        "openat": by_argument(2, no_content, allow, trace),
+        "open": by_argument(1, no_evidence, allow, trace),
+        "openat": by_argument(2, no_evidence, allow, trace),
         "getsid": by_argument(0, 1 << 31, trace, allow),  # a negative argument is a mark from the tap
     }
     lines = [(_LOAD, 0, 0, 4), (_IF_EQUAL, 1, 0, machine.audit_arch), allow, (_LOAD, 0, 0, 0)]

@@ -65,6 +65,9 @@ def _install() -> None:
     collecting = gc.isenabled()
     gc.disable()  # imports make many objects and no garbage
     try:
+        from ledger.tap import bytecode
+
+        bytecode.install()
         from ledger.tap.install import install
 
         install()
