@@ -1,9 +1,11 @@
-"""The bill of a long-lived ledger, and a batch that is polled for a day."""
+"""The bill and the reuse of a long-lived ledger, and a batch that is polled for a day."""
 
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.harness import Bench, Row, ledger_megabytes
+from ledger.chain.store import Store
 from samples.simulated_provider import Faults, SimulatedProvider
 
 POLLS_A_DAY = 24 * 60
@@ -21,9 +23,21 @@ def bill(bench: Bench, revisions: int = 500, calls: int = 400) -> Iterator[Row]:
         fill(bench, folder, revisions, calls)
         commands = ("verify", "ls", "cost")
         best = {name: min(bench.time(folder, f"ledger {name}") for _ in range(bench.rounds)) for name in commands}
+        reuse_s = min(_until_first_request(bench, folder, number) for number in range(bench.rounds))
+    work = f"{revisions} revisions, {revisions * calls:,} calls"
+    yield Row(f"{work}: from `ledger run --reuse all` to its first request", "", reuse_s, most=2, unit=" s")
     for name in commands[1:]:
-        work = f"{revisions} revisions, {revisions * calls:,} calls: `{name}`, against `verify`"
-        yield Row(work, f"{best[name]:.2f} against {best['verify']:.2f} s", best[name] / best["verify"], most=1)
+        figures = f"{best[name]:.2f} against {best['verify']:.2f} s"
+        yield Row(f"{work}: `{name}`, against `verify`", figures, best[name] / best["verify"], most=1)
+
+
+def _until_first_request(bench: Bench, folder: Path, number: int) -> float:
+    """To its return, since the intent has its time from before the earlier revisions were searched."""
+    began = time.time()
+    bench.time(folder, "ledger run --reuse all cells.py 1 1 1", TOPIC=f"new-{number}")
+    with Store(folder / "study.ledger") as store:
+        *_, last = store.select("seq > ? AND kind = 'return'", store.size - 100, bodies=False)
+    return last.time / 1e6 - began
 
 
 def polling(bench: Bench) -> Iterator[Row]:
