@@ -116,7 +116,7 @@ def _paid_again(revision: Revision) -> str:
     if doubtful := len(calls) - abandoned:
         return f" That repeats {counted(doubtful, 'ambiguous request')}, which may be billed twice."
     refusals = (each.record for each in revision.entries if isinstance(each.record, Refusal))
-    return " What you abandoned stays unsent." * bool(abandoned or any(each.reason == "abandoned" for each in refusals))
+    return " What you abandoned stays unsent." * bool(abandoned or any("abandoned" in each.reason for each in refusals))
 
 
 def _completed(revision: Revision, seal: Path | None, reuse: str) -> int:

@@ -19,7 +19,10 @@ class RefusalReason(Struct):
 
 WITHDRAWN = RefusalReason("withdrawn", "The study cancelled this request while it waited for its turn.", "cell")
 
-CELL_STATUS = {"ambiguous": "ambiguous", "abandoned": "ambiguous", "retries": "provider_missing"}
+STILL_ABANDONED = "still_abandoned"
+"""The reason for refusing a model request that an earlier revision abandoned. No failed call here shows the gap."""
+
+CELL_STATUS = dict.fromkeys(("ambiguous", "abandoned", STILL_ABANDONED), "ambiguous") | {"retries": "provider_missing"}
 """The status that a refusal gives its task, by reason. Any other reason gives "not_admitted"."""
 
 

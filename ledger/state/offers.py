@@ -14,6 +14,7 @@ from ledger.providers import jobs
 from ledger.providers.messages import reply_messages
 from ledger.state import accounting
 from ledger.state import records as r
+from ledger.state.admission import STILL_ABANDONED
 from ledger.state.entities import Call, Task, match_key
 from ledger.state.job_replies import content_of
 from ledger.state.revision import Revision
@@ -178,7 +179,7 @@ def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], loo
         elif call.seq in unanswered:
             rows.append(Offer(key, place, call.seq, None, draw))
     for entry in revision.entries:
-        if isinstance(entry.record, r.Refusal) and entry.record.reason == "abandoned":
+        if isinstance(entry.record, r.Refusal) and entry.record.reason in ("abandoned", STILL_ABANDONED):
             abandoned.append((places.labels_of(entry.task), entry.key, entry.record.message))
     answered = [row for row in rows if row.end is not None]
     return Offers(

@@ -9,7 +9,7 @@ from msgspec import Struct, structs
 
 from ledger.chain.event import payload_of
 from ledger.state import records as r
-from ledger.state.admission import RefusalReason
+from ledger.state.admission import STILL_ABANDONED, RefusalReason
 from ledger.state.entities import Call, Task
 from ledger.state.offers import KEY_BYTES, Offer, Offers, Place, Places, may_be_offered, reuse_key, said_in
 from ledger.state.revision_state import RevisionState
@@ -218,7 +218,8 @@ class Reusable:
         if not self._current.reuses or self._current.on_ambiguous == "resend" or not self._abandoned:
             return None
         if message := self._abandoned.get((self._places.labels_of(task.id), key), ""):
-            return RefusalReason("abandoned", message, "cell" if task.cell() else "call")
+            reason = STILL_ABANDONED if intent.asks_model else "abandoned"
+            return RefusalReason(reason, message, "cell" if task.cell() else "call")
         return None
 
     def admitted(self, call: Call, found: Found | None) -> bool:

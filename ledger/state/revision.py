@@ -11,7 +11,7 @@ from msgspec import structs
 from ledger.chain.event import FORMAT, Event
 from ledger.state import calls, resumption
 from ledger.state import records as r
-from ledger.state.admission import CELL_STATUS
+from ledger.state.admission import CELL_STATUS, STILL_ABANDONED
 from ledger.state.entities import Entry, Scored, Task, schedule_digest
 from ledger.state.revision_state import RevisionState
 from ledger.state.tables import MISSING, REVISION, STATUSES, TASK, Illegal, after
@@ -241,7 +241,7 @@ class Revision(RevisionState):
 
     def _refusal(self, event: Event, task: Task, record: r.Refusal) -> None:
         after(TASK, "a task", task.phase, "step")
-        if record.ends in ("cell", "revision"):
+        if record.ends in ("cell", "revision") or record.reason == STILL_ABANDONED:
             task.refused = task.refused or CELL_STATUS.get(record.reason, "not_admitted")
         if record.ends == "revision":
             self.freeze(record.reason, record.message)

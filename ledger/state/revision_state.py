@@ -87,7 +87,8 @@ class RevisionState:
         """Did a model request outside every task go without a whole reply?"""
         if self.public:
             return self.close is not None and self.close.unanswered
-        return any(call.asks_model for call in self.root.unanswered())
+        abandoned = self.rules > 1 and self.root.refused == "ambiguous"
+        return abandoned or any(call.asks_model for call in self.root.unanswered())
 
     def key_of(self, step: r.Step, payload: bytes | memoryview = b"") -> bytes:
         inside = self.calls.get(step.within) if step.within is not None else None

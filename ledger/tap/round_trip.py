@@ -81,7 +81,7 @@ class RoundTrip:
         recorder = self.recorder
         polling.end(self.position)
         message = m.Intent(line=recorder.line(intent), payload=recorder.clean(payload), credentials=credentials)
-        asked_at = virtual.now()
+        asked_at, self.position.lead.last_s = virtual.now(), 0.0
         try:
             reply = await self._ask_to_begin(message)
         except BaseException as error:
@@ -97,6 +97,8 @@ class RoundTrip:
         ending = r.read(r.Return, reply.line) if reply.kind == "return" else r.read(r.Failure, reply.line)
         if not reply.cancelled:
             virtual.reach(asked_at + ending.microseconds / 1e6)
+            if isinstance(ending, r.Return) and ending.drawn_microseconds:
+                self.position.lead.add(max(0, ending.drawn_microseconds / 1e6 - (virtual.now() - asked_at)))
         if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.credit(self._category, ending.microseconds)
         return Answer(ending, reply.payload, reply.cancelled)

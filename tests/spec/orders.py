@@ -395,8 +395,9 @@ class Revision(Tasks):
     def on_refusal(self, event, task, record):
         task.move("step")
         bytes.fromhex(record.request)
-        if record.ends in ("cell", "revision"):
-            marks = {"ambiguous": "ambiguous", "abandoned": "ambiguous", "retries": "provider_missing"}
+        if record.ends in ("cell", "revision") or record.reason == "still_abandoned":
+            marks = dict.fromkeys(["ambiguous", "abandoned", "still_abandoned"], "ambiguous")
+            marks["retries"] = "provider_missing"
             task.mark = task.mark or marks.get(record.reason, "not_admitted")
         self.halted |= record.ends == "revision"
 
@@ -417,7 +418,8 @@ class Revision(Tasks):
         need(not self.in_state("pending") and record.totals == shaped(self.totals(), "Totals"))
 
     def unanswered(self):
-        return any(call.intent.asks_model for call in self.root.failed)
+        marked = self.rules > 1 and self.root.mark == "ambiguous"
+        return marked or any(call.intent.asks_model for call in self.root.failed)
 
     def on_close(self, event, task, record):
         self.on_stop(event, task, record)

@@ -33,6 +33,8 @@ class Clock:
         self._recorder, self._name, self._real, self._wall = recorder, name, real, wall
         self._history, self._resuming = recorder.config.history, recorder.config.history and not recorder.config.replay
         self._latest = self._offset = 0
+        # Reused calls take no processor time, and an event loop schedules its own timers by its clock.
+        self._lead_scale = 0 if name.startswith((*_CPU, "loop")) else 10**9 if name.endswith("_ns") else 1
 
     def read(self, frame: FrameType, own: bool) -> Any:
         """`own`: the study looked the clock up, so the reading goes on the study's own tape."""
@@ -41,7 +43,7 @@ class Clock:
             return self._real() + self._offset
         site, position = "" if own else reader.site, here()
         if position.quiet or self._recorder.config.rules < 2:
-            return self._read(reader, site)
+            return self._read(reader, site, own)
         wait, again = polling.look(position, frame, self._name + site)
         if again:
             site = f"{site}#{wait.number}"
@@ -49,18 +51,22 @@ class Clock:
                 left = tape.by_site(self._recorder, position).get(f"{self._name} {site}")
                 if not left and wait.stands_still():
                     return wait.value
-        wait.value = self._read(reader, site)
+        wait.value = self._read(reader, site, own)
         return wait.value
 
-    def _read(self, reader: readers.Reader, site: str) -> Any:
+    def _read(self, reader: readers.Reader, site: str, own: bool) -> Any:
+        ahead = (
+            here().lead.seconds * self._lead_scale if not site and not reader.signs else 0
+        )  # on the study's own tape
+        ahead = int(ahead) if self._lead_scale != 1 else ahead
         if not self._history:
-            return tape.read(self._name, self._real, site)
+            return tape.read(self._name, (lambda: self._real() + ahead) if ahead else self._real, site)
         fresh: list[Any] = []
-        value = tape.read(self._name, partial(self._carry_on, fresh), site)
+        value = tape.read(self._name, lambda: self._carry_on(fresh) + ahead, site)
         if fresh:
             return value
         if value > self._latest and not (self._wall and self._resuming):
-            self._latest, self._offset = value, value - self._real()
+            self._latest, self._offset = value, value - ahead - self._real()
         if self._resuming and ((reader.signs and self._wall) or (reader.paces and _gone_live)):
             return self._carry_on(fresh)
         return value
@@ -167,9 +173,14 @@ def _patch_elapsed(module: Any) -> None:
         return datetime.timedelta(microseconds=microseconds)
 
     def put(response: Any, elapsed: Any) -> None:
-        vars(response)["elapsed"] = elapsed
+        if spared_s := here().lead.last_s:
+            elapsed += datetime.timedelta(seconds=spared_s)
+        if before:
+            before.fset(response, elapsed)
+        else:
+            vars(response)["elapsed"] = elapsed
 
-    module.Response.elapsed = property(get, before.fset if before else put)
+    module.Response.elapsed = property(get, put)
 
 
 def _condition_clock() -> float:

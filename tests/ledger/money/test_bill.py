@@ -92,6 +92,7 @@ def test_a_reused_reply_is_paid_for_once(project):
     assert "study.py" in project.ledger("show").stdout
 
 
+@pytest.mark.heavy
 def test_several_ledgers_add_up_and_what_they_share_counts_once(project):
     project.study(MODELS % "a", protocol=PRICES)
     project.run()

@@ -110,7 +110,7 @@ def item_rows(project, name=None):
     "sdk, study",
     [
         pytest.param("openai", OPENAI, id="openai"),
-        pytest.param("anthropic", ANTHROPIC, id="anthropic"),
+        pytest.param("anthropic", ANTHROPIC, id="anthropic", marks=pytest.mark.heavy),
         pytest.param("google.genai", GEMINI + GEMINI_INLINE, id="gemini inline", marks=pytest.mark.heavy),
         pytest.param("google.genai", GEMINI + GEMINI_FILE, id="gemini file", marks=pytest.mark.heavy),
     ],
@@ -167,6 +167,7 @@ def test_a_crash_while_waiting_never_submits_again(project, simulated):
     project.replay()
 
 
+@pytest.mark.heavy
 def test_one_script_submits_and_another_fetches_twice(project, simulated):
     project.write("submit.py", START + CLIENT + SUBMIT + "open('id.txt', 'w').write(batch)")
     project.study(CLIENT + "batch = open('id.txt').read()" + FETCH, START, PRICES)
@@ -180,6 +181,7 @@ def test_one_script_submits_and_another_fetches_twice(project, simulated):
     assert item_rows(project)[0]["prompt"] == "Question 0?"
 
 
+@pytest.mark.heavy
 def test_diff_compares_a_batch_request_by_request(project, simulated):
     project.study(PLAIN, START)
     project.run()
@@ -242,6 +244,7 @@ def test_a_finished_batch_is_reused_after_the_provider_has_forgotten_it(project,
     project.replay()
 
 
+@pytest.mark.heavy
 def test_a_mended_script_takes_over_the_batch_that_is_still_running(project, simulated):
     project.study(CLIENT + SUBMIT + "1 / 0", START, PRICES)
     project.run(code=1)

@@ -1,5 +1,8 @@
 """Nothing is paid for twice, and each item keeps its own reply."""
 
+import json
+import time
+
 import pytest
 
 from tests.support.project import Project
@@ -53,6 +56,7 @@ def test_a_rerun_pays_says_so_and_is_counted_as_drawn_again(project, provider):
     assert project.show("--ledger", "../public/study.ledger")["calls"]["redrawn"] == 2
 
 
+@pytest.mark.heavy
 def test_the_same_answer_or_a_further_sample_is_no_redraw(project, provider):
     provider.handler = lambda request, reply: reply.chat(
         "same" if request.number < 3 else "new", id=f"g{request.number}"
@@ -65,6 +69,7 @@ def test_the_same_answer_or_a_further_sample_is_no_redraw(project, provider):
     assert [project.show(name)["calls"]["redrawn"] for name in ("r2", "r3")] == [0, 0]
 
 
+@pytest.mark.heavy
 def test_a_habit_takes_over_an_open_revision_and_new_overrules_it(project, provider):
     project.study("ask('a'); 1 / 0", protocol='reuse = "all"')
     project.run(code=1)
@@ -151,3 +156,29 @@ def test_a_name_that_is_no_source_changes_nothing(project, name):
     before = project.snapshot()
     assert name in project.run("--reuse", name, code=2).stderr
     assert project.snapshot() == before
+
+
+def test_the_studys_clocks_show_the_recorded_durations(project, provider):
+    provider.handler = lambda request, reply: time.sleep(float(request.prompt)) or reply.chat("ok")
+    project.study(
+        """
+        import asyncio, json, time
+        from concurrent.futures import ThreadPoolExecutor
+        def timed(seconds):
+            began = time.time(), time.perf_counter_ns()
+            elapsed = client.post(URL, json=body(str(seconds))).elapsed.total_seconds()
+            return [time.time() - began[0], (time.perf_counter_ns() - began[1]) / 1e9, elapsed]
+        async def awaited():
+            async with httpx.AsyncClient(verify=False) as own:
+                began = time.monotonic()
+                await asyncio.wait_for(own.post(URL, json=body("1.0")), 30)
+                return [time.monotonic() - began]
+        print(json.dumps([*ThreadPoolExecutor(4).map(timed, [2, 2, 2, 2]), asyncio.run(awaited())]))
+        """
+    )
+    project.run()
+    recorded = sorted(each.body["microseconds"] / 1e6 for each in project.events("return"))
+    *pooled, [awaited] = json.loads(project.run("--reuse", "r1").stdout)
+    assert awaited >= 1 and all(2 <= seconds < sum(recorded[1:]) for each in pooled for seconds in each)
+    assert len(provider.requests) == 5
+    project.replay()
