@@ -37,6 +37,12 @@ def listening_ports(inodes: Container[str]) -> set[int]:
     return {int(row[1].rpartition(":")[2], 16) for row in _rows("tcp", "tcp6") if row[9] in inodes}
 
 
+def _reaches_nobody(port: int) -> bool:
+    """A client may try a port that the system handed out before the study's server listens on it, as Jupyter's does."""
+    servers = [*(row for row in _rows("tcp", "tcp6") if row[3] == "0A"), *_rows("udp", "udp6")]
+    return port >= 32768 and not any(row[1].endswith(f":{port:04X}") for row in servers)
+
+
 def is_runner(address: str) -> bool:
     return address.endswith("/socket") and "/sealtrail-" in address
 
@@ -65,6 +71,8 @@ class Connections:
             return not system and self._listeners.isdisjoint(listeners)
         host, _, port = address.rpartition(":")
         if address == self.gateway or port == _DNS_PORT or self._carries_request(access.other, int(port)):
+            return False
+        if is_loopback(host) and _reaches_nobody(int(port)):
             return False
         return not (self._listeners and is_loopback(host) and int(port) in listening_ports(self._listeners))
 
