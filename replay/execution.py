@@ -1,6 +1,7 @@
 """Running a revision's command against its record. This is the one place that reads what the session saw."""
 
 import os
+import re
 from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
 
 _LAST_WORDS_BYTES = 2000
 _LAST_LINES = 6
+_NOISE = r'(?m)^  File ".*/(replay/guard|ledger/tap)/.*\n(    .*\n)*|^ +[~^]+\n'
+"""In a traceback: the frames of sealtrail's own patches, and the lines that underline code."""
 
 
 class Execution(Struct, kw_only=True):
@@ -107,6 +110,7 @@ def _failure(code: int | None, launch: Launch, printed: str) -> Finding:
     errors = launch.errors
     errors.seek(max(0, errors.seek(0, os.SEEK_END) - _LAST_WORDS_BYTES))
     last_words = errors.read().decode(errors="replace").replace(f"{launch.root}/", "")
+    last_words = re.sub(_NOISE, "", last_words)
     lines = printed[-_LAST_WORDS_BYTES:].strip().splitlines()[-_LAST_LINES // 2 :]
     tail = "\n".join([*lines, *last_words.strip().splitlines()[-_LAST_LINES:]])
     how = "hung where the record ends" if code is None else f"exited with code {code}"
