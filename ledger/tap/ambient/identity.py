@@ -42,7 +42,10 @@ def _for_process(name: str, real: Any) -> Any:
 
 
 def _reader(frame: FrameType) -> readers.Reader | None:
-    return None if positions.here().muted else readers.find(frame)
+    """An action works on the real world, so its own code is given today's values. A library's stay as they were."""
+    if (position := positions.here()).muted or (reader := readers.find(frame)) is None:
+        return None
+    return None if position.quiet and reader.owner == STUDY else reader
 
 
 def _getpid(original: Callable[[], int]) -> int:

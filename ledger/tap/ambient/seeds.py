@@ -55,8 +55,8 @@ def _seed_numpy(module: Any) -> None:
 
 
 def _seed_torch(torch: Any) -> None:
-    if hasattr(torch, "manual_seed"):
-        torch.manual_seed(_seed)
+    if hasattr(torch, "default_generator"):
+        torch.default_generator.manual_seed(_seed)
 
 
 def reseed(lane: str, task: int | None, *, numpy: bool = True) -> None:
