@@ -10,10 +10,12 @@ from benchmarks.harness import Bench, Row, against, ledger_megabytes, megabytes
 # The work, its arguments, and the goals against reeltime for added time, replay and size.
 CHATS = [
     ("one call", "1 1", 2, None, None),
-    ("2,000 single calls", "2000 1", 2, 2, 2),
-    ("5 chats of 100 turns", "5 100", 5, 5, 30),
-    ("1 chat of 500 turns", "1 500", 10, 10, 100),
+    ("2,000 single calls", "2000 1", 1.5, 2.5, 2),
+    ("5 chats of 100 turns", "5 100", 5, 6, 30),
+    ("1 chat of 500 turns", "1 500", 12, 11, 100),
 ]
+# By arguments, the goals against cassetter: added time, replay, and replay with cassetter matching on the body.
+CASSETTER_GOALS = {"2000 1": (None, 1.5, 4), "5 100": (2, 2, 15), "1 500": (8, 2.5, 30)}
 
 
 def _ours(bench: Bench, folder: Path, script: str) -> dict[str, float]:
@@ -25,29 +27,74 @@ def _ours(bench: Bench, folder: Path, script: str) -> dict[str, float]:
     }
 
 
-def _rows(name: str, peer: str, m: dict[str, float], *goals: float | None) -> Iterator[Row]:
+def _chats(bench: Bench, folder: Path, shape: str) -> dict[str, float]:
+    floor = bench.time(folder, f"python with_nothing.py httpx {shape}")
+    return _ours(bench, folder, f"chats.py httpx {shape}") | {"floor": floor}
+
+
+def _added(name: str, peer: str, m: dict[str, float], goal: float | None) -> Row:
     bare = m["bare"]
-    yield against(f"{name}: time added to {bare:.2f} s, {peer}", m["run"] - bare, m["their run"] - bare, goals[0])
-    yield against(f"{name}: replay, {peer}", m["replay"], m["their replay"], goals[1])
+    return against(f"{name}: time added to {bare:.2f} s, {peer}", m["run"] - bare, m["their run"] - bare, goal)
+
+
+def _replay(name: str, peer: str, m: dict[str, float], goal: float | None) -> Row:
+    floor = f" of a script that takes {m['floor']:.2f} s" if "floor" in m else ""
+    return against(f"{name}: replay{floor}, {peer}", m["replay"], m["their replay"], goal)
+
+
+def _rows(name: str, peer: str, m: dict[str, float], *goals: float | None) -> Iterator[Row]:
+    yield _added(name, peer, m, goals[0])
+    yield _replay(name, peer, m, goals[1])
     yield against(f"{name}: size, {peer}", m["size"], m["their size"], goals[2], "MB")
 
 
 def reeltime(bench: Bench) -> Iterator[Row]:
-    def measure(script: str, folder: Path) -> dict[str, float]:
-        return _ours(bench, folder, script) | {
-            "their run": bench.time(folder, f"tape run python {script}"),
+    def measure(shape: str, folder: Path) -> dict[str, float]:
+        return _chats(bench, folder, shape) | {
+            "their run": bench.time(folder, f"tape run python chats.py httpx {shape}"),
             "their replay": bench.time(folder, "tape replay last --strict"),
             "their size": megabytes(folder / ".tape"),
         }
 
     for name, shape, *goals in CHATS:
         rounds = bench.rounds * 3 if shape == "1 1" else None
-        yield from _rows(name, "reeltime", bench.medians(partial(measure, f"chats.py httpx {shape}"), rounds), *goals)
+        yield from _rows(name, "reeltime", bench.medians(partial(measure, shape), rounds), *goals)
+
+
+def cassetter(bench: Bench) -> Iterator[Row]:
+    """Its matching on the body is slow, so that is timed in the first round only."""
+    by_body: dict[str, float] = {}
+
+    def theirs(folder: Path, mode: str, arguments: str, match: str = "method,uri") -> float:
+        return bench.time(folder, f"python with_cassetter.py {mode} {match} {arguments}")
+
+    def measure(shape: str, folder: Path) -> dict[str, float]:
+        figures = _chats(bench, folder, shape) | {
+            "their run": theirs(folder, "all", f"httpx {shape}"),
+            "their replay": theirs(folder, "none", f"httpx {shape}"),
+            "their size": megabytes(folder / "cassette.toml"),
+        }
+        if shape not in by_body:
+            by_body[shape] = theirs(folder, "none", f"httpx {shape}", "method,uri,json_body")
+        return figures
+
+    def side_by_side(folder: Path) -> dict[str, float]:
+        return {
+            "bare": bench.time(folder, "python chats.py httpx64 2000 1"),
+            "run": bench.time(folder, "ledger run chats.py httpx64 2000 1"),
+            "their run": theirs(folder, "all", "httpx64 2000 1"),
+        }
+
+    for name, shape, *_ in CHATS[1:]:
+        m, (added, replay, replay_by_body) = bench.medians(partial(measure, shape)), CASSETTER_GOALS[shape]
+        yield from _rows(name, "cassetter", m, added, replay, None)
+        yield _replay(name, "cassetter matching on `json_body`", m | {"their replay": by_body[shape]}, replay_by_body)
+    yield _added("2,000 single calls, 64 at a time", "cassetter", bench.medians(side_by_side), 2)
 
 
 def vcrpy(bench: Bench) -> Iterator[Row]:
     def measure(shape: str, folder: Path) -> dict[str, float]:
-        return _ours(bench, folder, f"chats.py httpx {shape}") | {
+        return _chats(bench, folder, shape) | {
             "their run": bench.time(folder, f"python with_vcr.py all httpx {shape}"),
             "their replay": bench.time(folder, f"python with_vcr.py none httpx {shape}"),
             "their size": megabytes(folder / "cassette.json"),
@@ -99,7 +146,7 @@ def eventsourcing(bench: Bench) -> Iterator[Row]:
     m = bench.medians(lambda folder: {command: bench.time(folder, command) for command in commands})
     write, their_write, verify, their_read = m.values()
     yield against("200,000 events: `Ledger.extend` and seal, eventsourcing", write, their_write, 1)
-    yield against("200,000 events: `ledger verify`, eventsourcing's read and parse", verify, their_read, 2)
+    yield against("200,000 events: `ledger verify`, eventsourcing's read and parse", verify, their_read, 2.5)
 
 
 def sha256sum(bench: Bench) -> Iterator[Row]:

@@ -46,11 +46,27 @@ async def with_aiohttp(calls: int) -> None:
                 await response.json()
 
 
+async def side_by_side(calls: int, at_once: int) -> None:
+    """Each caller has a client of its own, since the time that a shared pool takes grows with its callers."""
+    import asyncio
+
+    import httpx
+
+    async def caller(prompts: list[str]) -> None:
+        async with httpx.AsyncClient(verify=False) as client:
+            for prompt in prompts:
+                (await client.post(URL, json={"model": "m", "messages": [{"role": "user", "content": prompt}]})).json()
+
+    prose = Prose(2)
+    prompts = [prose.text(500) for _ in range(calls)]
+    await asyncio.gather(*(caller(prompts[first::at_once]) for first in range(at_once)))
+
+
 def main(stack: str, chats: int, turns: int) -> None:
-    if stack == "aiohttp":
+    if stack in ("aiohttp", "httpx64"):
         import asyncio
 
-        return asyncio.run(with_aiohttp(chats))
+        return asyncio.run(with_aiohttp(chats) if stack == "aiohttp" else side_by_side(chats, 64))
     send, prose = sender(stack), Prose(2)
     for _ in range(chats):
         messages = []
