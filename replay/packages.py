@@ -139,4 +139,5 @@ class Environment:
             if (site / name).exists():
                 raise NotBuilt(f"A recorded package has a module named {name}, as sealtrail has. Replay without it.")
             (site / name).symlink_to(self._own / name)
-        shutil.copy(self._own / "ledger/tap/site/sealtrail.pth", site)
+        installed, in_checkout = self._own / "sealtrail.pth", self._own / "ledger/tap/site/sealtrail.pth"
+        shutil.copy(installed if installed.exists() else in_checkout, site)
