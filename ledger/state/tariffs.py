@@ -29,7 +29,13 @@ def tariff(protocol: Protocol, url: str, model: str | None) -> Tariff | None:
 
 def may_be_listed(protocol: Protocol, url: str) -> bool:
     provider = protocol.provider(url)
-    return _PUBLIC_URL.match(url) is not None if provider is None else provider != FREE
+    if provider is not None:
+        return provider != FREE
+    if _PUBLIC_URL.match(url) is None:
+        return False
+    from ledger.providers import price_hosts
+
+    return price_hosts.may_know(url)
 
 
 def bound(
