@@ -14,7 +14,8 @@ SUITES = {
     for suite in (
         overheads.disk,
         viewing.viewer,
-        *(peers.reeltime, peers.vcrpy, peers.inspect, peers.dbos, peers.eventsourcing, peers.sha256sum),
+        *(peers.cassetter, peers.reeltime, peers.vcrpy, peers.inspect),
+        *(peers.dbos, peers.eventsourcing, peers.sha256sum),
         *(overheads.stacks, overheads.computing, overheads.concurrency, overheads.resuming, overheads.recall),
         *(watching.watch, watching.many_files),
         *(billing.bill, billing.polling),

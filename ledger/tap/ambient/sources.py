@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from ledger.tap.ambient import readers
-from ledger.tap.frames import STUDY
+from ledger.tap.frames import OURS, STUDY
 
 Read = Callable[..., Any]
 """Takes the frame that calls, whether the study looked the function up, and then the function's own arguments."""
@@ -93,10 +93,14 @@ def serve(module: Any, reads: dict[str, Read], for_plumbing: dict[str, Any] | No
         for own in (True, False)
     )
     missing = vars(module).get("__getattr__")
+    settled: dict[object, tuple[object, dict[str, Any]]] = {}
+    """By name, the globals of each module of plumbing and what it gets. An HTTP stack asks six times a call."""
 
     def __getattr__(name: str) -> Any:
         if name in originals:
-            return _choose(sys._getframe(1))[name]
+            frame = sys._getframe(1)
+            asker, choice = settled.get(frame.f_globals.get("__name__"), (None, plumbing))
+            return (choice if asker is frame.f_globals else _choose(frame))[name]
         if missing is not None:
             return missing(name)
         raise AttributeError(f"module {module.__name__!r} has no attribute {name!r}")
@@ -108,7 +112,10 @@ def serve(module: Any, reads: dict[str, Read], for_plumbing: dict[str, Any] | No
         # time_machine rewrites the builtins in place, and crashes on anything else.
         # Its compiled part looks them up while it is being imported.
         asker = str(frame.f_globals.get("__name__"))
-        return originals if asker.startswith(("time_machine", "importlib._", "_frozen_importlib")) else plumbing
+        choice = originals if asker.startswith(("time_machine", "importlib._", "_frozen_importlib")) else plumbing
+        if reader.owner != OURS:
+            settled[asker] = frame.f_globals, choice
+        return choice
 
     module.__getattr__, module.__all__ = __getattr__, public
     module.__dir__ = lambda: [*vars(module), *originals]
