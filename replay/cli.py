@@ -113,6 +113,7 @@ def _summary(receipt: Receipt) -> str:
         (receipt.outputs_compared, "output", "compared"),
         (receipt.scheduled_rows, "cell", "scheduled"),
         (receipt.restarts, "restart", "passed"),
+        (len(receipt.guard["redirected"]), "file", "outside the project written to a private copy"),
     ]
     flags = {
         "--allow-changed-sources": receipt.allow_changed_sources,
@@ -127,7 +128,6 @@ def _summary(receipt: Receipt) -> str:
             *(f"  check {name}: {result}" for name, result in receipt.checks.items()),
             *(f"  with {flag}" for flag, given in flags.items() if given),
             *(f"  needed from outside the ledger: {path}" for path in receipt.outside[:10]),
-            *(f"  write redirected: {path}" for path in receipt.guard["redirected"][:10]),
             f"  guard: {', '.join(receipt.guard['mechanisms'])}",
         ]
     )

@@ -2,6 +2,7 @@
 
 import re
 
+from ledger.watch.sieve import within
 from replay.world.layout import Layout
 
 _NOT_DATA = re.compile(
@@ -16,7 +17,10 @@ def needed_from_outside(layout: Layout) -> list[str]:
     space = layout.space
     files = [each.file for each in space.inputs.values() if each.file is not None]
     names = [file.path for file in [*space.binding_sources().values(), *files] if file.stored is None]
-    caches = [*space.home_reads.values(), *space.home_changes.values()]
+    made = {path for path, cache in space.home_changes.items() if not cache.existed}
+    caches = [
+        each for each in (*space.home_reads.values(), *space.home_changes.values()) if not within(each.path, made)
+    ]
     folders = [
         "/".join(["~", *cache.path.split("/")[: 3 if cache.path.startswith(".local/") else 2]])
         for cache in caches

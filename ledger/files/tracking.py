@@ -161,8 +161,8 @@ class Files(FileSealer):
             self.places.make_software(path)
 
     def _cache(self, use: str, path: str, name: str) -> None:
-        space, changing = self.workspace, use in ("write", "update", "folder")
-        if name in space.home_changes or (not changing and name in space.home_reads) or use in ("run", "temporary"):
+        space, changing = self.workspace, use in ("write", "update", "folder", "temporary")
+        if name in space.home_changes or (not changing and name in space.home_reads) or use == "run":
             return
         is_file = os.path.isfile(path)
         if is_secret(name) and is_file:

@@ -73,7 +73,6 @@ class Config(Struct, kw_only=True):
     """A "module:function" that each process calls first, with its recorder."""
     network_open: bool = False
     """Whether this is a replay in which the kernel doesn't block connections, so that only the taps can."""
-    home: str | None = None
     mirror: str | None = None
     """In a replay with no mounts, the folder that stands in for the root of the disk."""
     stdout: Stdout | None = None

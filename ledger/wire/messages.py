@@ -182,14 +182,14 @@ class Learnt(Message[Ok], kw_only=True):
     placeholder: str
 
 
-Topic = Literal["warning", "cause", "imported", "denied", "redirected", "guard"]
+Topic = Literal["warning", "cause", "imported", "denied"]
 
 
 class Remark(Message[Ok], kw_only=True):
     """Something that only the tap can see.
 
     "cause": a likely reason for a divergence. "imported": modules, whose versions may be one.
-    "denied", "redirected" and "guard": what the replay's guard did, and which guards held.
+    "denied": a write or a Unix socket that the replay's guard refused.
     """
 
     topic: Topic

@@ -9,7 +9,7 @@ from tests.replay.test_world import on_disk
 from tests.support.project import Project, codes
 
 CACHED = """
-    import pathlib, sqlite3
+    import pathlib, sqlite3, tempfile
     folder = pathlib.Path(os.getenv("XDG_CACHE_HOME") or pathlib.Path.home() / ".cache", "toy/replies")
     folder.mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(pathlib.Path.home() / ".toy.db", isolation_level=None)
@@ -17,7 +17,9 @@ CACHED = """
     database.execute("CREATE TABLE IF NOT EXISTS replies (prompt, reply)")
     def in_files(prompt):
         if not (file := folder / prompt).exists():
-            file.write_text(ask(prompt))
+            with tempfile.NamedTemporaryFile("w", dir=folder, delete=False) as draft:
+                draft.write(ask(prompt))
+            os.replace(draft.name, file)
         return file.read_text()
     def in_database(prompt):
         if not database.execute("SELECT 1 FROM replies WHERE prompt = ?", [prompt]).fetchone():
@@ -107,4 +109,5 @@ def test_the_arrow_files_of_datasets(project, tmp_path, home, guard):
     project.study(code)
     project.run()
     for each in (guarded_by(project, guard), elsewhere_with_an_empty_home(project, tmp_path)):
-        assert each.replay()["reconstructed_llm_requests"] == 2
+        receipt = each.replay()
+        assert (receipt["reconstructed_llm_requests"], receipt["outside"]) == (2, [])

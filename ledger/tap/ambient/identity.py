@@ -168,7 +168,7 @@ def _patch_loguru(module: Any) -> None:
 
 def install(recorder: Recorder) -> None:
     global _pids_folder
-    _pids_folder = recorder.config.home or os.environ[FOLDER_VARIABLE]
+    _pids_folder = os.environ[FOLDER_VARIABLE]
     replace(os, "getpid", _getpid)
     replace(os, "uname", _uname)
     when_imported("socket", lambda socket: replace(socket, "gethostname", _gethostname))
