@@ -99,7 +99,8 @@ class Tracer:
             self._unborn.add(tid)
 
     def _started(self, parent: int, child: int, *, process: bool) -> None:
-        self._owners[child] = self._owner(parent) if process else self._owners.get(parent, STUDY)
+        owner = self._owner(parent) if process else self._owners.get(parent, STUDY)
+        self._owners[child] = STUDY if owner == TAP else owner  # that mark was meant for a connection
         if child in self._unborn:
             self._unborn.remove(child)
             self._resume(child)

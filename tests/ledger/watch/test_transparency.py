@@ -2,6 +2,9 @@
 
 import os
 import signal
+import subprocess
+import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -164,3 +167,27 @@ def test_a_run_that_is_already_traced_compares_instead(watched):
 def test_a_mistyped_setting_is_refused(project):
     project.study("print(1)", start="")
     assert "Set it to `off`" in project.run(code=2, env={**project.env, "SEALTRAIL_WATCH": "of"}).stderr
+
+
+AS_NOBODY = """
+import ctypes, os, select, subprocess, sys
+from ledger.watch import tracer
+from ledger.watch.client import Watch
+os.setgroups([]), os.setgid(65534), os.setuid(65534)
+ctypes.CDLL(None).prctl(4, 1)  # as after an exec, this user may look into the process
+watch, seen = Watch(sys.argv[1]), []
+shell = subprocess.Popen(["/bin/sh", "-c", "echo 1 > a; cat a"], cwd=sys.argv[1], preexec_fn=watch.enter)
+assert watch.entered()
+while shell.poll() is None:
+    select.select([watch], [], [], 0.02)
+    watch.serve(lambda access: seen.append(access[:2]))
+watch.close()
+assert {("write", f"{sys.argv[1]}/a"), ("read", f"{sys.argv[1]}/a")} <= set(seen), seen
+"""
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="every other test here runs as an ordinary user already")
+def test_the_watch_needs_no_root(watched):
+    with tempfile.TemporaryDirectory() as folder:
+        os.chmod(folder, 0o777)
+        assert subprocess.check_output([sys.executable, "-c", AS_NOBODY, folder], timeout=60) == b"1\n"
