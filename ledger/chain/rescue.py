@@ -1,7 +1,8 @@
-"""Saving a ledger whose file was moved or deleted while it was being written, as by `git stash -u` or `git clean`.
+"""Saving a ledger whose file was moved, deleted or overwritten during a run, as by `git stash -u` or `cp`.
 
-The writer's open connection still holds every event. They are copied to `NAME-rescued`, and that file takes the
-ledger's name when the writer closes, or when the next one opens. Until then the name stays free for `git stash pop`.
+The writer's open connection, or its spare, still holds every event. They are copied to `NAME-rescued`, and that file
+takes the ledger's name when the writer closes, or when the next one opens. Until then the name stays free for
+`git stash pop`.
 """
 
 import os
@@ -68,6 +69,14 @@ def _copy(connection: sqlite3.Connection, file: Path) -> tuple[Path, Lock]:
         lock.close()
         raise
     return file, lock
+
+
+def close_without_writing(connection: sqlite3.Connection, file: Path) -> None:
+    """Closing would copy our log into the file, which is now someone else's. So the log is emptied first."""
+    with suppress(OSError):
+        os.truncate(f"{file.resolve()}-wal", 0)
+    connection.close()
+    _remove_side_files(file)
 
 
 def recover(ledger: Path) -> None:

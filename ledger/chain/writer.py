@@ -11,6 +11,7 @@ from ledger.chain import rescue
 from ledger.chain.event import FORMAT, SALT_BYTES, Event, body_digest, check_size, link, now
 from ledger.chain.lock import Lock
 from ledger.chain.packing import MIN_PACKED_BYTES, Packer
+from ledger.chain.spare import Spare
 from ledger.chain.store import APPLICATION_ID, SCHEMA, Store
 from seals.errors import Unusable
 from seals.paths import write_new
@@ -21,6 +22,7 @@ _LOOSE_VALUES = _LOOSE_ROW.count("?")
 _VALUES_AT_ONCE = 128 * _LOOSE_VALUES
 # A short log is soon written over, which takes half as long to sync as making it grow.
 _DURABLE = "PRAGMA fullfsync=ON; PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA wal_autocheckpoint=200"
+_CHECKPOINT_PAGES, _PAGE_BYTES = 200, 4096
 _SPILL_ROWS = 4096
 _SPILL_BYTES = 8 << 20
 
@@ -49,6 +51,7 @@ class Writer(Store):
     """The one process that may append to a ledger. The file is left untouched until the first commit.
 
     If the file is moved or deleted meanwhile, the next commit notices, and writing goes on in a rescued copy.
+    After `keep_spare` that also holds if the file is overwritten.
     """
 
     def __init__(self, path: Path, *, create_missing: bool = False) -> None:
@@ -79,6 +82,13 @@ class Writer(Store):
         self._file = path
         """Where the events are going: the ledger's path, or a rescued copy's."""
         self._identities = rescue.identities(path)
+        self._spare: Spare | None = None
+        self._logged_pages = 0
+
+    def keep_spare(self) -> None:
+        """For a writer that stays open while its user works in the folder. Call it before the first `append`."""
+        self._spare = Spare(self.connection, self._file)
+        self._cleanup.callback(self._spare.close)
 
     def append(self, event: Event, *, growing: bool = False) -> None:
         """Appends the event to the chain. It is on disk after the next `commit`."""
@@ -98,6 +108,7 @@ class Writer(Store):
 
     def extend(self, bodies: Iterable[tuple[str, bytes]]) -> None:
         """Appends events that belong to no revision, and commits all of them or none."""
+        assert self._spare is None
         self.commit()
         before = seq, head = self.size, self.head
         loose, salts, at, time = self._loose, b"", 0, 0
@@ -130,7 +141,8 @@ class Writer(Store):
     def _spill(self, *, commit: bool = False) -> None:
         if self.failed:  # the chain in memory is ahead of the file
             raise self.failed
-        connection, rows, loose = self.connection, self._rows, self._loose
+        self._move_if_overwritten()
+        connection, rows, loose, spare = self.connection, self._rows, self._loose, self._spare
         try:
             if not self._started and (rows or loose):
                 self._started = True
@@ -138,6 +150,9 @@ class Writer(Store):
                     connection.execute(f"PRAGMA user_version={FORMAT}")  # an earlier release then asks for an upgrade
                 connection.executescript(f"{_DURABLE}; SELECT 1 FROM events LIMIT 1")  # which opens the log
                 self._identities |= rescue.identities(f"{self._file}-wal")
+                if spare is not None:  # it has to know when we change the file, so we make the checkpoints
+                    connection.execute("PRAGMA wal_autocheckpoint=0")
+                    spare.note_own_change(self._file)
             if commit and len(rows) == 1 and not connection.in_transaction:
                 connection.execute(INSERT, rows[0])
             elif rows or loose:
@@ -158,6 +173,9 @@ class Writer(Store):
                 f" nothing was sent without being stored. {remedy}, then run the same command again."
             )
             raise self.failed from None
+        if spare is not None and rows:
+            spare.add(INSERT, rows)
+            self._logged_pages += 2 + self._row_bytes // _PAGE_BYTES
         rows.clear()
         loose.clear()
         self._row_bytes = 0
@@ -169,29 +187,51 @@ class Writer(Store):
         self.committed = self.size
         if rescue.displaced(self._identities):
             self._move()
+        if self._spare is not None and self._logged_pages >= _CHECKPOINT_PAGES and not self._move_if_overwritten():
+            with suppress(sqlite3.Error):  # the log keeps the events, as when one of SQLite's own checkpoints fails
+                self.connection.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            self._spare.note_own_change(self._file)
+            self._logged_pages = 0
 
-    def _move(self) -> None:
+    def _move_if_overwritten(self) -> bool:
+        if overwritten := self._spare is not None and self._spare.file_was_changed():
+            self._move(overwritten=True)
+        return overwritten
+
+    def _move(self, *, overwritten: bool = False) -> None:
+        what, spare = "overwritten" if overwritten else "moved or deleted", self._spare
         try:
-            file, lock = rescue.save(self.connection, self.path)
+            source = spare.whole(self.connection) if spare is not None and overwritten else self.connection
+            file, lock = rescue.save(source, self.path)
             connection = sqlite3.connect(file, isolation_level=None, timeout=30, check_same_thread=False)
         except (OSError, sqlite3.Error) as error:
-            self.failed = NotStored(f"{self.path} was moved or deleted during the run, and no copy fits: {error}.")
+            self.failed = NotStored(f"{self.path} was {what} during the run, and no copy could be made: {error}.")
             raise self.failed from None
+        if overwritten:
+            rescue.close_without_writing(self.connection, self._file)
+        else:
+            self.connection.close()
         self._lock.close()
-        self.connection.close()
         self._cleanup.callback(connection.close)
         self.connection, self._file, self._lock, self._started = connection, file, lock, False
         self._identities = rescue.identities(file)
-        self.warn(f"{self.path} was moved or deleted. Nothing is lost: the ledger goes on in {file}.")
+        if spare is not None:
+            spare.note_own_change(file)
+        self.warn(f"{self.path} was {what}. Nothing is lost: the ledger goes on in {file}.")
 
     def _row(self, columns: str, seq: int) -> tuple[Any, ...]:
         if seq > self.committed:
             self._spill()
+        elif not self.failed:
+            self._move_if_overwritten()
         return super()._row(columns, seq)
 
     def close(self) -> None:
         """Leaves one self-contained file. What wasn't committed is dropped."""
         try:
+            if not self.failed:
+                with suppress(NotStored):
+                    self._move_if_overwritten()
             if self._started:
                 with suppress(sqlite3.Error):  # while a reader is open the log stays, and is empty if it is idle
                     self.connection.rollback()

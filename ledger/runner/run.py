@@ -82,6 +82,7 @@ def run(start: HeadStart, ledger: Path, options: Options, listener: Listener) ->
         writable = stack.enter_context(WritableLedger(ledger, create=True))
         sources.own = Lineage(writable.writer)
         writable.writer.warn = listener.warn
+        writable.writer.keep_spare()
         if not writable.writer.size and keep_out_of_git(ledger):
             project = survey(start.command, start.scripts, ledger)
         try:

@@ -70,6 +70,27 @@ def test_a_ledger_that_is_moved_or_deleted_during_the_run_loses_nothing(project,
     assert len(project.events("return")) == 4
 
 
+@pytest.mark.parametrize("source", ["an earlier copy", "an empty file", "another ledger"])
+def test_a_ledger_that_is_overwritten_during_the_run_loses_nothing(project, provider, source):
+    project.study('ask("first")', LIGHT)
+    project.run(*(["--ledger", "other.ledger"] if source == "another ledger" else []))
+    other = b"" if source == "an empty file" else next(project.folder.glob("*.ledger")).read_bytes()
+
+    def handler(request, reply):
+        if request.number == 5:
+            (project / "study.ledger").write_bytes(other)
+        reply.chat(os.urandom(400_000).hex())  # large enough to leave the log for the file
+
+    provider.handler = handler
+    project.study("for n in range(5): ask(str(n))", LIGHT)
+    assert "was overwritten. Nothing is lost" in project.run().stderr
+    if source != "an earlier copy":  # what is there now isn't ours to replace
+        assert (project / "study.ledger").read_bytes() == other
+        (project / "study.ledger-rescued").replace(project / "study.ledger")
+    project.verify()
+    assert len(project.events("return")) == 5 + (source != "another ledger")
+
+
 def test_a_rescued_ledger_is_found_after_a_kill(project, provider):
     stall_second(provider)
     project.study(
