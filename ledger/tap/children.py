@@ -60,13 +60,13 @@ def own_position(recorder: Recorder, folder: str) -> Position:
         parent = from_spec(spec)
     if parent.muted or (arguments == _digest(sys.orig_argv[1:]) and _claim(folder, parent, parent.lane)):
         return parent  # it was started directly, with no shell in between
+    if recorder.config.rules < 2:  # such a revision gave all the children of one shell the same lane
+        return parent if passed else parent.child("p", "", 0)
 
     _show_as_working(folder)
     traits = _traits(recorder)
     recorded = {lane: set(known) for lane, _, known in _recorded(recorder, parent)}
     if recorder.config.replay:
-        if not recorded:  # format 1 gave all the children of one shell the same lane
-            return parent if passed else parent.child("p", "", 0)
         # A trait may differ each time, as with RUN_ID=$(date +%s), so a replay takes the nearest match.
         for lane in sorted(recorded, key=lambda lane: len(recorded[lane].symmetric_difference(traits))):
             if _claim(folder, parent, lane):

@@ -26,3 +26,16 @@ def test_format_1_verifies_replays_and_takes_a_new_revision(tmp_path, provider):
 
     project.run()
     project.verify(*trust)
+
+
+def test_an_open_format_1_revision_is_finished_without_paying_twice_and_replays(tmp_path, provider):
+    kept = Path(__file__).parent / "format-1-open"
+    folder = shutil.copytree(kept, tmp_path / "kept", ignore=shutil.ignore_patterns(".gitattributes"))
+    project = Project(folder, provider.url, tmp_path / "keys")
+    trust = ["--key", next(folder.glob("study.seals/*.pem"))]
+    project.run(env=project.bare_env | {"http_proxy": provider.url.removesuffix("/v1")})
+    sent = sorted(prompt.rpartition(" ")[0].strip() for prompt in provider.prompts)
+    assert sent == ["second pool 0 gases", "second pool 1 gases", "second-direct second", "second-popen"]
+    assert len((project / "results.txt").read_text().splitlines()) == 2
+    assert project.verify(*trust)["revisions"] == {"r1": "completed"}
+    assert project.replay(*trust)["reconstructed_llm_requests"] == 9
