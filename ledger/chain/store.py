@@ -189,6 +189,10 @@ class Store:
                     return
                 yield self.event_of(row)
 
+    def check_as_read(self) -> None:
+        """For a ledger that isn't walked: each body that it holds now is checked when something reads it."""
+        self._unchecked_before = self.size + 1
+
     def checked(self, *, bodies_from: int = 1, loose: frozenset[str] | None = None) -> Iterator[Event]:
         """Every event, after checking its place in the chain. Raises Damaged at the first bad one.
 

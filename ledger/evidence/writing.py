@@ -1,12 +1,12 @@
 """Opening a ledger to add to it: locked, checked, and with a key to seal with."""
 
-from collections.abc import Collection
 from pathlib import Path
 from typing import Self
 
 from ledger.chain import rescue
 from ledger.chain.event import Event, now
 from ledger.chain.writer import Writer
+from ledger.evidence import checked
 from ledger.evidence.seal_checks import seal_files
 from ledger.evidence.sealing import Sealer, seals_folder
 from ledger.evidence.stamping import stamp_or_warn
@@ -17,7 +17,6 @@ from ledger.evidence.verify import (
     fold,
     refusing_damage,
     require_intact,
-    unknown_revision,
 )
 from ledger.state import records as r
 from ledger.state.pipeline import Pipeline
@@ -31,19 +30,20 @@ An older body is checked when it is read."""
 
 
 class WritableLedger:
-    """A verified ledger, locked for one writer. The newest revision and the `wanted` ones are folded in full."""
+    """A verified ledger, locked for one writer. The newest revision is folded in full, unless it is closed and long."""
 
-    def __init__(self, path: Path, *, create: bool = False, wanted: Collection[str] = ()) -> None:
+    def __init__(self, path: Path, *, create: bool = False) -> None:
         if create and not path.exists() and not rescue.beside(path).exists() and seal_files(path):
             raise Broken(
                 f"{seals_folder(path)} holds the seals of a ledger, and {path} is missing. Restore that"
                 " ledger, or pass --ledger with a new name."
             )
         signer = load_signer() if create or path.exists() else None
+        self._stamps = checked.stamps_of([path, Path(f"{path}-wal"), *seal_files(path)])
         with refusing_damage(path):
             self.writer = Writer(path, create_missing=create)
         try:
-            self.verdict = self._check(wanted)
+            self.verdict = self._check()
             self.sealer = Sealer(self.writer, signer or load_signer(), self.verdict.seals)
             self.sealer.publish()
         except BaseException:
@@ -51,20 +51,22 @@ class WritableLedger:
             raise
         self.newest: Revision | None = self.verdict.revisions.get("".join(self.names[-1:]))
 
-    def _check(self, wanted: Collection[str]) -> Verdict:
+    def _check(self) -> Verdict:
         writer = self.writer
         with refusing_damage(writer.path):
             begins = {each.revision: each.seq for each in writer.select("kind = 'registration'", bodies=False)}
         self._begins = [seq for name, seq in begins.items() if name is not None]
         self.names = [name for name in begins if isinstance(name, str)]
-        for name in set(wanted) - set(begins):
-            raise unknown_revision(name, self.names, writer.path)
         recent = max(1, writer.size - RECENT_EVENTS)
-        needed = [begins[name] for name in wanted] + [seq for seq in begins.values() if seq >= recent]
+        if writer.size >= checked.FROM_EVENTS and (sound := checked.recall(writer.path, self._stamps, writer.head)):
+            writer.check_as_read()
+            newest = {name: fold(writer, name) for name in self.names[-1:] if begins[name] >= recent}
+            return Verdict(sealed_events=writer.size, seals=sound.seals, revisions=newest, unblinded=sound.unblinded)
+        needed = [seq for seq in begins.values() if seq >= recent]
         if self.names and (recent == 1 or self._still_open(self.names[-1])):
             needed.append(begins[self.names[-1]])
         fold_from = 1 if recent == 1 else min(needed, default=writer.size + 1)
-        keep = {*wanted, *self.names[-1:]}.__contains__
+        keep = {*self.names[-1:]}.__contains__
         verdict = check(writer, seal_files(writer.path), frozenset(), keep, min(recent, fold_from), fold_from)
         require_intact(verdict, writer.path)
         if verdict.withheld or verdict.manifest:
@@ -104,5 +106,15 @@ class WritableLedger:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.writer.close()
+    def __exit__(self, error: object, *_: object) -> None:
+        writer, seals = self.writer, self.sealer.seals
+        at_rest = error is None and writer.size >= checked.FROM_EVENTS and seals and seals[-1].seq == writer.size
+        writer.close()
+        if (
+            at_rest
+            and next((each.predicate.purpose for each in reversed(seals) if each.predicate.revision), "") == "evidence"
+        ):
+            # A seal's file keeps the stamp that it had when it was checked.
+            own = (self.sealer.file_of(sealed) for sealed in seals if sealed.predicate.file_name not in self._stamps)
+            stamps = self._stamps | checked.stamps_of([writer.path, *own])
+            checked.remember(writer.path, checked.Checked(stamps, writer.head, seals, self.verdict.unblinded))

@@ -135,14 +135,12 @@ class TestABigLedger:
             kept.append_outside("note", b"1")
         assert ours(path)[:2] == ("broken", 7)
 
-    @pytest.mark.parametrize(
-        ("closed", "wanted", "seq"), [(True, [], 23), (False, [], 15), (True, ["r1"], 7)], ids=["new", "open", "wanted"]
-    )
-    def test_recent_open_and_wanted_bodies_are_checked_at_once(self, history, tmp_path, closed, wanted, seq):
+    @pytest.mark.parametrize(("closed", "seq"), [(True, 23), (False, 15)], ids=["new", "open"])
+    def test_recent_and_open_bodies_are_checked_at_once(self, history, tmp_path, closed, seq):
         path = write((history.close() if closed else history).drafts, tmp_path / "big")
         self.spoil(path, seq)
         with pytest.raises(Unusable, match=f"Event {seq} is broken"):
-            WritableLedger(path, wanted=wanted)
+            WritableLedger(path)
 
     @pytest.mark.parametrize(
         ("change", "words"),
