@@ -6,7 +6,7 @@ key file. Whether its signer is trusted is a separate question.
 
 import os
 import re
-from binascii import a2b_base64
+from binascii import a2b_base64, b2a_base64
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 PREFIX = "ed25519:"
 FINGERPRINT = re.compile(PREFIX + "[0-9a-f]{64}")
 MAX_KEY_BYTES = 1 << 16
+_PUBLIC_HEADER = bytes.fromhex("302a300506032b6570032100")
+"""What comes before the raw key in every Ed25519 SubjectPublicKeyInfo (RFC 8410)."""
 _PLAIN_PEM = rb"-----BEGIN PRIVATE KEY-----\n(MC4CAQAwBQYDK2VwBCIEI[A-P][A-Za-z0-9+/]{42})\n-----END PRIVATE KEY-----\n"
 """An Ed25519 key as `_generate` and OpenSSL write it: a fixed header of 16 bytes, then the key's own 32."""
 
@@ -34,9 +36,8 @@ class Signer:
 
     @property
     def public_pem(self) -> bytes:
-        from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
-
-        return self._key.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo)
+        encoded = b2a_base64(_PUBLIC_HEADER + self._key.public_key().public_bytes_raw())
+        return b"-----BEGIN PUBLIC KEY-----\n%b-----END PUBLIC KEY-----\n" % encoded
 
     def sign(self, message: bytes) -> bytes:
         return self._key.sign(message)

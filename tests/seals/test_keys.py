@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 
 from seals.errors import Unusable
 from seals.keys import key_path, load_signer, trusted
@@ -12,6 +13,17 @@ def test_racing_first_uses_agree_on_one_private_key():
         assert len(set(pool.map(lambda _: load_signer().fingerprint, range(8)))) == 1
     assert list(key_path().parent.iterdir()) == [key_path()]
     assert key_path().stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_the_key_is_the_one_that_the_library_reads(line_end):
+    for _ in range(20):
+        load_signer()
+        key_path().write_bytes(pem := key_path().read_bytes().replace(b"\n", line_end))
+        public = serialization.load_pem_private_key(pem, None).public_key()
+        form = serialization.Encoding.PEM, serialization.PublicFormat.SubjectPublicKeyInfo
+        assert load_signer().public_pem == public.public_bytes(*form)
+        key_path().unlink()
 
 
 def test_asking_about_keys_makes_none(program):
