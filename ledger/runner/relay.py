@@ -24,6 +24,8 @@ _MARKS = re.compile(b"(%b|%b)" % (re.escape(BEGIN), re.escape(END)))
 _BLOCK_BYTES = 1 << 16
 _LOOK_S = 0.25
 """How often the size of the user's terminal is passed on."""
+_AFTER_MARKS_S = 0.01
+"""Each action writes two marks. Pausing after a block of nothing else spares the runner a wake-up for each."""
 _MAX_TAIL_BLOCKS = 64
 """How much is read after the study has ended. A daemon that it left behind may never stop printing."""
 
@@ -85,7 +87,9 @@ class Relay:
                 if self._alarm in ready:
                     tail = tail - 1 if self._outlet in ready else 0
                 if self._outlet in ready:
-                    self._take(os.read(self._outlet, _BLOCK_BYTES))
+                    self._take(block := os.read(self._outlet, _BLOCK_BYTES))
+                    if not _MARKS.sub(b"", block):
+                        select.select([self._alarm], [], [], _AFTER_MARKS_S)
             self._take(b"")
         except OSError:  # so that the study can't block on a full pipe
             self._open.remove(self._outlet)

@@ -7,7 +7,8 @@ from typing import Any
 
 from ledger.tap.hooks import when_audited
 from ledger.tap.position import here
-from ledger.watch.access import STUDY, TAP, mark
+from ledger.watch.access import STUDY, TAP
+from ledger.watch.marks import mark_all, mark_next
 
 _CHANGES = ("os.remove", "os.rmdir", "os.truncate", "os.rename", "sqlite3.connect")
 _STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
@@ -18,23 +19,23 @@ _watched = False
 def owning(action: int, outer: int | None, *, thread: bool) -> Iterator[None]:
     """If the action has the `thread` to itself, C code works for it too. `outer` is the action around it."""
     if _watched and thread:
-        mark(action, lasting=True)
+        mark_all(action)
     try:
         yield
     finally:
         if _watched and thread:
-            mark(outer or STUDY, lasting=True)
+            mark_all(outer or STUDY)
 
 
-def _mark_next(*_: Any) -> None:
+def _own_next(*_: Any) -> None:
     """For an action that shares its thread, as a coroutine does, or that uses other threads."""
     if action := here().within:
-        mark(action, lasting=False)
+        mark_next(action)
 
 
 def _opening(path: Any, mode: Any, flags: int) -> None:
     if not isinstance(path, int) and not flags & os.O_DIRECTORY:  # the watch doesn't see these
-        _mark_next()
+        _own_next()
 
 
 def install() -> None:
@@ -42,5 +43,5 @@ def install() -> None:
     _watched = True
     when_audited("open", _opening)
     for event in (*_CHANGES, *_STARTS):
-        when_audited(event, _mark_next)
-    when_audited("socket.connect", lambda sock, address: mark(TAP, lasting=False))
+        when_audited(event, _own_next)
+    when_audited("socket.connect", lambda sock, address: mark_next(TAP))

@@ -1,4 +1,4 @@
-"""What the watch reports, and how the tap tells it on whose behalf a thread works."""
+"""What the watch reports."""
 
 import os
 from typing import NamedTuple
@@ -54,19 +54,3 @@ def use_of(flags: int) -> str:
     if flags & os.O_TRUNC:
         return "write"
     return "update" if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) else "read"
-
-
-def mark(owner: int, *, lasting: bool) -> None:
-    """Names the owner of this thread's next access or child process, or if `lasting`, of all until the next mark.
-
-    The mark is a system call that fails harmlessly, with the message as its argument.
-    """
-    try:  # noqa: SIM105
-        os.getsid(-1 - (owner << 1 | lasting))
-    except OSError:
-        pass
-
-
-def read_mark(argument: int) -> tuple[int, bool]:
-    message = ~argument & 0x7FFFFFFF
-    return message >> 1, bool(message & 1)

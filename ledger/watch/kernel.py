@@ -96,6 +96,12 @@ def _seccomp(operation: int, flags: int, argument: bytes) -> None:
     _checked(_libc.syscall(_long(MACHINE.seccomp), _long(operation), _long(flags), argument))
 
 
+def call(name: str, *arguments: int) -> None:
+    """Makes a system call with just these arguments, and ignores its result."""
+    if MACHINE is not None:
+        _libc.syscall(*map(_long, (MACHINE.calls[name], *arguments)))
+
+
 def install_filter() -> None:
     """Filters this process and all that it starts, for good. It must already be traced."""
     code = _program(MACHINE) if MACHINE else b""

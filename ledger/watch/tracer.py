@@ -11,8 +11,8 @@ import signal
 import socket
 from contextlib import suppress
 
-from ledger.watch import kernel
-from ledger.watch.access import FIRST_PROGRAM, STUDY, TAP, read_mark
+from ledger.watch import kernel, marks
+from ledger.watch.access import FIRST_PROGRAM, STUDY, TAP
 from ledger.watch.calls import Calls
 from ledger.watch.sieve import Sieve
 
@@ -42,6 +42,8 @@ class Tracer:
         self._finished = self._abandoned = False
         self._owners: dict[int, int] = {}
         """By thread, the action that started its process. Every thread that has begun has an entry."""
+        self._cells: dict[int, int] = {}
+        """By thread, the address at which it says whom it works for. `_lasting` has what it said last."""
         self._lasting: dict[int, int] = {}
         self._next: dict[int, int] = {}
         self._unborn: set[int] = set()
@@ -106,7 +108,7 @@ class Tracer:
             self._resume(child)
 
     def _ended(self, tid: int) -> None:
-        for table in (self._owners, self._lasting, self._next):
+        for table in (self._owners, self._cells, self._lasting, self._next):
             table.pop(tid, None)
         for threads in (self._held, self._makes, self._unborn):
             threads.discard(tid)
@@ -114,6 +116,10 @@ class Tracer:
             self._started(tid, child, process=True)
 
     def _owner(self, tid: int) -> int:
+        if tid in self._cells:
+            with suppress(OSError):
+                if (owner := marks.owner_in(self._ptrace.read(tid, self._cells[tid], marks.CELL.size))) is not None:
+                    self._lasting[tid] = owner
         return self._next.pop(tid, STUDY) or self._lasting.get(tid) or self._owners.get(tid, STUDY)
 
     def _call(self, tid: int, *, filtered: bool) -> bool:
@@ -122,8 +128,10 @@ class Tracer:
         if not filtered and (stage == 2 or number not in self._stats):
             return False
         if number == self._mark:
-            owner, lasting = read_mark(arguments[0])
-            (self._lasting if lasting else self._next)[tid] = owner
+            if (owner := marks.next_owner(arguments[0])) is None:
+                self._cells[tid] = arguments[1]
+            else:
+                self._next[tid] = owner
             return False
         owner, reader = self._owner(tid), self._readers.get(number)
         if reader is None or (seen := reader(tid, *arguments)) is None:

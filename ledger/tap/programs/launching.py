@@ -24,7 +24,8 @@ from ledger.tap.round_trip import Answer, RoundTrip, drive
 from ledger.tap.stopwatch import ACTIONS
 from ledger.text import storable
 from ledger.values import dumps
-from ledger.watch.access import STUDY, mark
+from ledger.watch.access import STUDY
+from ledger.watch.marks import mark_all
 from ledger.wire import gateway, shims
 from ledger.wire import messages as m
 from ledger.wire.config import POSITION_VARIABLE
@@ -171,13 +172,13 @@ def _starting(recorder: Recorder, program: Program) -> Iterator[list[int]]:
     pids: list[int] = []
     marked = recorder.config.watched and program.owner
     if marked:
-        mark(program.owner, lasting=True)
+        mark_all(program.owner)
     try:
         try:
             yield pids
         finally:
             if marked:
-                mark(STUDY, lasting=True)
+                mark_all(STUDY)
             program.started()
     except BaseException as error:
         program.finish(None, error if isinstance(error, Exception) else None)
