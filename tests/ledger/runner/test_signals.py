@@ -138,7 +138,14 @@ def test_a_handler_on_the_event_loop_cancels_no_call(project, provider, number):
 
 
 def test_ctrl_c_reaches_the_study_once_its_call_is_stored(project, provider):
-    project.study("try:\n    for n in range(12): ask(str(n))\nexcept KeyboardInterrupt:\n    print('saved')", LIGHT)
+    project.study(
+        """
+        import signal
+        signal.signal(signal.SIGINT, lambda *_: os.write(1, b"saved\\n"))
+        for n in range(12): ask(str(n))
+        """,
+        LIGHT,
+    )
     process = start(project, provider, flying=1)
     process.send_signal(signal.SIGINT)
     await_interrupt(process)
