@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from ledger import Ledger
-from ledger.evidence import writable
+from ledger.evidence import writing
 from ledger.evidence.writing import WritableLedger
 from seals.errors import Unusable
 from tests.spec.verdicts import HOLDS, agreed, ours
@@ -105,7 +105,7 @@ class TestABigLedger:
 
     @pytest.fixture
     def history(self, monkeypatch, author):
-        monkeypatch.setattr(writable, "RECENT_EVENTS", 5)
+        monkeypatch.setattr(writing, "RECENT_EVENTS", 5)
         history = History().register().start()
         history.answer(history.ask())
         history.close().register().start()
