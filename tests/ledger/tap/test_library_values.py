@@ -137,19 +137,19 @@ def test_a_resume_signs_with_the_real_time_and_no_clock_goes_backwards(project, 
     assert [float(each.headers["x-date"]) > resumed for each in provider.requests] == [False, False, True, True]
 
 
-def test_a_resume_paces_by_the_real_clock_once_a_request_has_gone_out(project, provider, library):
-    library("toy", "import time\nclass RateLimiter:\n    def now(self):\n        return time.time()")
+def test_a_resume_paces_by_the_real_clock_once_it_has_reached_a_server(project, provider, library):
+    library("toy", "from time import time\nstamp = lambda: time()\nclass RateLimiter:\n    now = lambda: time()")
     code = """
-        import toy
-        for text in "ab":
-            client.post(URL, json=body(text), headers={"x-at": str(toy.RateLimiter().now())})
+        import socket, toy
+        before = toy.RateLimiter.now()
+        socket.create_connection(("127.0.0.1", httpx.URL(URL).port)).close()
+        client.post(URL, json=body("a"), headers={"x-at": str([before, toy.stamp(), toy.RateLimiter.now()])})
     """
-    project.study(code)
-    answer, provider.handler = provider.handler, lambda request, reply: reply.send({}, 503)
-    project.run(code=3)
-    provider.handler, resumed = answer, time.time()
+    project.study(code, protocol=RESEND)
+    killed_at(project, provider, "a")
+    resumed = time.time()
     project.run()
-    assert [float(each.headers["x-at"]) > resumed for each in provider.requests] == [False, False, False, True]
+    assert [each > resumed for each in json.loads(provider.requests[-1].headers["x-at"])] == [False, False, True]
 
 
 def test_entropy_is_stored_only_where_it_shows_anyway(project, provider, library, tmp_path):
