@@ -142,9 +142,9 @@ def test_an_audits_checks_are_in_the_receipt(copy):
     assert codes(receipt) == ["audit_failed"] * 2 and len(receipt["audit"]["sha256"]) == 64
 
 
-def test_an_output_edited_after_the_run_is_pointed_out(copy):
+def test_an_output_edited_after_the_run_is_a_finding(copy):
     copy.write("out.json", "{}")
-    assert "out.json isn't the sealed output" in copy.replay()["notes"][0]
+    assert codes(copy.replay(code=1)) == ["output_edited"]
 
 
 def test_an_open_revision_and_an_empty_one_are_inconclusive(project):

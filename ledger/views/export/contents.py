@@ -1,5 +1,6 @@
 """What a replayable export holds: which revisions are whole, and which of their files go along."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -7,13 +8,17 @@ from msgspec import Struct, structs
 
 from ledger.evidence.pipeline import origins, read_pipeline
 from ledger.evidence.reading import Reader
+from ledger.files import snapshot
+from ledger.files.measuring import measure
 from ledger.files.project import read_protocol
 from ledger.state import records as r
 from ledger.state.pipeline import Footprint
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace, outside
 from seals.errors import Unusable
-from seals.paths import matcher
+from seals.paths import matcher, safe_name
+
+MAX_SCRIPT_BYTES = 256 << 10
 
 
 class LeftOut(Struct, frozen=True, order=True):
@@ -67,6 +72,8 @@ class Contents:
         outputs: dict[str, r.File | None] = {}
         for revision in self.revisions:
             self._add(revision, footprints[revision.name], reader)
+            for file in filter(self._public, _named_files(revision, footprints[revision.name], reader, project)):
+                self.files.setdefault(file.path, file)
             outputs |= footprints[revision.name].written
         # An output is shown as its last writer left it, whatever a later revision made of it or read.
         self.files |= {path: file for path, file in outputs.items() if file and self._public(file)}
@@ -103,6 +110,23 @@ class Contents:
         for path, left in footprint.written.items():
             if left is None:
                 self.files.pop(path, None)
+
+
+def _named_files(revision: Revision, footprint: Footprint, reader: Reader, project: Path) -> Iterator[r.File]:
+    """With no watch, what other programs read is unknown. These are the files that its scripts or Makefile name.
+
+    One is given only if the project still holds it as the revision's snapshot has it.
+    """
+    found = snapshot.read(reader.store, Workspace(revision))
+    for script in footprint.read.values() if found else ():
+        if script.stored and script.size <= MAX_SCRIPT_BYTES:
+            text = reader.store.event(script.stored).payload.decode(errors="replace")
+            names = {word.removeprefix("./") for word in re.findall(r"[\w./-]+", text)}
+            for name in sorted(names & found.keys() - footprint.written.keys()):
+                if safe_name(name) and (project / name).is_file():
+                    file = measure(project, name)[0]
+                    if file.blake3 == found[name].blake3:
+                        yield file
 
 
 def _was_kept(original: r.File, footprint: Footprint, reader: Reader) -> bool:
