@@ -96,6 +96,7 @@ def test_an_input_is_shown_with_its_revision_and_an_edit_in_between_is_unchecked
     assert project.show("r1")["retired"]
 
 
+@pytest.mark.heavy
 def test_an_earlier_step_runs_with_its_own_copy_of_what_a_later_one_sealed_anew(project, tmp_path):
     project.write("shared.py", "WORD = 'one'")
     for name in ("a", "b"):
@@ -113,6 +114,7 @@ def test_an_earlier_step_runs_with_its_own_copy_of_what_a_later_one_sealed_anew(
     assert replayed(project, code=1)["r2"][0] == ("source_changed", "shared.py")
 
 
+@pytest.mark.heavy
 def test_a_rerun_replaces_a_revision_unless_it_builds_on_it_or_skips_its_work(project):
     project.write("study.py", "import os\nif not os.path.exists('a.txt'): open('a.txt', 'w').write('a')\nprint('done')")
     project.run()

@@ -197,6 +197,7 @@ def test_private_and_outside_files_are_left_out_until_the_reviewer_is_given_them
     export.replay("--all")
 
 
+@pytest.mark.heavy
 def test_an_edit_in_between_stays_unchecked_when_its_writer_is_withheld(project, tmp_path):
     project.write(".gitignore", "labels.txt")
     project.write("label.py", "open('labels.txt', 'w').write('a')")
@@ -284,6 +285,7 @@ def test_a_script_with_its_key_written_in_is_published_without_it_and_replays(pr
     Project(tmp_path / "export", "", project.env["SEALS_HOME"]).replay("--all")
 
 
+@pytest.mark.heavy
 def test_what_looks_like_a_credential_stops_it(project, tmp_path):
     """The file is too large to store, so recording never looked into it. It is searched in two pieces."""
     project.write(
