@@ -52,7 +52,7 @@ ask(repr(seen) + open("made/now").read())
     assert "output_edited" in codes(either.replay(code=1))
 
 
-@unwatched_is_heavy
+@pytest.mark.heavy
 def test_an_action_matches_by_the_files_that_it_read(either):
     either.write("data.txt", "1\n")
     either.write("util.py", "N = 1\n")
@@ -97,7 +97,7 @@ def test_what_only_looks_around_is_recorded_and_what_reads_the_data_runs_again(e
     assert codes(either.replay("--allow-changed-sources", code=1)) == ["print_differs"]
 
 
-@unwatched_is_heavy
+@pytest.mark.heavy
 def test_the_protocol_overrules_the_default(either):
     either.study(
         AGENT
@@ -145,6 +145,7 @@ act("test -e ../mended || { kill -9 $(ps -o ppid= -p $PPID); sleep 60; }")
     either.replay()
 
 
+@pytest.mark.heavy
 def test_a_command_that_timed_out_times_out_again_and_asyncio_programs_replay(watched):
     watched.study(
         AGENT
@@ -168,6 +169,7 @@ print(hashlib.sha256(repr(asyncio.run(both())).encode()).hexdigest())
     assert watched.replay()["accepted_replays_inert"] == 3
 
 
+@pytest.mark.heavy
 def test_a_shell_that_is_fed_a_models_commands_is_an_action(watched):
     watched.study(
         """
@@ -222,7 +224,7 @@ def test_a_service_is_not_started_by_a_replay_and_is_by_a_resume(either):
     assert either.replay()["programs"]["recorded"] == [f"python server.py {port}"]
 
 
-@unwatched_is_heavy
+@pytest.mark.heavy
 def test_a_printed_token_is_never_stored_and_a_resume_gets_a_new_one(either, provider):
     either.write("../bin/gcloud", "#!/bin/sh\necho ya29.$(head -c 30 /dev/urandom | od -An -tx1 | tr -d ' \\n')\n")
     (either / "../bin/gcloud").chmod(0o755)
@@ -245,6 +247,7 @@ def test_a_printed_token_is_never_stored_and_a_resume_gets_a_new_one(either, pro
 
 
 @pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+@pytest.mark.heavy
 def test_the_model_calls_of_an_action_belong_to_it(watched, provider):
     watched.write("../bin/agent", "#!/bin/sh\nexec curl -s $OPENAI_BASE_URL/chat/completions --json @-\n")
     (watched / "../bin/agent").chmod(0o755)
@@ -284,6 +287,7 @@ def test_what_a_shell_script_looks_at_or_sends_is_recorded_too(either):
     assert programs["recorded"] == ["git rev-parse HEAD", "date +%N", "upload commit.txt"]
 
 
+@pytest.mark.heavy
 def test_a_program_that_computes_from_a_variable_or_that_the_study_built_runs_again(watched):
     watched.study(
         """

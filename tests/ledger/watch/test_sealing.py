@@ -62,6 +62,7 @@ def test_what_c_code_and_programs_touch_is_sealed_in_the_project_and_beside_it(e
     assert {each["path"] for each in found} == {"r.bin", "upper.txt", "acc_by_token.json"}
 
 
+@pytest.mark.heavy
 def test_a_parquet_file_is_an_input_and_an_output(either):
     pandas = pytest.importorskip("pandas")
     pandas.DataFrame({"right": [1, 0, 1]}).to_parquet(either / "gold.parquet")
@@ -115,6 +116,7 @@ assert os.path.exists("../mended")
     assert set(workspace(either).home_changes) == {".tool/seen", ".tool/new"}
 
 
+@pytest.mark.heavy
 def test_what_an_action_wrote_is_sealed_and_survives_a_resume(either):
     either.study(
         """
@@ -145,6 +147,7 @@ def test_what_an_action_wrote_is_sealed_and_survives_a_resume(either):
     assert list(space.outputs) == ["own.txt"]
 
 
+@pytest.mark.heavy
 def test_sources_may_reach_outside(either):
     either.write("../data/gold.csv", "kept whole")
     either.write("../data/other.txt", "left out")
@@ -209,6 +212,7 @@ def test_a_connection_of_any_program_is_uncaptured_by_name(watched, provider):
     assert "uncaptured" in codes(watched.replay(code=None))
 
 
+@pytest.mark.heavy
 def test_a_log_that_tee_is_still_writing_is_no_output(either):
     either.study("print('done')", start="")
     subprocess.run(

@@ -84,6 +84,7 @@ def test_a_stopped_process_stays_stopped_until_it_is_continued(watched):
     assert (watched / "after.txt").read_text() == "on\n" and "after.txt" in workspace(watched).outputs
 
 
+@pytest.mark.heavy
 def test_the_run_goes_on_after_the_runner_was_stopped(watched):
     watched.write("job.sh", "echo 1 > began; until [ -e ../go ]; do sleep 0.02; done; echo 2 > ended")
     run = watched.start("ledger", "run", "bash", "job.sh")
@@ -155,6 +156,7 @@ def test_the_study_changes_nothing_once_nobody_can_save_the_original(watched, vi
     assert (watched / "precious.txt").read_text() == "original"
 
 
+@pytest.mark.heavy
 def test_a_run_that_is_already_traced_compares_instead(watched):
     watched.write("inner/study.py", "import os\nos.system('echo 1 | tee made.txt')")
     watched.write("job.sh", "cd inner; env -u SEALTRAIL_TAP -u PYTHONPATH ledger run study.py 99>&-")
