@@ -12,11 +12,14 @@ from typing import Any
 MAX_COPIED_BYTES = 64 << 20
 """A ledger that is larger than this when the run starts gets no copy, which would delay the start."""
 _MAX_PAGES = (1 << 30) // 4096
+_HELD_ROWS, _HELD_BYTES = 512, 1 << 20
 
 
 class Spare:
     def __init__(self, ledger: sqlite3.Connection, file: Path) -> None:
         self._copy: sqlite3.Connection | None = None
+        self._insert, self._held_bytes = "", 0
+        self._held: list[tuple[Any, ...]] = []
         self.note_own_change(file)
         if self._status is not None and self._status.st_size <= MAX_COPIED_BYTES:
             try:
@@ -27,10 +30,22 @@ class Spare:
                 self.close()
 
     def add(self, insert: str, rows: list[tuple[Any, ...]]) -> None:
+        """Rows are held until there are many, since a call waits for this. Each ends with its body."""
+        self._insert = insert
+        for row in rows:
+            self._held.append(row)
+            self._held_bytes += len(row[-1])
+        if len(self._held) >= _HELD_ROWS or self._held_bytes >= _HELD_BYTES:
+            self._write_held()
+
+    def _write_held(self) -> None:
         """If there is no room for the rows, the run goes on with no copy."""
-        if self._copy is not None:
+        rows, self._held, self._held_bytes = self._held, [], 0
+        if self._copy is not None and rows:
             try:
-                self._copy.executemany(insert, rows)
+                self._copy.execute("BEGIN")
+                self._copy.executemany(self._insert, rows)
+                self._copy.execute("COMMIT")
             except sqlite3.Error:
                 self.close()
 
@@ -53,6 +68,7 @@ class Spare:
 
     def whole(self, ledger: sqlite3.Connection) -> sqlite3.Connection:
         """Where every event still is. With no copy that is the `ledger`, if the change left its events alone."""
+        self._write_held()
         if self._copy is not None:
             return self._copy
         ledger.execute("PRAGMA shrink_memory")  # so that the pages are read from the file again
