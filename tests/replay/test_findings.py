@@ -64,7 +64,7 @@ CHANGES = {
     "an output's name": ("out.json", "put.json", ["output_missing", "output_extra"], "The run wrote it"),
     "printed text": ("is good", "is bad", ["print_differs"], "[-good-]{+bad+}"),
     "a crash": ("# END", "1 / 0", ["study_failed"], "ZeroDivisionError"),
-    "curl": ("# END", 'try: os.system("curl -V")\nexcept OSError: pass', ["outgoing_connection"], "with curl"),
+    "curl": ("# END", 'try: os.system("curl -V")\nexcept OSError: pass', ["action_extra"], "<program>"),
 }
 
 

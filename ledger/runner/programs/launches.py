@@ -80,6 +80,8 @@ class Programs:
             role = "recorded"
         elif command.matches(patterns.record) or (found is None and self._replies.chose(launch.words)):
             role = "action"
+        elif self.live is None and command.known_to_connect and not launch.through_gateway:
+            role = "action"  # the run didn't start it, and not every machine has a guard that would hold it
         else:
             role = "undecided"
         if self.live is not None:
