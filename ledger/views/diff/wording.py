@@ -20,12 +20,12 @@ def _listed(diff: Diff, section: str) -> list[Item]:
 
 
 def summary(diff: Diff) -> str:
-    """The outputs that changed, then the causes, and then their other effects."""
+    """The output files that changed, or else the printed text; then the causes, and their other effects."""
     if diff.verdict == "same":
         return f"{diff.left} and {diff.right} are the same."
     if diff.verdict == "inconclusive":
         return f"Can't tell whether {diff.left} and {diff.right} are the same. {diff.doubts[0]}"
-    outputs = diff.sections["outputs"]
+    outputs = [item for item in diff.sections["outputs"] if item["path"] is not None] or diff.sections["outputs"]
     changed = len(outputs) + diff.left_out["outputs"]
     parts = [item["text"] for item in outputs] if changed <= 2 else [f"{counted(changed, 'output')} changed"]
     for section, noun in _CAUSES.items():

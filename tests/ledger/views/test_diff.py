@@ -65,11 +65,12 @@ def test_two_runs_of_a_deterministic_study_are_the_same(quiz):
     assert found["notes"] == ["Ignored: changes to 1 source that neither revision loaded."]
 
 
-def test_the_summary_leads_with_the_cause_and_then_its_effects(quiz):
+def test_the_summary_leads_with_the_outputs_and_then_the_cause(quiz):
     found = diff(quiz, "r2", "r3")
     assert found["same"] is False
     assert found["summary"] == (
-        "r2 and r3 differ: study.py changed at line 11; 6 of 12 first requests differ in the same way:"
+        "r2 and r3 differ: values.txt changed at line 1; study.py changed at line 11;"
+        " 6 of 12 first requests differ in the same way:"
         " messages[0].content changed, nothing else; `correct` fell from 12 to 9."
     )
     assert differing(found) == {"sources", "cells", "requests", "facts", "scores", "outputs"}
