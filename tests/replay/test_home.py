@@ -39,7 +39,7 @@ def elsewhere_with_an_empty_home(project, tmp_path):
     return copy
 
 
-@pytest.mark.parametrize(("guard", "watch"), [("mounts", "on"), ("audit", "off")])
+@pytest.mark.parametrize(("guard", "watch"), [("mounts", "on"), pytest.param("audit", "off", marks=pytest.mark.heavy)])
 def test_a_reply_cache_that_the_run_warmed_is_as_the_run_found_it(project, tmp_path, home, guard, watch):
     guarded_by(project, guard).env["SEALTRAIL_WATCH"] = watch
     project.study(CACHED)
@@ -62,7 +62,7 @@ def test_a_reply_cache_that_the_run_warmed_is_as_the_run_found_it(project, tmp_p
     assert "The run found data in ~/.cache/toy" in receipt["findings"][0]["message"], codes(receipt)
 
 
-@pytest.mark.parametrize(("watch", "moved"), [("on", True), ("off", False)])
+@pytest.mark.parametrize(("watch", "moved"), [("on", True), pytest.param("off", False, marks=pytest.mark.heavy)])
 def test_a_resume_pays_for_nothing_twice_although_the_cache_is_warm(project, provider, tmp_path, home, watch, moved):
     project.env["SEALTRAIL_WATCH"] = watch
     if moved:
@@ -77,7 +77,7 @@ def test_a_resume_pays_for_nothing_twice_although_the_cache_is_warm(project, pro
     assert project.replay()["reconstructed_llm_requests"] == 4
 
 
-@pytest.mark.parametrize("guard", ["mounts", "landlock"])
+@pytest.mark.parametrize("guard", [pytest.param("mounts", marks=pytest.mark.heavy), "landlock"])
 def test_c_code_reads_the_cache_that_python_wrote(project, tmp_path, home, guard):
     code = """
         import pathlib, subprocess

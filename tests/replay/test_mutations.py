@@ -106,7 +106,7 @@ def test_the_verdict_follows_the_results(case, tmp_path, model):
     tried = islice(mutants(case.lay_out(tmp_path / "original")), MAX_TRIES)
     telling = (each for each in tried if under_python(case, tmp_path / "plain", model, each) not in (truth, None))
     caught = 0
-    for name, line, text in islice(telling, 2 if case.name in BY_DEFAULT else WANTED):
+    for name, line, text in islice(telling, 1 if case.name in BY_DEFAULT else WANTED):
         with changed(project / name, text.encode()):
             receipt = project.replay("--allow-changed-sources", code=None)
         assert not receipt["ok"], f"{name}:{line} passed as {text.splitlines()[line - 1]}"

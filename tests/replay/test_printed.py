@@ -60,7 +60,8 @@ def test_the_user_sees_the_same_bytes_in_the_same_order_as_under_python_and_it_r
     assert recorded.replay()["unchecked"] == []
 
 
-CHANGES = ["by buffer", "by descriptor", "by a shell", "by C", "by logging", "by a thread"]
+CHANGES = ["by buffer", "by a shell"]
+CHANGES += [pytest.param(f"by {who}", marks=pytest.mark.heavy) for who in ("descriptor", "C", "logging", "a thread")]
 
 
 @pytest.mark.parametrize("words", CHANGES)
@@ -79,6 +80,7 @@ def test_order_counts_within_a_lane_and_only_volatile_excuses_it(recorded, tmp_p
     assert "<stdout> is volatile, and wasn't compared." in receipt["notes"]
 
 
+@pytest.mark.heavy
 def test_threads_that_print_through_tee_may_come_in_any_order(project):
     code = """
         import threading

@@ -9,7 +9,6 @@ from tests.support.project import Project, codes
 
 WITH, WITHOUT = ("on", "mounts"), ("off", "landlock")
 IDS = ["watch and mounts", "neither"]
-ALWAYS_BOTH = pytest.mark.parametrize("project", [WITH, WITHOUT], ids=IDS, indirect=True)
 
 
 @pytest.fixture(params=[WITH, pytest.param(WITHOUT, marks=pytest.mark.heavy)], ids=IDS)
@@ -42,7 +41,6 @@ def write_gold(path, answers):
     parquet.write_table(arrow.table({"answer": answers}), path)
 
 
-@ALWAYS_BOTH
 def test_parquet_files_are_inputs_and_outputs(project, tmp_path):
     write_gold(project / "gold.parquet", [1, 1, 1, 0, 0])
     project.study(PARQUET.replace("DATA/", "").replace("RESULTS/", ""), start="")
@@ -64,6 +62,7 @@ def test_parquet_files_are_inputs_and_outputs(project, tmp_path):
     assert found(project.replay("--allow-changed-sources", code=1)) == [("output_differs", "results.parquet")]
 
 
+@pytest.mark.heavy
 def test_data_and_results_beside_the_project(project, tmp_path):
     write_gold(tmp_path / "data/gold.parquet", [1, 1, 1, 0, 0])
     (tmp_path / "results").mkdir()
@@ -75,6 +74,7 @@ def test_data_and_results_beside_the_project(project, tmp_path):
     assert found(project.replay(code=1))[0] == ("input_changed", "../data/gold.parquet")
 
 
+@pytest.mark.heavy
 def test_an_edited_output_is_found_whatever_its_name_and_whichever_step_wrote_it(project):
     project.write(".gitignore", "ignored.txt")
     project.write(
@@ -177,6 +177,7 @@ def test_pytest_replays_after_a_second_run_and_a_new_failure_is_shown(project):
     assert "FAILED study.py::test_sums" in finding["message"]
 
 
+@pytest.mark.heavy
 def test_files_that_the_study_never_reads_are_not_laid_out(project):
     project.study('print(os.stat("corpus/9.txt").st_size, os.lstat("corpus/9.txt").st_ctime_ns)', start="import os\n")
     (project / "corpus").mkdir()

@@ -81,7 +81,7 @@ STORY = """
 """
 
 
-@pytest.mark.parametrize("guard", ["mounts", "landlock", "audit"])
+@pytest.mark.parametrize("guard", ["mounts", "landlock", pytest.param("audit", marks=pytest.mark.heavy)])
 def test_a_study_sees_what_it_saw_in_the_run_and_changes_no_real_file(project, tmp_path, guard):
     folders = [tmp_path / "absolute", tmp_path / "beside", project / "named in full", project / "inside"]
     names = [str(folders[0]), "../beside", str(folders[2]), "inside"]
@@ -135,6 +135,7 @@ def test_files_that_came_or_went_since_are_not_seen(project, guard):
     guarded_by(project, guard).replay()
 
 
+@pytest.mark.heavy
 @BOTH
 def test_a_large_file_and_a_database_are_changed_only_in_a_copy(project, tmp_path, guard):
     project.write("large.txt", "." * 3_000_000)
