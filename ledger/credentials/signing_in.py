@@ -7,6 +7,7 @@ fed back. Only the outline of its reply is kept, from which a replay is answered
 import json
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from ledger.credentials.known import PLACEHOLDER
@@ -44,12 +45,17 @@ _EXPIRY = r"""(?i)([<"](?:expir(?:ation|es_?on|e_?time|es_?at|y)|refresh_on)(?:>
 _ANY_REPLY = {"access_token": PLACEHOLDER, "token_type": "Bearer", "expires_in": 3600}
 
 
+@lru_cache(256)
+def _has_cue(url: str) -> bool:
+    lower = url.lower()
+    return any(cue in lower for cue in ("action=", *_CUES))
+
+
 def subject(url: str, headers: dict[str, str], body: bytes) -> str | None:
     """What is signed in to, such as a role or a scope; "" if the request doesn't say. None if it is no sign-in."""
     target = headers.get("x-amz-target", "").endswith(_AWS_TARGETS)
     granted = len(body) <= MAX_REQUEST_BYTES and (b"grant" in body or b"Action=" in body)
-    lower = url.lower()
-    if len(body) > MAX_REQUEST_BYTES or not (target or granted or "action=" in lower or any(c in lower for c in _CUES)):
+    if len(body) > MAX_REQUEST_BYTES or not (target or granted or _has_cue(url)):
         return None
     host, _, path = url.partition("?")[0].partition("://")[2].partition("/")
     path, fields = f"/{path}".rstrip("/"), _fields(url, body)

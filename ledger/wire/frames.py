@@ -52,6 +52,9 @@ class Frames:
             return [memoryview(data)[4:]]
         buffer, at = self._buffer, 0
         buffer += data
+        if len(buffer) == int.from_bytes(buffer[:4]) + 4:  # one long frame, which needn't be copied again
+            self._buffer = bytearray()
+            return [memoryview(buffer)[4:]]
         frames: list[Frame] = []
         while len(buffer) >= at + 4 and len(buffer) >= (end := at + 4 + int.from_bytes(buffer[at : at + 4])):
             frames.append(memoryview(buffer[at + 4 : end]))
