@@ -39,6 +39,7 @@ class Repeats:
         return False
 
     def remember(self, data: bytes, spellings: int, replaced: _Text | None = None) -> None:
+        data = bytes(data)  # a buffer could be changed later
         middle, size = len(data) // 2, len(data)
         older = (each for each in self._texts[:_MAX_TEXTS] if each is not replaced)
         kept = [each for each in older if (size := size + len(each[0])) <= _MAX_BYTES]
