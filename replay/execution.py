@@ -65,6 +65,10 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         environment=launch.variables,
         own_variables=own_variables,
     )
+    if config.network_open:
+        from replay.guard.untapped import refuse_untapped
+
+        refuse_untapped(revision, program=launch.program)
     gateway = Gateway.open(config.seed, launch.listen) if revision.rules >= 2 else None
     with launch.study() as study:
         study.begin(config, gateway)

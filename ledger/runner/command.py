@@ -110,11 +110,8 @@ def _project_file(word: str) -> str | None:
     return None if name.startswith("../") else name
 
 
-def shell_variables(command: Sequence[str]) -> list[str]:
-    """The variables that the command's makefiles and scripts, other than Python's, take from the environment.
-
-    No tap sees them read, so they are found in the text. A shell's that is unset counts only if it has a default.
-    """
+def shell_text(command: Sequence[str]) -> str:
+    """The command, with the text of the makefiles and scripts, other than Python's, that it leads to."""
     texts = [" ".join(command)]
     files = [name for name in scripts(command) if not name.endswith(".py")]
     for name in files:  # the list grows by the scripts that these mention
@@ -126,7 +123,15 @@ def shell_variables(command: Sequence[str]) -> list[str]:
         folders = re.findall(r"(?:-C|\bcd) +([\w./-]+)", texts[-1])
         mentioned += [f"{folder}/{makefile}" for folder in folders for makefile in _MAKEFILES]
         files += dict.fromkeys(each for each in map(_project_file, mentioned) if each and each not in files)
-    text = "\n".join(texts)
+    return "\n".join(texts)
+
+
+def shell_variables(command: Sequence[str]) -> list[str]:
+    """The variables that the command's makefiles and scripts, other than Python's, take from the environment.
+
+    No tap sees them read, so they are found in the text. A shell's that is unset counts only if it has a default.
+    """
+    text = shell_text(command)
     used = set(re.findall(r"\$[{(]?([A-Za-z_]\w*)", text))
     optional = set(re.findall(r"\$\{([A-Za-z_]\w*):?[-=+]", text))
     optional.update(re.findall(r"(?m)^(?:export +)?([A-Za-z_]\w*) *\?=", text))

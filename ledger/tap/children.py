@@ -32,6 +32,7 @@ from ledger.wire.config import (
     FOLDER_VARIABLE,
     POSITION_VARIABLE,
     SITE,
+    WITHOUT_SITE,
     describes_machine,
     fingerprint,
     open_folder_fd,
@@ -41,7 +42,6 @@ from ledger.wire.ending import WORKING
 TAPE = "process"
 """On the parent's lane, one `[lane, command, traits]` for each Python process that its program started."""
 _MAX_COMMAND_CHARS = 200
-_WITHOUT_SITE = r"\bpython[0-9.]*[\"']?(?: +-[bBdEIOPqsuv]+)* +-[bBdEIOPqsuv]*S"
 
 
 def spawned() -> bool:
@@ -136,7 +136,7 @@ def _traits(recorder: Recorder) -> list[int]:
 def _refuse_python_without_site(command: Any) -> None:
     """`python -S` loads no tap, so nothing would keep it from sending a request."""
     words = command if isinstance(command, list | tuple) else [command]
-    if re.search(_WITHOUT_SITE, " ".join(map(os.fsdecode, words))):
+    if re.search(WITHOUT_SITE, " ".join(map(os.fsdecode, words))):
         sockets.uncaptured("any server (with python -S)")
 
 

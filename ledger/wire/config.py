@@ -20,6 +20,8 @@ UNIX_PROTOCOL = int(sys.platform == "linux")
 """The protocol number for a Unix socket that a replay's filter is to allow. Linux takes 1 to mean the usual 0."""
 SITE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "tap", "site")
 """The folder of the `sitecustomize` module that installs the tap."""
+WITHOUT_SITE = r"\b(?:python[0-9.]*|PYTHON|PY)[\"')}]*(?: +-[bBdEIOPqsuv]+)* +-[bBdEIOPqsuv]*S"
+"""Finds `python -S` in a command line. It loads no such module."""
 
 _MACHINE = (
     r"(?:LD_|DYLD_|PYTHON|SEALTRAIL_|SEALS_|XDG_|CONDA_|GCONV_|GLIBC_|OPENSSL_|SSL_|SSH_|LC_|UV_).*"
