@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ledger.credentials import http, repeats
+from ledger.credentials import http, prompts, repeats
 from ledger.credentials.finding import find
 from ledger.credentials.known import ANY_PLACEHOLDER, PLACEHOLDER, PLACEHOLDER_BYTES, Known, placeholder_for
 from ledger.credentials.names import identifier_name, sdk_setting, secret_name
@@ -33,6 +33,7 @@ class Secrets:
         self._first_rules = rules < 2
         self._names: dict[str, str] = {}
         self._headers_read: set[str] = set()
+        self._carried: set[bytes] = set()
         self._urls: dict[str, str] = {}
         self._repeats = repeats.Repeats(self.known)
         for name, value in sorted(environ.items(), key=lambda variable: (not secret_name(variable[0]), variable)):
@@ -142,6 +143,7 @@ class Secrets:
             if value not in self._headers_read:
                 for part, sure in http.header_credentials(lower, value):
                     self.learn(part, PLACEHOLDER if sure else placeholder_for(part))
+                    self._carried.add(part.encode(errors="replace"))
                 if len(self._headers_read) >= _REMEMBERED:
                     self._headers_read.clear()
                 self._headers_read.add(value)
@@ -173,6 +175,17 @@ class Secrets:
             body = http.clean_url(f"?{body.decode('latin-1')}", self._from_url)[1:].encode("latin-1")
         self.search(body, thorough=True)
         return body
+
+    def in_prompt(self, body: bytes) -> list[bytes]:
+        """The credentials in a request's prompt that share the one placeholder, as they are written there.
+
+        One that a request has carried in a header is left out. It is a key, and may be rotated.
+        """
+        if self._first_rules or not self.known.find(body):
+            return []
+        prompt = prompts.prompt_of(body)
+        found = dict.fromkeys(prompt[start:end] for start, end in self.known.find(prompt))
+        return [each for each in found if self.known.replace(each) == PLACEHOLDER_BYTES and each not in self._carried]
 
     def response_headers(self, headers: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
         """The headers that may be stored, in their order and case."""

@@ -18,11 +18,13 @@ from ledger.state.calls import is_late
 from ledger.state.entities import Call
 from ledger.state.metering import Meter
 from ledger.state.reuse import Found, Reusable
-from ledger.wire.replies import Go
+from ledger.wire.replies import Go, ReadAhead
 from seals.errors import Unusable
 from seals.findings import INCONCLUSIVE, USAGE
 
 MAX_ABANDONED_RETRIES = 100
+READ_AHEAD_US = 1_000_000
+"""How long the queue may stand still before a tap is asked to look for streams that the study has left unread."""
 _GIVEN_UP = "This call was already given up."
 _COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
 _CROWDED = RefusalReason(
@@ -48,6 +50,7 @@ class LiveCalls:
         self._flying: dict[int, _Request] = {}
         self._queue: deque[_Request] = deque()
         """Requests that may fit the budget once calls in flight have given up their reservations."""
+        self._stuck_since: int | None = None
         self._resubmitted: dict[int, list[_Request]] = {}
         """By the pending action that has their key."""
         self._waiters = Blockers()
@@ -114,8 +117,8 @@ class LiveCalls:
         if self._open.pop((request.step.peer, request.step.id), None) is not None:
             self._waiters.remove(request.step)
 
-    def advance(self) -> None:
-        """Admits from the front of the queue. The cost is the same however long the queue is."""
+    def advance(self) -> int | None:
+        """Admits from the front of the queue, at the same cost however long that is. Returns when to try again."""
         while self._queue:
             request = self._queue[0]
             if not request.step.withdrawn:
@@ -123,13 +126,29 @@ class LiveCalls:
                 if request.step.task.phase == "open" and (refused := self._admit(request)):
                     self._wait(request)
                     if self._can_wait(request, refused) and self._room_may_come():
-                        return
+                        return self._look_for_unread(request)
                     self._stop_waiting(request)
                     if refused is _CROWDED:  # nothing in flight can end before this request does
                         self._admit(request, patient=False)
                     else:
                         self._refuse(request.step, refused)
             self._queue.popleft()
+            self._stuck_since = None
+        return None
+
+    def _look_for_unread(self, first: _Request) -> int | None:
+        """A stream ends only if it is read, and its reader may be waiting for this request. Only a tap can tell."""
+        out, step = self._out, first.step
+        if not step.can_read_ahead:
+            return None
+        if self._stuck_since is None:
+            self._stuck_since = out.now
+        elif abs(out.now - self._stuck_since) >= READ_AHEAD_US:
+            self._stuck_since = out.now
+            self._stop_waiting(self._queue.popleft())
+            out.reply(step, ReadAhead(step.id))
+            return out.now  # the next in the queue may fit
+        return self._stuck_since + READ_AHEAD_US
 
     def _room_may_come(self) -> bool:
         calls = chain(self._revision.held.values(), self._revision.pending.values())

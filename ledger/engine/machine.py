@@ -136,6 +136,7 @@ class Engine:
             case m.Intent():
                 step = self._step(question, message.seen, r.read(r.Intent, message.line), message.payload, message.key)
                 step.credentials, step.took = message.credentials, message.took
+                step.can_read_ahead = message.can_read_ahead
                 self._take(step)
             case m.Ending():
                 call, ending = self.revision.calls[message.call], r.decode(message.kind, message.line)
@@ -305,7 +306,7 @@ class Engine:
         out, wake = self._out, [self._advance_the_record()]
         if self._calls is not None:
             wake.append(self._attestations.advance())
-            self._calls.advance()
+            wake.append(self._calls.advance())
         while out.stops and not self._can_restart() and not self._any_in_flight():
             out.release_stops()
         wake += self._advance_the_record(), self._advance_the_stop(), out.flush()

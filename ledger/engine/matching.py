@@ -74,6 +74,12 @@ class Matching:
             was, now = ("accepted", "rejects") if isinstance(record, r.Rejection) else ("rejected", "accepts")
             message = f"The action {getattr(record, 'action', '')} was {was}, and its check now {now} it."
             self._differences.diverge(step, Finding("action_verdict_differs", message, found.seq, task.name))
+        elif not _same_secrets(record, found):
+            message = (
+                "The prompt holds a password or a key, and that has another value than when it was recorded. Give it"
+                " its old value to resume, or pass --reuse all to pay for just the prompts that changed."
+            )
+            self._differences.diverge(step, Finding("request_differs", message, found.seq, task.name))
         else:
             self.cursors.of(task).order.reached(found.seq)
             step.lane = lane_of(found)
@@ -306,11 +312,19 @@ class Matching:
         return []
 
     def _has_finished_its_record(self, step: Step) -> bool:
-        return self._playback(step.task).made_calls(step.task.id, step.record.lane) and not self._has_other_work(step)
+        return self._playback(step.task).has_finished(step.task.id, step.record.lane)
+
+
+def _same_secrets(record: r.Step, found: RecordedStep) -> bool:
+    """A study that was given a placeholder, as in a replay, puts no credential in its prompt, and matches any."""
+    ours = record.prompt_secrets if isinstance(record, r.Intent) else None
+    return ours is None or not isinstance(found, Call) or found.prompt_secrets in (None, ours)
 
 
 def _fit(record: r.Step) -> Callable[[RecordedStep], bool] | None:
-    """Among facts or scores of one name, the one with the same value fits."""
+    """Among facts or scores of one name, the one with the same value fits. So does a prompt with the same secrets."""
+    if isinstance(record, r.Intent) and record.prompt_secrets:
+        return lambda step: _same_secrets(record, step)
     if not isinstance(record, r.Fact | r.Score):
         return None
     value, ulps = record.value, record.ulps if isinstance(record, r.Fact) else 0

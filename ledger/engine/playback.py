@@ -49,6 +49,10 @@ class Playback:
         self.points: list[Point] = []
         """Those of the steps that aren't calls."""
         self._known_lanes = {(call.task, call.lane) for call in calls}
+        self._takers: set[Lane] = set()
+        """The threads that have taken a recorded step."""
+        self._swapped_work = False
+        """Whether a thread has taken a step that another thread took in the record."""
         self.calls = [call for call in calls if self._offered(call)]
 
         steps: list[RecordedStep] = list(self.calls)
@@ -131,6 +135,9 @@ class Playback:
             return None
         if chosen != own and lane and chosen and not shares_work(lane):
             self._renamed.setdefault((task, lane), chosen)
+        if shares_work(lane):
+            self._takers.add((task, lane))
+            self._swapped_work |= chosen != lane
         step = lanes[chosen].popleft()
         if not lanes[chosen]:
             del lanes[chosen]
@@ -156,9 +163,16 @@ class Playback:
     def recorded_lane(self, task: int | None, lane: str) -> str:
         return self._renamed.get((task, lane), lane)
 
-    def made_calls(self, task: int | None, lane: str) -> bool:
-        """Did the lane make any call in the record?"""
-        return (task, self.recorded_lane(task, lane)) in self._known_lanes
+    def has_finished(self, task: int | None, lane: str) -> bool:
+        """Did the lane make calls in the record, and has it asked for its whole share of the record again?
+
+        Once threads have swapped work, any share may be a thread's own, except none at all.
+        """
+        if (task, self.recorded_lane(task, lane)) not in self._known_lanes:
+            return False
+        if shares_work(lane) and self._swapped_work:
+            return (task, lane) in self._takers
+        return not self.left_in_lane(task, lane)
 
     def left_in_lane(self, task: int | None, lane: str) -> int:
         return self._left_in_lane.get((task, self.recorded_lane(task, lane)), 0)

@@ -33,6 +33,7 @@ class Step(Question, eq=False, kw_only=True):
     """The turn of the reply that the tap had been sent ahead, and has taken for it."""
     cells: list[r.Tree] | None = None
     credentials: dict[str, str] | None = None
+    can_read_ahead: bool = False
 
 
 class Blockers:

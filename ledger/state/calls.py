@@ -115,7 +115,7 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
         call.url, call.opaque = sys.intern(intent.url), intent.opaque
     if intent.reserved is not None:
         revision.pace.in_flight += 1
-    call.before, call.draw = intent.before, intent.draw
+    call.before, call.draw, call.prompt_secrets = intent.before, intent.draw, intent.prompt_secrets
     if previous is not None:
         _settle(task, previous)
         call.retry_of, call.attempt = previous, previous.attempt + 1

@@ -67,6 +67,7 @@ class Call(Struct, eq=False, gc=False):
     """Kept only if it has a format, or may cost something."""
     opaque: bool = False
     draw: str | None = None
+    prompt_secrets: str | None = None
     redrawn: bool = False
     billed: bool = False
     charged: float | None = None

@@ -35,7 +35,7 @@ def reuse_key(intent: r.Intent, payload: bytes) -> bytes:
         with suppress(ValueError, RecursionError):
             members = _members(payload)
             payload = _encode_sorted({name: members[name] for name in members if name not in INCIDENTAL_FIELDS})
-    return match_key(intent, payload, (intent.code or "").encode())
+    return match_key(intent, payload, (intent.code or intent.prompt_secrets or "").encode())
 
 
 def name_of_draw(seq: int, time: int) -> str:

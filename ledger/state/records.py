@@ -271,6 +271,8 @@ class Intent(Step, kw_only=True):
     reserved: Reserved | None = None
     credential: str | None = None
     fresh: list[str] = []
+    prompt_secrets: str | None = None
+    """A digest of the credentials that were replaced in its prompt, which tells apart prompts that differ in them."""
     reused: int | None = None
     reused_from: str | None = None
     """The id of the ledger that holds the intent `reused`, if that is another."""

@@ -3,24 +3,26 @@
 It is written once, as coroutines. Those of a blocking call never suspend, so `drive` runs them to their end.
 """
 
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Iterable
 from time import perf_counter_ns
 from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
 
 from ledger.activity import Patience
+from ledger.credentials import prompts
 from ledger.exceptions import Stopped
 from ledger.state import records as r
 from ledger.state.entities import match_key
 from ledger.tap import errors, loops
 from ledger.tap.ambient import polling, virtual
+from ledger.tap.http import unread
 from ledger.tap.loops import is_cancellation as is_cancellation
 from ledger.tap.position import MUTED, Position, at
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
 from ledger.wire import messages as m
-from ledger.wire.replies import Go, Recorded, Reply, SendBody, Stop
+from ledger.wire.replies import Go, ReadAhead, Recorded, Reply, SendBody, Stop
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Reply)
@@ -53,6 +55,7 @@ class RoundTrip:
     def __init__(self, recorder: Recorder, position: Position, category: int, *, blocking: bool) -> None:
         self.recorder, self.position, self._category, self._blocking = recorder, position, category, blocking
         self.seq = 0
+        self.prompt_secrets: list[bytes] = []
         self._began_ns = 0
 
     async def _ask(self, message: m.Message[R]) -> R:
@@ -62,7 +65,7 @@ class RoundTrip:
             return self.recorder.ask(message, self.position)
         return await self.recorder.ask_async(message, self.position)
 
-    async def _ask_to_begin(self, message: m.Intent) -> Go | Recorded:
+    async def _ask_to_begin(self, message: m.Intent, unfinished: Iterable[unread.LiveReply]) -> Go | Recorded:
         """A replay needs a request itself only to say how it differs, so the match key goes first.
 
         A short one that is awaited goes whole: it can't use a prefetched reply, and may be cancelled while it waits.
@@ -70,20 +73,30 @@ class RoundTrip:
         payload = message.payload
         if self.recorder.config.replay and (self._blocking or len(payload) > LONG_REQUEST_BYTES):
             message.payload, message.key = b"", match_key(r.read(r.Intent, message.line), payload)
-        while isinstance(reply := await self._ask(message), SendBody):
+        while isinstance(reply := await self._ask(message), SendBody | ReadAhead):
+            if isinstance(reply, ReadAhead):
+                await unread.finish(unfinished)
             message.payload, message.key = payload, b""
         return reply
 
     async def begin(
-        self, intent: r.Intent, payload: bytes, credentials: dict[str, str] | None = None
+        self,
+        intent: r.Intent,
+        payload: bytes,
+        credentials: dict[str, str] | None = None,
+        unfinished: Iterable[unread.LiveReply] = (),
     ) -> Go | Answer | Stop:
         """With `Go` the intent is on disk, and the call may be made. A `Stop` ends only this call."""
         recorder = self.recorder
         polling.end(self.position)
-        message = m.Intent(line=recorder.line(intent), payload=recorder.clean(payload), credentials=credentials)
+        stored = recorder.clean(payload)
+        if stored is not payload and intent.action is None and not recorder.config.replay:
+            self.prompt_secrets = recorder.secrets.in_prompt(payload)
+            intent.prompt_secrets = prompts.digest(self.prompt_secrets)
+        message = m.Intent(line=recorder.line(intent), payload=stored, credentials=credentials, can_read_ahead=True)
         asked_at, self.position.lead.last_s = virtual.now(), 0.0
         try:
-            reply = await self._ask_to_begin(message)
+            reply = await self._ask_to_begin(message, unfinished)
         except BaseException as error:
             if isinstance(error, Stopped) and error.ends == "call":
                 return Stop(message.id, str(error), "call")

@@ -35,7 +35,7 @@ class Message(Struct, Generic[R], array_like=True, gc=False, tag=True, kw_only=T
 # Steps: what the study has to ask for again in a resume or a replay.
 
 
-class Intent(Message[replies.Go | replies.Recorded | replies.SendBody], kw_only=True):
+class Intent(Message[replies.Go | replies.Recorded | replies.SendBody | replies.ReadAhead], kw_only=True):
     """A request or an action is about to begin. Only a lookup ever uses the `credentials`.
 
     In a replay, the match `key` stands for the payload. If the tap had a `Prefetched` reply, it `took` that one,
@@ -47,6 +47,7 @@ class Intent(Message[replies.Go | replies.Recorded | replies.SendBody], kw_only=
     key: bytes = b""
     took: int = 0
     credentials: dict[str, str] | None = None
+    can_read_ahead: bool = False
 
 
 class Schedule(Message[replies.Scheduled], kw_only=True):

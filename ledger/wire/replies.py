@@ -85,6 +85,10 @@ class SendBody(Reply):
     """The match key fits nothing in the record. The tap has to ask again with the request's body."""
 
 
+class ReadAhead(Reply):
+    """The request waits for calls in flight. The tap has to finish any that the study left unread, and ask again."""
+
+
 class RecordedValue(Reply):
     """A fact is within its tolerance, and the study goes on with the value that was recorded."""
 
@@ -208,6 +212,7 @@ AnyReply = (
     | Recorded
     | Prefetched
     | SendBody
+    | ReadAhead
     | RecordedValue
     | TaskBegun
     | Scheduled

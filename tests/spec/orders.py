@@ -198,8 +198,9 @@ def members(payload):
 def reusable_as(intent, payload):
     if intent.asks_model and not intent.fresh and (found := members(payload)) is not None:
         ignored = ("user", "metadata", "safety_identifier")
-        return intent.code, intent.method, intent.url, {name: found[name] for name in found if name not in ignored}
-    return intent.code, identity(intent, payload)
+        counted = {name: found[name] for name in found if name not in ignored}
+        return intent.code, intent.prompt_secrets, intent.method, intent.url, counted
+    return intent.code, intent.prompt_secrets, identity(intent, payload)
 
 
 def over(amount, ceiling):

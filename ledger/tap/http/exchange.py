@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from ledger.chain.event import MAX_BODY_BYTES
-from ledger.credentials import PLACEHOLDER, signing_in
+from ledger.credentials import PLACEHOLDER, prompts, signing_in
 from ledger.credentials.fresh import fresh_fields
 from ledger.credentials.http import may_ask_a_model
 from ledger.exceptions import Stopped
@@ -19,6 +19,7 @@ from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
 from ledger.tap.http.bodies import rewritten
 from ledger.tap.http.sign_in import SignIn
+from ledger.tap.http.unread import Readers
 from ledger.tap.position import MUTED, Position, RunningTask, at
 from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import Answer, RoundTrip, is_cancellation
@@ -33,6 +34,10 @@ _TAIL_BYTES = 256
 _PLACEHOLDER_SENT = (
     "A request was sent with a placeholder for its credential, which came from a recorded reply or result, where"
     " none is stored. If it is refused, get that credential outside the study and pass it in a variable."
+)
+_WHICH_SECRET = (
+    "A recorded reply repeats one of several credentials in its prompt, and the ledger doesn't say which. If they are"
+    " data, give their variables names that aren't a secret's, and run again with --new."
 )
 
 unfinished: set["Exchange"] = set()
@@ -86,6 +91,7 @@ class Exchange:
         self._reads_ahead = reads_ahead
         self._call = RoundTrip(recorder, position, PROVIDER, blocking=transport.blocking)
         self._transport = transport
+        self.readers = Readers(blocking=transport.blocking)
         self.live = False
         self._head: Head | None = None
         self._received: list[bytes] = []
@@ -133,9 +139,8 @@ class Exchange:
             credential=credential,
             fresh=fresh_fields(url, body, asks_model=self._asks_model) if recorder.config.rules >= 2 else [],
         )
-        reply = await self._call.begin(
-            intent, body, self._for_lookups(credentials) if recorder.config.attested else None
-        )
+        for_lookups = self._for_lookups(credentials) if recorder.config.attested else None
+        reply = await self._call.begin(intent, body, for_lookups, unfinished)
         if isinstance(reply, Stop):
             raise self._transport.connection_error(reply.message)
         if isinstance(reply, Answer):
@@ -155,7 +160,7 @@ class Exchange:
         unfinished.add(self)
         self._hold = reply.hold
         if self._hold or self._left == 0:
-            await self._receive(to_the_end=True)
+            await self._receive_as_owner(to_the_end=True)
         return head
 
     def _for_lookups(self, credentials: dict[str, str]) -> dict[str, str]:
@@ -206,8 +211,8 @@ class Exchange:
 
     async def read(self) -> bytes:
         """The next chunk, or b"" at the end. The study never sees a reply's end before that is on disk."""
-        if not self._ready and not self._ended:
-            await self._receive(to_the_end=False)
+        if self.live:
+            await self._receive_as_owner(to_the_end=False)
         if self._ready:
             return self._ready.popleft()
         if self._error is not None:
@@ -219,6 +224,18 @@ class Exchange:
             if closed:
                 self._call.leave_record("The study reads more of this reply than it did when recorded.")
         return b""
+
+    async def _receive_as_owner(self, *, to_the_end: bool) -> None:
+        await self.readers.own_begins()
+        try:
+            if not self._ready and not self._ended:
+                await self._receive(to_the_end=to_the_end)
+        finally:
+            self.readers.own_ends()
+
+    async def receive_the_rest(self) -> None:
+        if not self._ended:
+            await self._receive(to_the_end=True)
 
     async def _receive(self, *, to_the_end: bool) -> None:
         received, complete, self._interrupted = self._received, False, False
@@ -307,9 +324,13 @@ class Exchange:
     async def close(self) -> None:
         """Closes the reply. If the study stopped reading early, the part received so far is recorded as the return."""
         if self.live:
-            await self._live(self._transport.close)
-            if not self._ended:
-                await self._end(r.Return(closed=True))
+            await self.readers.own_begins()
+            try:
+                await self._live(self._transport.close)
+                if not self._ended:
+                    await self._end(r.Return(closed=True))
+            finally:
+                self.readers.own_ends()
 
     def drop(self) -> None:
         """Like `close`, but doesn't wait for the runner. For finalizers, exit, and libraries that close a connection
@@ -335,8 +356,8 @@ class Exchange:
             self._error = self._transport.connection_error("The call was cut off, and then abandoned.")
         if ending.status is None:
             raise self._error or await self._call.await_cancellation(ending)
-        if (known := self._call.recorder.secrets.known).can_restore:
-            size, body = len(body), rewritten(ending, body, known.restore)
+        if self._call.recorder.secrets.known.can_restore or self._call.prompt_secrets:
+            size, body = len(body), rewritten(ending, body, self._restore)
             ending.chunks = ending.chunks if len(body) == size else []
         at_byte = 0
         for size in ending.chunks or ([len(body)] if body else []):
@@ -347,6 +368,16 @@ class Exchange:
         elif parked and isinstance(ending, r.Return) and self._ready:
             self._ready.pop()
         return Head(ending.status, ending.reason, ending.version, ending.headers)
+
+    def _restore(self, content: bytes) -> bytes:
+        """A recorded reply with the credentials that the study has put back."""
+        recorder, prompted = self._call.recorder, self._call.prompt_secrets
+        content = recorder.secrets.known.restore(content)
+        if len(prompted) == 1:
+            return prompts.restore(prompted[0], content)
+        if prompted and prompts.restore(b"", content) != content:
+            recorder.give_up("error", _WHICH_SECRET, self._call.position)
+        return content
 
 
 def drop_unfinished(task: RunningTask | None = None) -> None:

@@ -103,3 +103,43 @@ def test_a_request_made_while_its_own_thread_reads_a_stream_does_not_wait_for_th
         protocol="[budget]\nseconds = 1000",
     )
     assert project.run().stdout == "inner\n"
+
+
+UNREAD = {
+    "threads": """
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(1) as one, ThreadPoolExecutor(1) as other:
+            request = client.build_request("POST", URL, json=body("outer", stream=True, max_tokens=60))
+            stream = one.submit(client.send, request, stream=True).result()
+            print(other.submit(ask, "inner", max_tokens=60).result())
+            print(b"[DONE]" in one.submit(stream.read).result())
+    """,
+    "asyncio": """
+        import asyncio
+        async def main():
+            async with httpx.AsyncClient(verify=False) as session:
+                request = session.build_request("POST", URL, json=body("outer", stream=True, max_tokens=60))
+                stream = await asyncio.create_task(session.send(request, stream=True))
+                inner = await asyncio.create_task(session.post(URL, json=body("inner", max_tokens=60)))
+                print(inner.json()["choices"][0]["message"]["content"])
+                print(b"[DONE]" in await stream.aread())
+        asyncio.run(main())
+    """,
+}
+
+
+@pytest.mark.parametrize(("kind", "ceiling"), [("threads", "output_tokens = 100"), ("asyncio", "seconds = 1000")])
+def test_a_request_does_not_wait_for_ever_for_a_stream_that_is_left_unread(project, provider, kind, ceiling):
+    def handler(request, reply):
+        if request.number > 1:
+            return reply.chat("inner")
+        reply.begin()
+        reply.chunk(b'data: {"choices": [{"delta": {"content": "a"}, "finish_reason": "stop"}]}\n\n')
+        reply.chunk(b'data: {"choices": [], "usage": {"prompt_tokens": 1, "completion_tokens": 1}}\n\n')
+        reply.chunk(b"data: [DONE]\n\n")
+        reply.end()
+
+    provider.handler = handler
+    project.study(UNREAD[kind], protocol=f"[budget]\n{ceiling}")
+    assert project.run().stdout == "inner\nTrue\n"
+    project.replay()
