@@ -10,13 +10,10 @@ from blake3 import blake3
 from msgspec import Raw, Struct
 
 from ledger.chain.event import Event
-from ledger.providers import jobs
-from ledger.providers.messages import reply_messages
 from ledger.state import accounting
 from ledger.state import records as r
 from ledger.state.admission import STILL_ABANDONED
 from ledger.state.entities import Call, Task, match_key
-from ledger.state.job_replies import content_of
 from ledger.state.revision import Revision
 from ledger.state.revision_state import RevisionState
 from ledger.values import canonical
@@ -45,6 +42,10 @@ def name_of_draw(seq: int, time: int) -> str:
 
 def said_in(format: str | None, ending: r.Return, payload: bytes) -> bytes:
     """What a reply says, without its ids and times, as far as those are known."""
+    # Every command imports this module, and few need the readers of wire formats.
+    from ledger.providers.messages import reply_messages
+    from ledger.state.job_replies import content_of
+
     content = content_of(ending, payload)
     if messages := reply_messages(format, (), content):
         return json.dumps([[message.role, message.text] for message in messages]).encode()
@@ -152,6 +153,8 @@ def offers_in(name: str, events: Iterable[Event], draw_of: Callable[[int, int, r
 
 def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], lookups: dict[int, int]) -> Offers:
     """`named` has the reuse key and the draw of each call that may be offered, and `lookups` its last lookup."""
+    from ledger.providers.jobs import UPLOAD
+
     places, rows, abandoned = Places(revision), [], []
     failed_jobs = [fetch.job for fetch in revision.jobs.fetches.values() if not fetch.answered]
     job_of = {call.seq: job for job, call in revision.jobs.started.items()}
@@ -167,7 +170,7 @@ def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], loo
         if call.seq in unanswered and call.decision == "abandon":
             message = f"Intent {call.seq} of {revision.name} was abandoned, so it isn't sent again."
             abandoned.append((place.labels, call.key, message))
-        if call.seq not in named or call.seq in with_effects or (call.format == jobs.UPLOAD and not has_live_job):
+        if call.seq not in named or call.seq in with_effects or (call.format == UPLOAD and not has_live_job):
             continue
         key, draw = named[call.seq]
         if is_reusable(call):
