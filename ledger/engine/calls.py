@@ -26,7 +26,6 @@ MAX_ABANDONED_RETRIES = 100
 READ_AHEAD_US = 1_000_000
 """How long the queue may stand still before a tap is asked to look for streams that the study has left unread."""
 _GIVEN_UP = "This call was already given up."
-_COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
 _CROWDED = RefusalReason(
     "budget", "The calls in flight may use up the seconds. This only makes a request wait.", "call"
 )
@@ -96,8 +95,8 @@ class LiveCalls:
         call = request.call = revision.calls[event.seq]
         self._flying[call.seq] = self._open[step.peer, step.id] = request
         step.payload = b""
-        if reusable is not None and reusable.admitted(call, found):
-            out.effects.append(Warn(_COULD_REUSE))
+        if reusable is not None and (warning := reusable.admitted(call, found)):
+            out.effects.append(Warn(warning))
         if reused is not None:
             self._repeat(step, call, reused)
         else:

@@ -15,6 +15,12 @@ from ledger.state.offers import KEY_BYTES, Offer, Offers, Place, Places, may_be_
 from ledger.state.revision_state import RevisionState
 
 _LANE_SITES = re.compile(r"(?<=[a-z])[^/]*(?=\.\d+(?:/|$))")
+_WORKER = re.compile(r"(?:^|/)[tap][^/]*$")  # a thread, an asyncio task or a process, and not a pool's item
+_COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
+_MAY_SWAP = (
+    "Several workers made the same request more than once. If they take their items from a queue, the reused replies"
+    " may go to other items than before. Put each item in `with ledger.task(item=...)`, or use a pool's `map`."
+)
 
 _LIKENESS: tuple[Callable[[Place], Hashable], ...] = (
     lambda place: place,
@@ -33,6 +39,7 @@ class Shelf:
     def __init__(self, offers: Offers, read: Callable[[int], bytes], ledger: str | None, offered: bool) -> None:
         self.offers, self.read, self.ledger, self.offered = offers, read, ledger, offered
         self._queues: dict[tuple[bytes, int], dict[Hashable, deque[Offer]]] = {}
+        self._mixed: dict[bytes, bool] = {}
         self._draws: dict[bytes, dict[Place | None, dict[str, Offer]]] = {}
 
     @cached_property
@@ -60,6 +67,16 @@ class Shelf:
                     found.setdefault(place, {})[offer.draw] = offer
         return self._draws[key]
 
+    def may_mix_items(self, key: bytes) -> bool:
+        """Did workers ask for this again and again, so that nothing tells which item each request was for?"""
+        if key not in self._mixed:
+            places = [offer.place for offer in self.by_key[key] if _WORKER.search(offer.place.lane)]
+            lanes = {(place.task, place.lane) for place in places}
+            side_by_side = len(lanes) > len({task for task, _ in lanes})
+            alike = len({(place.task, place.after) for place in places}) < len(places)
+            self._mixed[key] = side_by_side and len(places) > len(lanes) and alike
+        return self._mixed[key]
+
     def forget_queues(self, key: bytes) -> None:
         """They have lost the offers that were used, and one of those is free again."""
         for level in range(len(_LIKENESS) + 1):
@@ -81,7 +98,8 @@ class Savings(Struct):
 
     calls: int = 0
     usd: float = 0
-    told: bool = False
+    told: set[str] = set()
+    """The warnings that the run has given."""
 
 
 class Reusable:
@@ -222,19 +240,24 @@ class Reusable:
             return RefusalReason(reason, message, "cell" if task.cell() else "call")
         return None
 
-    def admitted(self, call: Call, found: Found | None) -> bool:
-        """Is told of every call. True for the run's first that is paid for though it could have been reused."""
+    def admitted(self, call: Call, found: Found | None) -> str | None:
+        """Is told of every call. Gives a warning for the user, if the call is the run's first to earn it."""
         self._places.note(call)
         if found is None or call.safe:  # a job's results may be fetched any number of times
-            return False
+            return None
         self._used.add(found.offer.draw)
         if found.shelf.offered:
-            return False
+            return self._once(_MAY_SWAP) if found.shelf.may_mix_items(found.offer.key) else None
         self._repeated[call.seq] = found
         self.savings.calls += 1
         self.savings.usd += found.offer.cost_usd or 0
-        first, self.savings.told = not self.savings.told, True
-        return first
+        return self._once(_COULD_REUSE)
+
+    def _once(self, warning: str) -> str | None:
+        if warning in self.savings.told:
+            return None
+        self.savings.told.add(warning)
+        return warning
 
     def is_redrawn(self, call: Call, ending: r.Ending, payload: bytes) -> bool:
         """Is told of each paid call's ending. Had an earlier revision answered the same request differently?"""

@@ -41,6 +41,7 @@ class Shop:
         reply.chat(f"draw {request.number}", usage={"prompt_tokens": tokens, "completion_tokens": 3})
 
 
+@pytest.mark.heavy
 def test_no_request_is_paid_for_twice_and_the_cost_is_the_bill(project, provider, tmp_path):
     provider.handler = shop = Shop()
 

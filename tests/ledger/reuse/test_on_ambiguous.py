@@ -29,6 +29,7 @@ def test_the_stop_offers_the_flag_which_decides_for_the_rest_of_the_run(project,
     project.replay()
 
 
+@pytest.mark.heavy
 def test_abandoning_goes_on_without_the_reply(project, provider):
     project.study(RETRYING)
     assert project.run("--on-ambiguous", "abandon", code=3).stdout == "None None\n"

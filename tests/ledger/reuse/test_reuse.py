@@ -29,6 +29,28 @@ def test_identical_requests_go_to_the_items_that_had_them_whoever_asks_first(pro
     assert (project.run("--reuse", "r1").stdout, len(provider.requests)) == (first, 6)
 
 
+WORKERS = """
+import contextlib, threading
+out = {}
+def work(items):
+    for n in items:
+        with %s:
+            out[n] = ask("same")
+threads = [threading.Thread(target=work, args=(items,)) for items in %r]
+[each.start() for each in threads], [each.join() for each in threads]
+print(sorted(out.items()))
+"""
+
+
+@pytest.mark.parametrize("around", ["contextlib.nullcontext()", "ledger.task(item=n)"])
+def test_workers_that_trade_items_keep_their_replies_in_tasks_and_are_warned_otherwise(project, around):
+    project.study(WORKERS % (around, [[0, 1], [2, 3]]))
+    first = project.run().stdout
+    project.study(WORKERS % (around, [[3, 0], [1, 2]]))
+    again = project.run("--reuse", "r1")
+    assert (again.stdout == first, "may go to other items" in again.stderr) == ("task" in around, "task" not in around)
+
+
 def test_a_smoke_test_and_a_return_to_an_old_prompt_pay_nothing_again(project, provider):
     asking(project, "a", "b", "a")
     full = project.run().stdout
@@ -102,6 +124,7 @@ def test_a_stream_that_was_closed_at_its_finish_and_a_users_id_are_no_obstacle(p
     project.replay()
 
 
+@pytest.mark.heavy
 def test_an_action_that_asks_for_it_is_reused_while_its_code_is_the_same(project, provider):
     project.study(
         """
@@ -133,6 +156,7 @@ def coauthor(project, provider, tmp_path):
     return other
 
 
+@pytest.mark.heavy
 def test_another_ledger_is_reused_once_its_key_is_trusted(project, provider, coauthor):
     theirs, [key] = "../coauthor/study.ledger", (coauthor / "study.seals").glob("*.pem")
     asking(project, "a")
