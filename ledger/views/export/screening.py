@@ -1,9 +1,10 @@
 """A last look for credentials in all that a replayable export would publish.
 
-Recording removes those that it recognises. This also catches one in a file that was too large to store, in a revision
-that an older release recorded, and any that the exporting user's environment holds.
+Recording removes those that it recognises. This also catches one in a file that was compressed or too large to store,
+in a revision that an older release recorded, and any that the exporting user's environment holds.
 """
 
+import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,10 +15,10 @@ from ledger.credentials import Secrets
 from ledger.credentials.finding import find
 from ledger.providers.encoding import decode_content
 from ledger.state import records as r
+from ledger.views.export.unpacking import pieces, unpacked_pieces
 from seals.errors import Unusable
 
 MAX_LISTED = 10
-_CHUNK_BYTES, _OVERLAP_BYTES = 8 << 20, 32 << 10
 
 
 def screen(store: Store, paths: dict[int, str], files: dict[str, Path], *, allow_lookalikes: bool) -> None:
@@ -25,10 +26,10 @@ def screen(store: Store, paths: dict[int, str], files: dict[str, Path], *, allow
     known = Secrets(os.environ).known
     certain: dict[str, None] = {}
     lookalikes: dict[str, str] = {}
-    for place, data, is_reply in _texts(store, paths, files):
+    for place, data, is_noisy in _texts(store, paths, files):
         if known.find(data):
             certain[place] = None
-        elif not allow_lookalikes and (found := next(find(data, thorough=True, bare_tokens=not is_reply), None)):
+        elif not allow_lookalikes and (found := next(find(data, thorough=True, bare_tokens=not is_noisy), None)):
             lookalikes.setdefault(found[0], place)
     if certain:
         raise Unusable(
@@ -49,19 +50,19 @@ def _listed(places: list[str]) -> str:
 
 
 def _texts(store: Store, paths: dict[int, str], files: dict[str, Path]) -> Iterator[tuple[str, bytes, bool]]:
-    """Each text with its place, and whether it is a reply."""
+    """Each text with its place, and whether it may well hold random tokens, as replies and archives do."""
     for event in store.select("body NOTNULL AND kind != 'seal'"):
         place = paths.get(event.seq) or f"event {event.seq} ({event.kind})"
         is_reply = event.revision is not None and event.kind in ("return", "failure")
         yield place, event.data or b"", is_reply
         if is_reply and (decoded := _decompressed(event)):
             yield place, decoded, True
+        if event.kind == "file":
+            yield from ((place, piece, True) for piece in unpacked_pieces(io.BytesIO(event.payload)))
     for name, path in files.items():
         with path.open("rb") as stream:
-            tail = b""
-            while chunk := stream.read(_CHUNK_BYTES):
-                yield name, tail + chunk, False
-                tail = chunk[-_OVERLAP_BYTES:]
+            yield from ((name, piece, False) for piece in pieces(stream))
+            yield from ((name, piece, True) for piece in unpacked_pieces(stream))
 
 
 def _decompressed(event: Event) -> bytes:

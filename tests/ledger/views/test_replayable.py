@@ -13,7 +13,7 @@ from markdown_it import MarkdownIt
 
 from ledger.chain.store import Store
 from ledger.files.project import MAX_STORED_BYTES
-from ledger.views.export import screening
+from ledger.views.export import unpacking
 from samples.simulated_provider import SimulatedProvider
 from seals.digests import digest_file
 from seals.envelope import sign
@@ -288,9 +288,7 @@ def test_a_script_with_its_key_written_in_is_published_without_it_and_replays(pr
 @pytest.mark.heavy
 def test_what_looks_like_a_credential_stops_it(project, tmp_path):
     """The file is too large to store, so recording never looked into it. It is searched in two pieces."""
-    project.write(
-        "large.txt", ("." * (screening._CHUNK_BYTES - 10) + f" {LOOKALIKE} ").ljust(MAX_STORED_BYTES + 1, ".")
-    )
+    project.write("large.txt", ("." * (unpacking.CHUNK_BYTES - 10) + f" {LOOKALIKE} ").ljust(MAX_STORED_BYTES + 1, "."))
     project.write("study.py", "print(open('large.txt').read(1))")
     project.run()
     refusal = project.ledger("export", "--replayable", "../export", code=2).stderr
