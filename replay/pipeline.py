@@ -96,12 +96,15 @@ class Neighbours:
         paths = self._own.outputs
         if whole_project:  # what this revision only read is checked as its input
             paths |= {path for held in pipeline.held_outputs().values() for path in held} - self._own.read.keys()
-        excused = matcher([*self._revision.protocol.volatile, *options.volatile])
+        excused = matcher(options.volatile)
         sealed = (pipeline.output(path) for path in sorted(paths) if not excused(path))
         for file in filter(None, sealed):
             if not os.path.isfile(self._project / self._here(file).path) or self._intact(file):
                 continue
             holder = pipeline.holder(file.path).name
+            writer = self._revision if holder == self._revision.name else self._reader.revision(holder)
+            if matcher(writer.protocol.volatile)(file.path):  # no other revision's protocol can excuse it
+                continue
             if options.allow_changed_sources or options.sealed_sources:
                 receipt.notes.append(f"The project's {file.path} isn't the output that {holder} sealed.")
             else:

@@ -166,3 +166,13 @@ def test_the_seals_of_a_current_revision_cannot_be_cut_off(project):
     for seal in (project / "study.seals").glob("*-r1-*"):
         seal.unlink()
     assert check(project, 1) == [("seal_order", "study.seals")]
+
+
+def test_only_the_writers_own_protocol_makes_an_output_volatile(project):
+    project.write("a.py", "open('a.txt', 'w').write('60')")
+    project.ledger("run", "a.py")
+    project.write("a.txt", "100")
+    project.study("open('b.txt', 'w').write('1')", start="", protocol='volatile = ["*.txt"]')
+    project.run()
+    project.write("b.txt", "2")
+    assert found(project.replay(code=1)) == [("output_edited", "a.txt")]
