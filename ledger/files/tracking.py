@@ -39,7 +39,7 @@ class Files(FileSealer):
         self._warn = warn
         self.places = Places(root, journal.writer.path)
         self.unwatched = Unwatched(self)
-        self._unnameable = False
+        self._unnameable = self._wrote_key_file = False
         self._must_commit = False
 
     def tracked(self, name: str) -> bool:
@@ -107,6 +107,9 @@ class Files(FileSealer):
                 self._read(name, unread=use in ("look", "named to write"))
             if use in ("write", "update", "folder"):
                 self._write(name)
+            if use in ("write", "update") and not self._wrote_key_file and is_secret(name):
+                self._wrote_key_file = True
+                self._warn(f"{name} is named like a key file, so it isn't sealed. If it is a result, rename it.")
         if use.startswith("named") and kind != HOME and nameable(name):
             self.unwatched.named(name, action)
 

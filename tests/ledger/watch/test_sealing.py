@@ -224,3 +224,8 @@ def test_a_log_that_tee_is_still_writing_is_no_output(either):
         capture_output=True,
     )
     either.command("seals", "check")
+
+
+def test_the_run_says_once_that_what_it_writes_under_a_key_files_name_is_not_sealed(project):
+    project.study("for mode in 'wa': open('secrets.json', mode).write('60')\nprint('done')", start="")
+    assert project.run().stderr.count("secrets.json is named like a key file") == 1
