@@ -91,6 +91,7 @@ def test_a_librarys_prompts_files_and_folder_names_replay_and_resume(project, pr
     assert "output_differs" in {finding["code"] for finding in project.replay(code=1)["findings"]}
 
 
+@pytest.mark.heavy
 def test_a_library_that_reads_more_often_in_a_replay_shifts_no_other_value(project, library):
     code = """
         import time, uuid
@@ -137,6 +138,7 @@ def test_a_resume_signs_with_the_real_time_and_no_clock_goes_backwards(project, 
     assert [float(each.headers["x-date"]) > resumed for each in provider.requests] == [False, False, True, True]
 
 
+@pytest.mark.heavy
 def test_a_resume_paces_by_the_real_clock_once_it_has_reached_a_server(project, provider, library):
     library("toy", "from time import time\nstamp = lambda: time()\nclass RateLimiter:\n    now = lambda: time()")
     code = """
@@ -233,6 +235,7 @@ def test_an_uploaded_temporary_file_and_a_gzipped_body_replay(project, provider)
     assert project.replay()["reconstructed_llm_requests"] == 2
 
 
+@pytest.mark.heavy
 def test_a_loop_that_polls_the_clock_may_go_round_more_or_less_often(project):
     project.study("""
         import time
@@ -252,6 +255,7 @@ def test_a_loop_that_polls_the_clock_may_go_round_more_or_less_often(project):
         assert project.replay("--allow-changed-sources")["reconstructed_llm_requests"] == 1
 
 
+@pytest.mark.heavy
 def test_a_librarys_own_workers_take_the_items_that_they_took(project, provider, library):
     provider.handler = lambda request, reply: (time.sleep(request.number % 3 / 30), reply.chat(str(request.number)))
     library(

@@ -51,7 +51,9 @@ SLOW = 1
 """
 
 
-@pytest.mark.parametrize("start", ["import trio; trio.run(main)", "import uvloop; uvloop.run(main())"])
+@pytest.mark.parametrize(
+    "start", ["import trio; trio.run(main)", pytest.param("import uvloop; uvloop.run(main())", marks=pytest.mark.heavy)]
+)
 def test_another_event_loop_replays_its_order_and_its_time_limits(project, provider, start):
     answer_out_of_order(provider)
     project.study(ON_A_LOOP + start)
@@ -82,6 +84,7 @@ def test_greenlets_each_get_their_own_reply_in_the_recorded_order(project, provi
 
 
 @pytest.mark.parametrize("options", ["", "prefer='threads', return_as='generator_unordered'"])
+@pytest.mark.heavy
 def test_each_item_under_joblib_gets_its_own_reply(project, provider, options):
     answer_out_of_order(provider)
     project.write("asking.py", project.study("") or (project / "study.py").read_text())
@@ -96,6 +99,7 @@ def test_each_item_under_joblib_gets_its_own_reply(project, provider, options):
     assert project.replay()["reconstructed_llm_requests"] == 12
 
 
+@pytest.mark.heavy
 def test_limits_on_processes_and_alarms_fall_as_they_did(project):
     project.study("""
         import multiprocessing, queue, signal, subprocess, sys, time
@@ -143,6 +147,7 @@ def test_limits_on_processes_and_alarms_fall_as_they_did(project):
 @pytest.mark.parametrize(
     "travel", ["time_machine.travel(1e9, tick=False)", "freezegun.freeze_time('2001-09-09 01:46:40')"]
 )
+@pytest.mark.heavy
 def test_a_library_that_patches_the_clock_works_as_under_python_and_replays(project, provider, travel):
     project.study(f"""
         import datetime, sys, time, uuid, {travel.partition(".")[0]}
