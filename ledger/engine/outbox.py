@@ -17,7 +17,7 @@ from ledger.state.entities import Call
 from ledger.state.journal import BaseJournal
 from ledger.state.revision import Revision
 from ledger.wire.messages import BLOCKS_LOOP
-from ledger.wire.replies import AnyReply, Proceed, Reach, Recorded, Stop, Turn
+from ledger.wire.replies import AnyReply, Proceed, Reach, Recorded, Refused, Turn
 from seals.findings import INCONCLUSIVE
 
 IDLE_COMMIT_US = 500_000
@@ -53,7 +53,7 @@ class Outbox(BaseJournal):
         self.stopping: StopReason | None = None
         self.told_to_stop = False
         """What the study does after it has been told of such a stop is no evidence."""
-        self.stops: list[tuple[Question, Stop, int]] = []
+        self.stops: list[tuple[Question, Refused, int]] = []
         """Stops that wait for the calls in flight, which the study would cancel as it unwinds."""
         self.blockers = Blockers()
         self._last_release = max((call.released or 0 for call in revision.calls.values()), default=0)
@@ -91,7 +91,7 @@ class Outbox(BaseJournal):
         if self.stopping is None or (self.stopping.reason, reason) == ("restart", "interrupted"):
             self.stopping = StopReason(reason, message, exit_code)
 
-    def in_turn(self, question: Question, reply: Proceed | Stop, seq: int, *, blocking: bool = True) -> None:
+    def in_turn(self, question: Question, reply: Proceed | Refused, seq: int, *, blocking: bool = True) -> None:
         """Sends a reply that the event `seq` released, once all that came before that has happened again."""
         if question.id and not question.withdrawn:
             self._in_turn(question, Send(question.peer, reply), seq, blocking)
@@ -124,18 +124,18 @@ class Outbox(BaseJournal):
         return self.stopping is not None and self.blockers.wait_in(question.task.id, question.lane or "")
 
     def refuse(self, question: Question, message: str, ends: Reach, seq: int = 0) -> None:
-        """Answers with a `Stop`, in the turn of the event `seq` if one gave rise to it.
+        """Answers with a `Refused`, in the turn of the event `seq` if one gave rise to it.
 
         One that ends the whole study waits until no call is in flight.
         """
-        stop = Stop(question.id, message, ends)
+        stop = Refused(question.id, message, ends)
         if ends in ("call", "cell"):
             self._send_stop(question, stop, seq)
         elif question.id:
             self.stops.append((question, stop, seq))
             self.blockers.add(question)
 
-    def _send_stop(self, question: Question, stop: Stop, seq: int) -> None:
+    def _send_stop(self, question: Question, stop: Refused, seq: int) -> None:
         if seq:
             stop.turn = self.turn(seq, self.now if seq > self.begun_at else 0)
             self.in_turn(question, stop, seq)

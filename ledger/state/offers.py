@@ -55,7 +55,7 @@ def said_in(format: str | None, ending: r.Return, payload: bytes) -> bytes:
     return content
 
 
-class Place(Struct, array_like=True, frozen=True, gc=False):
+class CallSite(Struct, array_like=True, frozen=True, gc=False):
     """Where in a study a request is made, in terms that are the same in the next run.
 
     `labels` is a digest of its task's labels. `task` also tells apart the tasks that have the same labels.
@@ -68,7 +68,7 @@ class Place(Struct, array_like=True, frozen=True, gc=False):
     after: bytes
 
 
-class Places:
+class CallSites:
     """Gives each call of one revision its place. It has to be asked in the order of the calls."""
 
     def __init__(self, revision: RevisionState) -> None:
@@ -91,9 +91,9 @@ class Places:
         self._name_new_tasks()
         return self._tasks[task][0]
 
-    def next_in(self, task: int | None, lane: str) -> Place:
+    def next_in(self, task: int | None, lane: str) -> CallSite:
         self._name_new_tasks()
-        return Place(*self._tasks[task], lane, self._last.get((task, lane), b""))
+        return CallSite(*self._tasks[task], lane, self._last.get((task, lane), b""))
 
     def note(self, call: Call) -> None:
         """A retry and a poll come or don't by chance, so they move nothing."""
@@ -113,7 +113,7 @@ class Offer(Struct, array_like=True, gc=False):
     """
 
     key: bytes
-    place: Place
+    place: CallSite
     seq: int
     end: int | None
     draw: str
@@ -155,13 +155,13 @@ def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], loo
     """`named` has the reuse key and the draw of each call that may be offered, and `lookups` its last lookup."""
     from ledger.providers.jobs import UPLOAD
 
-    places, rows, abandoned = Places(revision), [], []
+    places, rows, abandoned = CallSites(revision), [], []
     failed_jobs = [fetch.job for fetch in revision.jobs.fetches.values() if not fetch.answered]
     job_of = {call.seq: job for job, call in revision.jobs.started.items()}
     has_live_job = not set(job_of.values()) <= set(failed_jobs)
     with_effects = _actions_with_effects(revision)
     unanswered = {call.seq for task in revision.tasks.values() for call in task.unanswered()}
-    place_of: dict[int, Place] = {}
+    place_of: dict[int, CallSite] = {}
     for call in revision.calls.values():
         place = place_of[call.seq] = (
             place_of[call.retry_of.seq] if call.retry_of else places.next_in(call.task, call.lane)

@@ -11,7 +11,7 @@ from ledger.chain.event import payload_of
 from ledger.state import records as r
 from ledger.state.admission import STILL_ABANDONED, RefusalReason
 from ledger.state.entities import Call, Task
-from ledger.state.offers import KEY_BYTES, Offer, Offers, Place, Places, may_be_offered, reuse_key, said_in
+from ledger.state.offers import KEY_BYTES, CallSite, CallSites, Offer, Offers, may_be_offered, reuse_key, said_in
 from ledger.state.revision_state import RevisionState
 
 _LANE_SITES = re.compile(r"(?<=[a-z])[^/]*(?=\.\d+(?:/|$))")
@@ -22,7 +22,7 @@ _MAY_SWAP = (
     " may go to other items than before. Put each item in `with ledger.task(item=...)`, or use a pool's `map`."
 )
 
-_LIKENESS: tuple[Callable[[Place], Hashable], ...] = (
+_LIKENESS: tuple[Callable[[CallSite], Hashable], ...] = (
     lambda place: place,
     lambda place: (place.labels, place.after) if place.after else place,  # a worker that took the item from a queue
     lambda place: (place.task, _LANE_SITES.sub("", place.lane)),  # the same item, after an edit
@@ -40,7 +40,7 @@ class Shelf:
         self.offers, self.read, self.ledger, self.offered = offers, read, ledger, offered
         self._queues: dict[tuple[bytes, int], dict[Hashable, deque[Offer]]] = {}
         self._mixed: dict[bytes, bool] = {}
-        self._draws: dict[bytes, dict[Place | None, dict[str, Offer]]] = {}
+        self._draws: dict[bytes, dict[CallSite | None, dict[str, Offer]]] = {}
 
     @cached_property
     def by_key(self) -> dict[bytes, list[Offer]]:
@@ -58,7 +58,7 @@ class Shelf:
                 queues.setdefault(name, deque()).append(offer)
         return queues
 
-    def draws(self, key: bytes) -> dict[Place | None, dict[str, Offer]]:
+    def draws(self, key: bytes) -> dict[CallSite | None, dict[str, Offer]]:
         """The answered offers for a key by their draws: for each place, and under None for all."""
         if key not in self._draws:
             found = self._draws[key] = {}
@@ -112,7 +112,7 @@ class Reusable:
         self, current: RevisionState, load: Callable[[], list[Shelf]], savings: Savings, *, only: bool = False
     ) -> None:
         self._current, self._load, self._only = current, load, only
-        self._places = Places(current)
+        self._places = CallSites(current)
         self._used = {call.draw for call in current.calls.values() if call.draw and not call.safe}
         # Version 0.1 named no draws, so what its open revision has reused is known by the seq alone.
         self._used_seqs = {call.reused for call in current.calls.values() if call.draw is None}
@@ -158,14 +158,14 @@ class Reusable:
             return None
         return self._first(intent, key, place, [shelf for shelf in shelves if not shelf.offered])
 
-    def _first(self, intent: r.Intent, key: bytes, place: Place, shelves: list[Shelf]) -> Found | None:
+    def _first(self, intent: r.Intent, key: bytes, place: CallSite, shelves: list[Shelf]) -> Found | None:
         for shelf, offer in self._candidates(key, place, shelves):
             if found := self._read(intent, shelf, offer):
                 return found
             self._used.add(offer.draw)
         return None
 
-    def _candidates(self, key: bytes, place: Place, shelves: list[Shelf]) -> Iterator[tuple[Shelf, Offer]]:
+    def _candidates(self, key: bytes, place: CallSite, shelves: list[Shelf]) -> Iterator[tuple[Shelf, Offer]]:
         """The place's own replies come first, from whichever revision. Only then does it take another's."""
         went_unanswered = False
         for level, likeness in enumerate(_LIKENESS):
@@ -213,7 +213,7 @@ class Reusable:
         copy = structs.replace(ending, microseconds=0, drawn_microseconds=took, closed=False)
         return Found(shelf, offer, copy, payload_of(data), lookup)
 
-    def _has_rival(self, found: Found, format: str | None, place: Place) -> bool:
+    def _has_rival(self, found: Found, format: str | None, place: CallSite) -> bool:
         """Did some revision pay for another reply in this place, which said something else?"""
         key, offer = found.offer.key, found.offer
         for shelf in self._paid_for.get(key, ()):

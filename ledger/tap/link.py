@@ -17,7 +17,7 @@ from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
 from ledger.wire import messages as m
 from ledger.wire.config import UNIX_PROTOCOL
 from ledger.wire.frames import Frames, frame, reply_decoder
-from ledger.wire.replies import AnyReply, Prefetched, Proceed, Recorded, Reply, Stop
+from ledger.wire.replies import AnyReply, Prefetched, Proceed, Recorded, Refused, Reply
 
 MAX_BATCHED = 4096
 
@@ -216,7 +216,7 @@ class Link:
                 if waiter is not None and waiter.prefetched is not None:
                     waiter.prefetched.append(reply)
             elif waiter is not None:
-                if isinstance(reply, Proceed | Recorded | Stop) and reply.turn is not None:
+                if isinstance(reply, Proceed | Recorded | Refused) and reply.turn is not None:
                     waiter.turn = self._turns.add(reply.turn, waiter.thread)
                 waiter.reply = reply
                 waiter.queue.put(None)
@@ -230,13 +230,13 @@ class Link:
             self._handed_over(reply)
             callback(reply)
 
-        if isinstance(reply, Proceed | Recorded | Stop) and reply.turn is not None:
+        if isinstance(reply, Proceed | Recorded | Refused) and reply.turn is not None:
             self._queues.setdefault(loop, LoopQueue()).add(loop, hand_over)
         else:
             callback(reply)
 
     def _handed_over(self, reply: AnyReply) -> None:
-        if isinstance(reply, Proceed | Recorded | Stop) and reply.turn is not None:
+        if isinstance(reply, Proceed | Recorded | Refused) and reply.turn is not None:
             self.last_seen = max(self.last_seen, reply.turn.seq)
 
 

@@ -17,7 +17,7 @@ from ledger.tap.stopwatch import RECORDER
 from ledger.text import storable
 from ledger.wire import messages as m
 from ledger.wire.config import Config
-from ledger.wire.replies import Ok, RecordedValue, Reply, Stop
+from ledger.wire.replies import Ok, RecordedValue, Refused, Reply
 
 R = TypeVar("R", bound=Reply)
 
@@ -139,7 +139,7 @@ class Recorder:
                 stopwatch.change(RECORDER, -1)
 
     def _obey(self, message: m.Message[R], reply: Reply) -> R:
-        if isinstance(reply, Stop):
+        if isinstance(reply, Refused):
             self.link.drop_prefetched()
             if reply.ends != "call":
                 self.drain()  # the runner may end this process at any moment now

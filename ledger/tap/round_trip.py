@@ -22,7 +22,7 @@ from ledger.tap.position import MUTED, Position, at
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
 from ledger.wire import messages as m
-from ledger.wire.replies import Go, ReadAhead, Recorded, Reply, SendBody, Stop
+from ledger.wire.replies import Go, ReadAhead, Recorded, Refused, Reply, SendBody
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Reply)
@@ -85,8 +85,8 @@ class RoundTrip:
         payload: bytes,
         credentials: dict[str, str] | None = None,
         unfinished: Iterable[unread.LiveReply] = (),
-    ) -> Go | Answer | Stop:
-        """With `Go` the intent is on disk, and the call may be made. A `Stop` ends only this call."""
+    ) -> Go | Answer | Refused:
+        """With `Go` the intent is on disk, and the call may be made. A `Refused` ends only this call."""
         recorder = self.recorder
         polling.end(self.position)
         stored = recorder.clean(payload)
@@ -99,7 +99,7 @@ class RoundTrip:
             reply = await self._ask_to_begin(message, unfinished)
         except BaseException as error:
             if isinstance(error, Stopped) and error.ends == "call":
-                return Stop(message.id, str(error), "call")
+                return Refused(message.id, str(error), "call")
             if is_cancellation(error) or isinstance(error, Exception | KeyboardInterrupt):
                 recorder.send(m.Withdraw(question=message.id), self.position)
             raise

@@ -21,7 +21,7 @@ BLOCKS_LOOP: Waiting = 2
 
 
 class Message(Struct, Generic[R], array_like=True, gc=False, tag=True, kw_only=True):
-    """`R` is the reply, which may always be a `Stop` instead. A message whose `id` is 0 wants none.
+    """`R` is the reply, which may always be a `Refused` instead. A message whose `id` is 0 wants none.
 
     `seen` is the latest event that the sender's process had been handed.
     """

@@ -35,7 +35,7 @@ class Ok(Reply):
     """There is nothing to say but that the question has been dealt with."""
 
 
-class Stop(Reply):
+class Refused(Reply):
     """The tap raises `Stopped`. If that `ends` only the call, it raises the client's own error."""
 
     message: str
@@ -206,7 +206,7 @@ class CellOutcomes(Reply):
 
 AnyReply = (
     Ok
-    | Stop
+    | Refused
     | Go
     | Proceed
     | Recorded

@@ -48,7 +48,7 @@ class Process:
             if reply.id == self.asker[1]:
                 self.prefetched.append(reply)
         elif self.alive:
-            if isinstance(reply, replies.Stop):
+            if isinstance(reply, replies.Refused):
                 self.asker = None, 0
             if turn := getattr(reply, "turn", None):
                 self.last_seen = max(self.last_seen, turn.seq)
@@ -125,7 +125,7 @@ class Lane:
         return self.obey((yield lambda wake: self.send(message, wake)))
 
     def obey(self, reply):
-        if isinstance(reply, replies.Stop):
+        if isinstance(reply, replies.Refused):
             raise Failed if reply.ends == "call" else Stopped(reply.ends)
         return reply
 
@@ -192,7 +192,7 @@ class Study:
         child = None
 
         def fall(reply=None):
-            if not child.done and not isinstance(reply, replies.Stop) and lane.process.alive:
+            if not child.done and not isinstance(reply, replies.Refused) and lane.process.alive:
                 if not recorded:
                     lane.send(m.TimerFell(tick=tick))
                 child.cancel()
@@ -311,7 +311,7 @@ class Study:
         if isinstance(error, Cancelled):
             process.send(result)
             raise error
-        if isinstance(reply := (yield lambda wake: process.send(result, wake)), replies.Stop):
+        if isinstance(reply := (yield lambda wake: process.send(result, wake)), replies.Refused):
             raise Stopped(reply.ends)
         return error
 
@@ -334,7 +334,7 @@ class Study:
 
     def cell(self, process, task, body):
         reply = yield lambda wake: process.send(m.Admit(task=task), wake)
-        if isinstance(reply, replies.Stop):
+        if isinstance(reply, replies.Refused):
             raise Stopped(reply.ends)
         if isinstance(reply, replies.Ok):
             yield from self.inside(process, task, body)

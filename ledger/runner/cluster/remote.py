@@ -204,7 +204,7 @@ class Remote:
 
     def _refuse(self, peer: _Peer, message: m.AnyMessage, why: str) -> None:
         if message.id:
-            peer.send(replies.Stop(message.id, why, "run"))
+            peer.send(replies.Refused(message.id, why, "run"))
 
     def _receive(self, process: _WorkerProcess, peer: _Peer, message: m.AnyMessage) -> None:
         task = self._revision.tasks[message.task]

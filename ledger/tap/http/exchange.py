@@ -25,7 +25,7 @@ from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import Answer, RoundTrip, is_cancellation
 from ledger.tap.stopwatch import PROVIDER
 from ledger.text import storable
-from ledger.wire.replies import Stop
+from ledger.wire.replies import Refused
 from ledger.wire.trust import TRUST_KEY, Trust
 
 T = TypeVar("T")
@@ -141,7 +141,7 @@ class Exchange:
         )
         for_lookups = self._for_lookups(credentials) if recorder.config.attested else None
         reply = await self._call.begin(intent, body, for_lookups, unfinished)
-        if isinstance(reply, Stop):
+        if isinstance(reply, Refused):
             raise self._transport.connection_error(reply.message)
         if isinstance(reply, Answer):
             return await self._open_recorded(reply.ending, reply.payload, parked=reply.cancelled)

@@ -22,7 +22,7 @@ from ledger.tap.stopwatch import ACTIONS, RECALL
 from ledger.tap.study.tasks import label_trees
 from ledger.values import canonical, dumps, from_tree, loads, to_tree
 from ledger.wire.messages import Recall
-from ledger.wire.replies import RecalledAction, Stop
+from ledger.wire.replies import RecalledAction, Refused
 from seals.errors import Unusable
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -110,7 +110,7 @@ class _Action:
     ) -> bytes:
         call = RoundTrip(recorder, position, ACTIONS, blocking=self.blocking)
         reply = await call.begin(r.Intent(action=self.name, key=key, code=self._code, **stamp(position)), arguments)
-        if isinstance(reply, Stop):
+        if isinstance(reply, Refused):
             raise RuntimeError(reply.message)
         if isinstance(reply, Answer):
             ending = reply.ending
