@@ -16,6 +16,7 @@ from ledger.state.workspace import Workspace, outside
 from ledger.watch.databases import SIDE_FILES
 from replay.world import paths
 from replay.world.base import World
+from replay.world.beside import named_beside
 from replay.world.listing import Listing
 from replay.world.placing import place
 from seals.paths import safe_name, skipped
@@ -71,6 +72,8 @@ class Layout:
         self._home()
         needed = [*today, *space.unseen, *(file.path for file in read)]
         self.world.spread(self.project, [self.name(path) for path in needed if not outside(path)])
+        if beside := named_beside(self._store, self._revision, space):
+            self.world.spread(self.project, [self.name(path) for path in beside])
 
     def _as_listed(self, known: set[str]) -> None:
         """Hides what was added to the project since, and puts an empty file or folder where one is gone."""
