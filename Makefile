@@ -30,10 +30,10 @@ lint: .venv/extra-test
 	.venv/bin/lint-imports
 
 test: lint
-	.venv/bin/pytest -q -n auto
+	.venv/bin/pytest -q -n auto --dist worksteal
 
 test-all: lint .venv/extra-test-all
-	.venv/bin/pytest -q -n auto -m ""
+	.venv/bin/pytest -q -n auto --dist worksteal -m ""
 
 # The tap relies on CPython's private names, so its tests also run on the newest CPython. This needs micromamba.
 NEWEST := $(CURDIR)/build/newest

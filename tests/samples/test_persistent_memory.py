@@ -224,6 +224,7 @@ def test_a_fault_sealed_into_the_study_is_named_by_the_audit(tmp_path, fault, ch
     assert any(check in message and complaint in message for message in messages), messages
 
 
+@pytest.mark.heavy
 def test_malformed_and_illegal_replies_are_counted_and_end_without_a_terminal(tmp_path, monkeypatch):
     replies = itertools.cycle(
         [

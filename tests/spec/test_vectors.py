@@ -371,7 +371,9 @@ def test_both_accept_what_the_recorder_writes(project, monkeypatch):
     project.study("ask('hello')")
     project.run()
     example = re.findall(r"^\| \d+ \| r1 \| `(\w+)`", SPEC, re.MULTILINE)
-    assert [event.kind for event in project.events() if event.kind not in ("environment", "ambient")] == example
+    assert [
+        event.kind for event in project.events() if event.kind not in ("environment", "ambient", "program")
+    ] == example
 
     project.study("""
         def chat(n):
