@@ -12,6 +12,7 @@ from ledger.credentials.shapes import could_be_key, distinctive, is_an_id, rando
 
 _REQUEST_HEADERS = frozenset(
     {"content-type", "content-encoding", "anthropic-version", "anthropic-beta", "openai-beta", "x-amz-target"}
+    | {"azureml-model-deployment", "x-ms-model-mesh-model-name", "x-portkey-provider"}  # these choose the model
 )
 _RESPONSE_HEADERS = (
     r"content-(?!security).*|transfer-encoding|location|link|date|etag|last-modified|accept-ranges|cache-control"

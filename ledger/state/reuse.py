@@ -16,6 +16,7 @@ from ledger.state.revision_state import RevisionState
 
 _LANE_SITES = re.compile(r"(?<=[a-z])[^/]*(?=\.\d+(?:/|$))")
 _WORKER = re.compile(r"(?:^|/)[tap][^/]*$")  # a thread, an asyncio task or a process, and not a pool's item
+_STEERING_HEADER = re.compile("model|provider|beta|target")
 _COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
 _MAY_SWAP = (
     "Several workers made the same request more than once. If they take their items from a queue, the reused replies"
@@ -160,7 +161,10 @@ class Reusable:
 
     def _first(self, intent: r.Intent, key: bytes, place: CallSite, shelves: list[Shelf]) -> Found | None:
         for shelf, offer in self._candidates(key, place, shelves):
-            if found := self._read(intent, shelf, offer):
+            asked = shelf.read(offer.seq)
+            if _steering(r.read(r.Intent, asked)) != _steering(intent):
+                continue
+            if found := self._read(intent, shelf, offer, asked):
                 return found
             self._used.add(offer.draw)
         return None
@@ -187,16 +191,16 @@ class Reusable:
                     yield from ((shelf, offer) for offer in self._unused(queues[labels], answered=True))
 
     def _unused(self, queue: deque[Offer] | None, *, answered: bool = False) -> Iterator[Offer]:
-        """The caller takes each offer, or marks it as used."""
-        while queue:
-            if queue[0].draw in self._used or (queue[0].end is None and (answered or len(queue) > 1)):
-                queue.popleft()
-            else:
-                yield queue[0]
+        """Drops the used offers at the front for good, so that a long queue isn't walked again and again."""
+        while queue and (queue[0].draw in self._used or (queue[0].end is None and (answered or len(queue) > 1))):
+            queue.popleft()
+        for offer in queue or ():
+            if offer.draw not in self._used and not (answered and offer.end is None):
+                yield offer
 
-    def _read(self, intent: r.Intent, shelf: Shelf, offer: Offer) -> Found | None:
+    def _read(self, intent: r.Intent, shelf: Shelf, offer: Offer, asked: bytes) -> Found | None:
         """None if it doesn't fit after all. The offers may come from a cache, so the ledger has the last word."""
-        asked, data = shelf.read(offer.seq), shelf.read(offer.end or 0)
+        data = shelf.read(offer.end or 0)
         if shelf.ledger is None and offer.seq in self._used_seqs:
             return None
         if offer.job in self._failed_jobs or reuse_key(r.read(r.Intent, asked), payload_of(asked)) != offer.key:
@@ -275,6 +279,11 @@ class Reusable:
         self.savings.usd -= found.offer.cost_usd or 0
         for shelf in self._holding[found.offer.key]:
             shelf.forget_queues(found.offer.key)
+
+
+def _steering(intent: r.Intent) -> dict[str, str]:
+    """The headers that may choose the model or change how it answers."""
+    return {name: value for name, value in intent.headers.items() if _STEERING_HEADER.search(name)}
 
 
 def _by_key(listed: Iterable[tuple[Shelf, bytes]]) -> dict[bytes, list[Shelf]]:

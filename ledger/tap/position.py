@@ -35,7 +35,7 @@ class Position:
     `muted`, nothing is.
     """
 
-    __slots__ = ("born", "counts", "lane", "lead", "muted", "quiet", "tapes", "task", "thread", "within")
+    __slots__ = ("born", "counts", "handling", "lane", "lead", "muted", "quiet", "tapes", "task", "thread", "within")
 
     def __init__(
         self,
@@ -50,6 +50,8 @@ class Position:
         self.task, self.lane, self.born, self.within = task, lane, born, within
         self.quiet, self.muted, self.lead = quiet, muted, lead or Lead()
         self.thread = get_ident()
+        self.handling = ""
+        """Names the future that `as_completed` has handed over, while the study deals with it."""
         self.counts: dict[str, int] = {}
         self.tapes: dict[str, Any] = {}
 
@@ -68,6 +70,7 @@ class Position:
         lane = f"{self.lane}/" if self.lane else ""
         if len(lane) > MAX_LANE_CHARS:
             lane = f"h{crc32(lane.encode()):x}/"
+        site += self.handling  # so what follows from a future is named by that, and not by the order of completion
         lane += f"{sort}{site}.{self.count(sort + site)}"
         return Position(self.task, lane, born, self.within, self.quiet, lead=Lead(self.lead))
 

@@ -7,7 +7,7 @@ from typing import Any
 from ledger.tap.ambient import tape, waits
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.position import MUTED, at, here
+from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 
 
@@ -46,6 +46,14 @@ def _futures(recorder: Recorder, module: Any) -> None:
         with future._condition:
             future._condition.wait_for(future.done)
 
+    def hand_over(position: Position, future: Any, index: int) -> Iterator[Any]:
+        outer = position.handling
+        position.handling = f"{outer}f{index}" if recorder.config.rules >= 2 else ""
+        try:
+            yield future
+        finally:
+            position.handling = outer
+
     @wraps(as_completed)
     def in_recorded_order(fs: Any, timeout: float | None = None) -> Iterator[Any]:
         position = here()
@@ -57,7 +65,7 @@ def _futures(recorder: Recorder, module: Any) -> None:
         total = len(left)
         while left and (index := tape.recorded(recorder, position, name)) in left:
             await_end(future := left.pop(index))
-            yield future
+            yield from hand_over(position, future, index)
         if left and timer is not None and timer.recorded:
             timer.take_turn()
             raise TimeoutError(f"{len(left)} (of {total}) futures unfinished")
@@ -72,8 +80,8 @@ def _futures(recorder: Recorder, module: Any) -> None:
                 if timer is not None:
                     timer.fell()
                 raise
-            tape.keep(recorder, position, name, indexes.pop(future))
-            yield future
+            tape.keep(recorder, position, name, index := indexes.pop(future))
+            yield from hand_over(position, future, index)
 
     @wraps(wait)
     def wait_as_recorded(fs: Any, timeout: float | None = None, return_when: str = module.ALL_COMPLETED) -> Any:

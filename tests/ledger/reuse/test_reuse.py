@@ -29,6 +29,32 @@ def test_identical_requests_go_to_the_items_that_had_them_whoever_asks_first(pro
     assert (project.run("--reuse", "r1").stdout, len(provider.requests)) == (first, 6)
 
 
+STAGES = """
+import time
+from concurrent.futures import ThreadPoolExecutor, as_completed
+with ThreadPoolExecutor(8) as pool:
+    first = {pool.submit(time.sleep, 0.15 * (%s)): n for n in range(4)}
+    second = {first[each]: pool.submit(ask, "judge") for each in as_completed(first)}
+print([second[n].result() for n in range(4)])
+"""
+
+
+def test_a_second_stage_keeps_its_replies_in_another_order_of_completion(project):
+    project.study(STAGES % "n")
+    first = project.run().stdout
+    project.replay()
+    project.study(STAGES % "3 - n")
+    assert project.run("--reuse", "r1", "--reuse-only").stdout == first
+
+
+def test_a_header_that_picks_the_model_makes_it_another_request(project):
+    study = "for arm in %r: print(client.post(URL, json=body('a'), headers={'azureml-model-deployment': arm}).text)"
+    project.study(study % "AB")
+    first = project.run().stdout.splitlines()
+    project.study(study % "B")
+    assert project.run("--reuse", "r1", "--reuse-only").stdout.splitlines() == first[1:]
+
+
 WORKERS = """
 import contextlib, threading
 out = {}
