@@ -1,5 +1,7 @@
 """Turning what an execution did into a receipt's findings, notes and counts."""
 
+import re
+
 from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.revision import Revision
@@ -67,6 +69,8 @@ def _trespasses(revision: Revision, execution: Execution, launch: Launch, receip
         else:
             why = "The study was denied a write to this real file. Write inside the project, and record again."
             findings.append(Finding("write_denied", why, path=path))
+    if not denied and not execution.derailed:
+        findings += _denied_by_kernel(launch)
     if not connections and (uncaptured := launch.layout.space.uncaptured):
         message = (
             f"The run made a connection to {uncaptured[0].address} that wasn't recorded, and that a replay can't"
@@ -74,6 +78,20 @@ def _trespasses(revision: Revision, execution: Execution, launch: Launch, receip
         )
         findings.append(Finding("uncaptured", message, inconclusive=True))
     return findings
+
+
+def _denied_by_kernel(launch: Launch) -> list[Finding]:
+    """With no mounts, Landlock denies a program's write to a real file, and only that program's complaint shows it."""
+    if not launch.world.prefix or "landlock" not in launch.mechanisms:
+        return []
+    launch.errors.seek(0)
+    complaints = (
+        line for line in launch.errors if re.search(rb"(?i)(create|write|touch|line \d+:).*Permission denied", line)
+    )
+    if (line := next(complaints, None)) is None:
+        return []
+    why = "A program was denied a write, since this system allows no mounts. Replay on Linux with user namespaces."
+    return [unchecked(launch.as_recorded(line).decode(errors="replace").strip()[:200], why)]
 
 
 def _compare(

@@ -104,6 +104,7 @@ class Files(FileSealer):
                 self.effect(name, action)
         elif use != "run" or kind == PROJECT:  # a program from elsewhere is software
             if use not in ("write", "folder"):
+                self.unwatched.check_named(name)  # what C code wrote and then reads back is no input
                 self._read(name, unread=use in ("look", "named to write"))
             if use in ("write", "update", "folder"):
                 self._write(name)

@@ -154,9 +154,17 @@ class _Redirector:
                 database = f"file:{quote(os.fsencode(database))}?{text.partition('?')[2]}"
         return function(database, *arguments, **options)
 
-    def patch_parquet(self, parquet: Any) -> None:
-        """Arrow opens its files in C. These two functions are also how pandas reads and writes Parquet."""
+    def patch_arrow(self, arrow: Any) -> None:
+        """Arrow opens its files in C. pandas reads and writes Parquet through this class, or `pyarrow.parquet`."""
+        base, aim = arrow.OSFile, self._aim_local
 
+        class OSFile(base):  # type: ignore[misc, valid-type]
+            def __new__(cls, path: Any, mode: str = "r", *arguments: Any, **options: Any) -> Any:
+                return base.__new__(cls, aim(path, "read" if "r" in mode else "change"), mode, *arguments, **options)
+
+        arrow.OSFile = OSFile
+
+    def patch_parquet(self, parquet: Any) -> None:
         def write(function: Function, /, table: Any, where: Any, *arguments: Any, **options: Any) -> Any:
             return function(table, self._aim_local(where, "overwrite"), *arguments, **options)
 
@@ -186,6 +194,7 @@ def redirect(mirror: Mirror, shared: str, project: str) -> None:
         replace(io, "open", to.open)
     for module in (_sqlite3, sys.modules.get("sqlite3.dbapi2"), sys.modules.get("sqlite3")):
         replace(module, "connect", to.connect)
+    when_imported("pyarrow", to.patch_arrow)
     when_imported("pyarrow.parquet", to.patch_parquet)
     _import_from_mirror(mirror, project)
 

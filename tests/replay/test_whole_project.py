@@ -185,3 +185,14 @@ def test_files_that_the_study_never_reads_are_not_laid_out(project):
         (project / f"corpus/{number}.txt").touch()
     project.run()
     project.replay()  # a copy of the file would have another ctime
+
+
+@pytest.mark.heavy
+def test_pandas_writes_and_reads_parquet_at_an_absolute_path(project):
+    pytest.importorskip("pyarrow")
+    path = str(project / "results.parquet")
+    code = f'pd.DataFrame({{"accuracy": [0.6]}}).to_parquet({path!r})\nprint(pd.read_parquet({path!r}))'
+    project.study(code, start="import pandas as pd\n")
+    project.run()
+    (project / "results.parquet").unlink()
+    assert project.replay()["outputs_compared"] == 1 and not (project / "results.parquet").exists()

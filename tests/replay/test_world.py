@@ -174,7 +174,7 @@ def test_no_program_reaches_a_real_file_a_port_or_a_unix_socket(project, tmp_pat
         with socket.create_server(("127.0.0.1", 0)) as tcp:
             tcp.setblocking(False)
             script = f"""
-                echo x >> '{kept}'; rm '{kept}'; mkdir '{tmp_path}/new'
+                (echo x >> '{kept}'; rm '{kept}'; mkdir '{tmp_path}/new') 2> /dev/null
                 python -S -c 'import socket; socket.socket(socket.AF_UNIX).connect("{short}/server")' && echo reached
                 python -S -c 'import socket; socket.create_connection({json.dumps(tcp.getsockname())})' && echo reached
                 echo done
@@ -292,13 +292,14 @@ def test_the_study_can_talk_to_a_server_of_its_own(project, guard):
     guarded_by(project, guard).replay()
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the filter is Linux's")
+@pytest.mark.skipif(sys.platform != "linux" or not shutil.which("perl"), reason="needs Linux, and Perl as a client")
 def test_with_neither_mounts_nor_landlock_no_program_reaches_a_unix_socket(project):
     project.write("run.sh", "echo done")
     project.ledger("run", "sh", "run.sh")
     with tempfile.TemporaryDirectory(dir="/tmp") as short, socket.socket(socket.AF_UNIX) as unix:
         unix.bind(f"{short}/server"), unix.listen(), unix.setblocking(False)
-        client = f"""python -S -c 'import socket; socket.socket(socket.AF_UNIX).connect("{short}/server")'"""
+        client = f"""perl -MIO::Socket::UNIX -e 'exit !IO::Socket::UNIX->new("{short}/server")'"""
+        subprocess.run(client, shell=True, check=True), unix.accept()[0].close()
         project.write("run.sh", f"{client} || echo done")
         receipt = guarded_by(project, "seccomp").replay("--allow-changed-sources")
         with pytest.raises(BlockingIOError):
@@ -324,3 +325,12 @@ def test_an_actions_files_appear_when_it_is_answered(project, guard):
     assert guarded_by(project, guard).replay()["accepted_replays_inert"] == 1
     shutil.rmtree(project / "data")
     project.replay()
+
+
+def test_a_programs_write_that_landlock_denies_is_unchecked(project, tmp_path):
+    fill(tmp_path / "other")
+    project.write("run.sh", "echo done")
+    project.ledger("run", "sh", "run.sh")
+    project.write("run.sh", f"echo 99 > {tmp_path}/other/a.txt; echo done")
+    [complaint] = guarded_by(project, "landlock").replay("--allow-changed-sources", code=3)["unchecked"]
+    assert "other/a.txt" in complaint and (tmp_path / "other/a.txt").read_text() == "a"
