@@ -76,6 +76,16 @@ class Bench:
                 raise SystemExit(f"`{command}` exited {process.returncode}:\n{output.read()[-3000:].decode()}")
         return seconds
 
+    def time_at_most(self, folder: Path, command: str, limit_s: int) -> float:
+        """For a peer that can take minutes. It is stopped at the limit, which is then its figure."""
+        began = time.perf_counter()
+        try:
+            options = {"cwd": folder, "env": self.environment, "capture_output": True}
+            subprocess.run(command.split(), timeout=limit_s, check=True, **options)
+        except subprocess.TimeoutExpired:
+            return limit_s
+        return time.perf_counter() - began
+
     def medians(self, measure: Callable[[Path], dict[str, float]], rounds: int | None = None) -> dict[str, float]:
         """Each round takes every figure once, in a fresh folder."""
         results = []

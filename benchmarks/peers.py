@@ -16,6 +16,7 @@ CHATS = [
 ]
 # By arguments, the goals against cassetter: added time, replay, and replay with cassetter matching on the body.
 CASSETTER_GOALS = {"2000 1": (None, 1.5, 4), "5 100": (2, 2, 15), "1 500": (8, 2.5, 30)}
+BY_BODY_LIMIT_S = 60
 
 
 def _ours(bench: Bench, folder: Path, script: str) -> dict[str, float]:
@@ -65,8 +66,8 @@ def cassetter(bench: Bench) -> Iterator[Row]:
     """Its matching on the body is slow, so that is timed in the first round only."""
     by_body: dict[str, float] = {}
 
-    def theirs(folder: Path, mode: str, arguments: str, match: str = "method,uri") -> float:
-        return bench.time(folder, f"python with_cassetter.py {mode} {match} {arguments}")
+    def theirs(folder: Path, mode: str, arguments: str) -> float:
+        return bench.time(folder, f"python with_cassetter.py {mode} method,uri {arguments}")
 
     def measure(shape: str, folder: Path) -> dict[str, float]:
         figures = _chats(bench, folder, shape) | {
@@ -75,7 +76,8 @@ def cassetter(bench: Bench) -> Iterator[Row]:
             "their size": megabytes(folder / "cassette.toml"),
         }
         if shape not in by_body:
-            by_body[shape] = theirs(folder, "none", f"httpx {shape}", "method,uri,json_body")
+            command = f"python with_cassetter.py none method,uri,json_body httpx {shape}"
+            by_body[shape] = bench.time_at_most(folder, command, BY_BODY_LIMIT_S)
         return figures
 
     def side_by_side(folder: Path) -> dict[str, float]:
@@ -88,7 +90,8 @@ def cassetter(bench: Bench) -> Iterator[Row]:
     for name, shape, *_ in CHATS[1:]:
         m, (added, replay, replay_by_body) = bench.medians(partial(measure, shape)), CASSETTER_GOALS[shape]
         yield from _rows(name, "cassetter", m, added, replay, None)
-        yield _replay(name, "cassetter matching on `json_body`", m | {"their replay": by_body[shape]}, replay_by_body)
+        stopped = " (stopped before its end)" if by_body[shape] == BY_BODY_LIMIT_S else ""
+        yield _replay(name, f"cassetter on `json_body`{stopped}", m | {"their replay": by_body[shape]}, replay_by_body)
     yield _added("2,000 single calls, 64 at a time", "cassetter", bench.medians(side_by_side), 2)
 
 
