@@ -7,7 +7,7 @@ from ledger.state.entities import Entry
 from ledger.state.pipeline import Footprint, Pipeline, recorded_origins
 from ledger.state.revision import Revision
 
-_KINDS = "('registration', 'start', 'snapshot', 'source', 'input', 'write', 'output', 'close', 'retirement')"
+_KINDS = "('registration', 'start', 'snapshot', 'source', 'input', 'write', 'output', 'close', '_retirement')"
 
 
 def read_pipeline(store: Store, before: int | None = None) -> Pipeline:
@@ -18,7 +18,7 @@ def read_pipeline(store: Store, before: int | None = None) -> Pipeline:
     revisions: dict[str, Revision] = {}
     retired = set()
     for event in store.select(f"kind IN {_KINDS}"):
-        if event.data is None or (event.revision is None) != (event.kind == "retirement"):
+        if event.data is None or (event.revision is None) != (event.kind == "_retirement"):
             continue
         if event.kind == "registration" and (before is None or event.seq < before):
             revision = revisions[event.revision or ""] = Revision(event.revision or "")

@@ -92,7 +92,7 @@ class WritableLedger:
     def append_outside(self, kind: str, data: bytes, ref: int | None = None, pipeline: Pipeline | None = None) -> Path:
         """Adds one sealed event that belongs to no revision. Returns its seal's file."""
         self.writer.append(Event(self.writer.size + 1, None, kind, None, ref, now(), data))
-        path = self.sealer.seal(kind, pipeline=pipeline)[1]
+        path = self.sealer.seal(kind.lstrip("_"), pipeline=pipeline)[1]
         if self._begins:
             registered = self.writer.event(self._begins[-1] + 1)  # the newest revision's `protocol`
             stamp_or_warn(path, r.read(r.PublicProtocol, registered.data or b"").protocol)

@@ -620,7 +620,7 @@ class Unblind(Record, kw_only=True):
 class Retirement(Record, kw_only=True):
     """The user withdrew a closed revision, which is then no longer current."""
 
-    kind = "retirement"
+    kind = "_retirement"  # no application can have used a kind that starts so
     revision: str
     reason: str | None = None
 
@@ -648,11 +648,11 @@ _IN_REVISION: list[type[Record]] = [
     *(SignIn, Exposure),
 ]
 RECORDS = {record.kind: record for record in _IN_REVISION}
-OUTSIDE: dict[str, type[Record]] = {"lookup": Lookup, "unblind": Unblind, "retirement": Retirement}
+OUTSIDE: dict[str, type[Record]] = {"lookup": Lookup, "unblind": Unblind, "_retirement": Retirement}
 
 PUBLIC_KINDS = frozenset(
     {"protocol", "start", "stop", "close", "decision", "restart", "terminal", "score", "abstention"}
-    | {"unblind", "retirement", "seal"}
+    | {"unblind", "_retirement", "seal"}
 )
 """Kinds that no copy may withhold. They hold no text of the user's but the protocol, the names of scores
 and a reason given to `ledger freeze` or `ledger retire`."""

@@ -232,7 +232,7 @@ ILLEGAL = {
         Draft("r2", "return", WHOLE, ref=15, payload=b'"better"'),
     ),
     "unblinding a revision in advance": lambda: (running(), Draft(None, "unblind", {"revision": "r2"})),
-    "retiring an open revision": lambda: (running(), Draft(None, "retirement", {"revision": "r1"})),
+    "retiring an open revision": lambda: (running(), Draft(None, "_retirement", {"revision": "r1"})),
     "an input from its own revision": lambda: (running(), Draft("r1", "origin", {"path": "a", "revision": "r1"})),
     "a lookup of no intent": lambda: (running(), Draft(None, "lookup", FOUND, ref=5)),
     "a seal in the middle of a run": lambda: (running(), r1("seal", {"purpose": "evidence"})),

@@ -144,10 +144,10 @@ class Check:
         if event.kind == "lookup":
             need(0 < event.ref < event.seq)
             need(self.events[event.ref - 1].kind == "intent" and self.events[event.ref - 1].revision is not None)
-        if event.kind in ("lookup", "unblind", "retirement") and event.body is not None:
+        if event.kind in ("lookup", "unblind", "_retirement") and event.body is not None:
             record = parse(event)
             need(event.kind == "lookup" or record.revision in self.revisions)
-            need(event.kind != "retirement" or self.revisions[record.revision].phase == "closed")
+            need(event.kind != "_retirement" or self.revisions[record.revision].phase == "closed")
 
     def seal(self, event):
         need(event.body.startswith(b"{}\n") and event.seq > 1)

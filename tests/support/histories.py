@@ -285,7 +285,7 @@ class RandomHistory(History):
             self.register(self._protocol(), **({"reuse": "r1"} if index else {})).start()
             if index:
                 self.add("origin", {"path": "data/in.csv", "revision": "r1"})
-                self.add("retirement", {"revision": "r1"}, outside=True)
+                self.add("_retirement", {"revision": "r1"}, outside=True)
             for _ in range(self.random.randrange(length // 3, length)):
                 moves = [self._ask, self._answer, self._attest, self._step, self._task, self._end, self._rare]
                 self.random.choices(moves, [9, 9, 5, 3, 2, 3, 3])[0]()

@@ -7,7 +7,7 @@ from ledger.state.records import PUBLIC_KINDS
 from seals.errors import Unusable
 
 OPTIONAL = {"labels": "task", "facts": "fact"}
-_RECORDERS_OWN = {"seal", "unblind", "retirement"}
+_RECORDERS_OWN = {"seal", "unblind", "_retirement"}
 
 
 def split_kinds(store: Store, include: Collection[str]) -> tuple[set[str], set[str]]:

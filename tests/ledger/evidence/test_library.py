@@ -165,3 +165,15 @@ class TestABigLedger:
         with pytest.raises(Unusable, match="file's name"):
             WritableLedger(path)
         assert not list(tmp_path.glob("escaped*"))
+
+
+def test_an_application_keeps_every_kind_that_the_first_release_left_to_it():
+    from ledger.evidence.verify import RESERVED_KINDS
+
+    assert {kind for kind in RESERVED_KINDS if kind[0].isalpha()} == {
+        "seal",
+        "registration",
+        "close",
+        "lookup",
+        "unblind",
+    }
