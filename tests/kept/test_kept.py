@@ -39,3 +39,18 @@ def test_an_open_format_1_revision_is_finished_without_paying_twice_and_replays(
     assert len((project / "results.txt").read_text().splitlines()) == 2
     assert project.verify(*trust)["revisions"] == {"r1": "completed"}
     assert project.replay(*trust)["reconstructed_llm_requests"] == 9
+
+
+def test_format_2_verifies_replays_and_takes_a_new_revision(tmp_path, provider):
+    folder = shutil.copytree(Path(__file__).parent / "format-2", tmp_path / "kept")
+    project = Project(folder, provider.url, tmp_path / "keys")
+    trust = ["--key", next(folder.glob("study.seals/*.pem"))]
+    assert project.verify(*trust)["revisions"] == {"r1": "completed", "r2": "completed"}
+    project.command("seals", "check", *trust)
+    receipt = project.replay(*trust)
+    counts = "reconstructed_llm_requests", "accepted_replays_inert", "restarts", "outputs_compared"
+    assert [receipt[name] for name in counts] == [9, 2, 1, 2]
+    assert project.show("r1")["retired"] and project.show()["calls"]["reused"] == 9
+
+    project.ledger("run", "bash", "run.sh")
+    project.verify(*trust)

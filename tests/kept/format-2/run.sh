@@ -1,0 +1,4 @@
+set -e
+python study.py
+sort topics.txt > sorted.txt
+echo done
