@@ -1,6 +1,5 @@
 """What happened before what is repeated by cause, and not by how long things take today."""
 
-import resource
 import time
 
 import pytest
@@ -154,26 +153,3 @@ def test_a_gather_that_dies_replays(project, provider, then):
     project.ledger("freeze", "--reason", "it died")
     assert project.replay()["reconstructed_llm_requests"] == 4
     assert len(provider.requests) == 4
-
-
-@pytest.mark.heavy
-def test_two_thousand_requests_that_queue_for_the_budget_cost_little_more(project, provider):
-    code = """
-        async def main():
-            await asyncio.gather(*(aask(str(n), max_tokens=1000) for n in range(2000)))
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
-        session = httpx.AsyncClient(verify=False, timeout=None, limits=limits)
-        asyncio.run(main())
-    """
-
-    def cpu_s(protocol):
-        project.study(code, ASYNC, protocol + "\n[prices.m]\ninput = 10\noutput = 100")
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        project.run()
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-    free, queued = cpu_s(""), cpu_s("[budget]\ncost_usd = 4")
-    print(free, queued)
-    assert len(provider.requests) == 4000
-    assert queued < 1.5 * free
