@@ -34,6 +34,9 @@ def many_files(bench: Bench) -> Iterator[Row]:
             for number in range(FILES_IN_EACH):
                 (folder / f"data/{group}/{number}.txt").write_text(f"question {group} {number} " * 8)
         seconds = bench.time(folder, "ledger run many_files.py")
+        peak_mb = bench.peak_mb
+        unwatched = bench.time(folder, "ledger run --ledger off.ledger opens.py 1", SEALTRAIL_WATCH="off")
     work = f"recording a study that reads {FOLDERS * FILES_IN_EACH:,} different small files"
     yield Row(work, "one run", seconds, most=20, unit=" s")
-    yield Row("the same", "peak memory", bench.peak_mb, most=250, unit=" MB")
+    yield Row("the same", "peak memory", peak_mb, most=250, unit=" MB")
+    yield Row("recording beside those files, unread, with no watch", "one run", unwatched, most=20, unit=" s")

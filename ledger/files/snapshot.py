@@ -74,7 +74,8 @@ def take(root: Path, store: Store) -> bytes:
             with suppress(OSError):
                 digest = blake3().update_mmap(f"{root}/{name}").hexdigest()
         files[name] = Found(digest, status.st_size, status.st_mode & 0o777, status.st_mtime_ns)
-    return msgspec.json.encode(files, order="sorted")
+    # The encoder's own `order="sorted"` takes quadratic time on names in the order of a folder listing.
+    return msgspec.json.encode(dict(sorted(files.items())))
 
 
 def written_by_tee(root: Path) -> set[str]:
