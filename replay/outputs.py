@@ -25,7 +25,7 @@ from replay.receipt import excuse, unchecked
 from replay.world import paths
 from seals.digests import digest_bytes
 from seals.findings import Finding
-from seals.paths import skipped
+from seals.paths import secret, skipped
 
 _TIME_OF_DAY = rb"(?<![\d.])([01]\d|2[0-3]):[0-5]\d(?!\d)|\d:[0-5]\d:[0-5]\d"
 _START_BYTES = 1 << 16
@@ -56,11 +56,11 @@ class Outputs:
         files = {path: name for name in others if (path := self._ledger_path(name)) is not None} | recorded
         for path, name in sorted(files.items()):
             side_file = path.endswith(SIDE_FILES) and os.path.isfile(self._world.place(name.rpartition("-")[0]))
-            if side_file or is_secret(path) or self._is_software(name):
+            if side_file or secret(path) or self._is_software(name):
                 continue
             if volatile(path):
                 self.excused.append(path)
-            elif finding := self._file(path, name):
+            elif finding := (self._named_like_key if is_secret(path) else self._file)(path, name):
                 findings.append(finding)
         return findings
 
@@ -86,6 +86,23 @@ class Outputs:
             folder, _, last = name.rpartition("/")
             self._software[name] = self._is_software(folder) or skipped(self._world.place(folder), last)
         return self._software[name]
+
+    def _named_like_key(self, path: str, name: str) -> Finding | None:
+        """It may be a result, but the ledger has not even its digest. So it is compared with today's file."""
+        place, today = Path(self._world.place(name)), Path(self._world.today(name))
+        if name not in self._changes or not place.is_file():
+            return None
+        if path in self._space.inputs:  # an edit to today's file may have been copied into the replay's
+            why = "The study both reads and writes it"
+        elif not (today.is_file() and os.access(today, os.R_OK)):
+            why = "There is no copy here to compare the replay's with"
+        elif measure(today.parent, today.name)[0].blake3 != measure(place.parent, place.name)[0].blake3:
+            why = "The copy here isn't what the replay wrote"
+        else:
+            self.compared += 1
+            return None
+        advice = f"If it is a result, rename it. {excuse(path)}"
+        return unchecked(path, f"{why}, and it wasn't sealed, being named like a key file. {advice}")
 
     def _file(self, path: str, name: str) -> Finding | None:
         space, place = self._space, Path(self._world.place(name))

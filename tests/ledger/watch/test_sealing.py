@@ -5,9 +5,11 @@ import json
 import os
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
+from ledger.files import snapshot
 from tests.support.project import BIN, codes, finish
 from tests.support.workspaces import workspace
 
@@ -229,3 +231,34 @@ def test_a_log_that_tee_is_still_writing_is_no_output(either):
 def test_the_run_says_once_that_what_it_writes_under_a_key_files_name_is_not_sealed(project):
     project.study("for mode in 'wa': open('secrets.json', mode).write('60')\nprint('done')", start="")
     assert project.run().stderr.count("secrets.json is named like a key file") == 1
+
+
+def test_a_result_named_like_a_key_file_is_never_stored_and_never_passes_edited(either):
+    either.study("open('secrets.json', 'w').write(str(7**30))\nprint('done')", start="")
+    either.run()
+    assert not any(str(7**30).encode() in path.read_bytes() for path in either.folder.glob("study.ledger*"))
+    either.command("replay")
+    result = either.folder / "secrets.json"
+    result.write_text("99")
+    assert "isn't what the replay wrote" in either.command("replay", code=3).stdout
+    either.command("replay", "--volatile", "secrets.json")
+    result.unlink()
+    assert "no copy here" in either.command("replay", code=3).stdout
+
+
+def test_a_result_named_like_a_key_file_that_the_study_reads_and_rewrites_is_unchecked(project):
+    result = project.folder / "token.json"
+    result.write_text("60")
+    project.study("text = open('token.json').read()\nopen('token.json', 'w').write(text)\nprint('done')", start="")
+    project.run()
+    result.write_text("99")
+    assert "both reads and writes" in project.command("replay", code=3).stdout
+
+
+def test_a_snapshot_lists_files_by_name_whatever_their_depth_and_size(tmp_path):
+    (tmp_path / "data").mkdir()
+    names = ["a.txt", "data/10.txt", "data/9.txt", "z.txt", "é.txt"]
+    for size, name in enumerate(reversed(names)):
+        (tmp_path / name).write_bytes(b"x" * size)
+    new_ledger = SimpleNamespace(path=tmp_path / "study.ledger", select=lambda *_, **__: [])
+    assert list(json.loads(snapshot.take(tmp_path, new_ledger))) == names
