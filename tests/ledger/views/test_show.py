@@ -28,7 +28,7 @@ def test_the_summary_counts_cells_calls_and_only_the_scores_of_completed_tasks(s
     assert [found[key] for key in ("revision", "status", "stop_reason", "estimable")] == ["r1", "completed", None, True]
     assert found["cells"] == {"completed": 4, "failed": 1, "provider_missing": 2}
     quiet = dict.fromkeys(("unsent", "ambiguous", "quarantined", "late", "retries", "reused"), 0)
-    assert found["calls"] == {"intents": 11, "returns": 11, **quiet}
+    assert found["calls"] == {"intents": 11, "returns": 11, "redrawn": 0, **quiet}
     assert scores(found)["correct"] == (4, 3, 3, 0.75)
     assert scores(found)["inner"] == (4, 3, 4, 1)  # a fifth completed, but inside a cell that failed
     assert scores(found)["overall"] == (1, 3, 5, 5)
