@@ -17,7 +17,7 @@ def installed(folder, name, **files):
 
 
 def test_a_package_that_came_from_no_index_is_told_from_the_others(tmp_path, monkeypatch):
-    local = '{"url": "file:///work/mine", "dir_info": {}}'
+    local = '{"url": "file:///home/mine", "dir_info": {}}'
     installed(tmp_path, "mine", direct_url_json=local)
     installed(tmp_path, "forked", direct_url_json='{"url": "https://me:secret@git.example/x", "vcs_info": {}}')
     installed(tmp_path, "built", direct_url_json=local, INSTALLER="conda\n")
