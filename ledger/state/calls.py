@@ -116,6 +116,7 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
     if intent.reserved is not None:
         revision.pace.in_flight += 1
     call.before, call.draw, call.prompt_secrets = intent.before, intent.draw, intent.prompt_secrets
+    call.item = intent.item
     if previous is not None:
         _settle(task, previous)
         call.retry_of, call.attempt = previous, previous.attempt + 1

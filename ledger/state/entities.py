@@ -68,6 +68,7 @@ class Call(Struct, eq=False, gc=False):
     opaque: bool = False
     draw: str | None = None
     prompt_secrets: str | None = None
+    item: str = ""
     redrawn: bool = False
     billed: bool = False
     charged: float | None = None

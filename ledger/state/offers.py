@@ -121,6 +121,7 @@ class Offer(Struct, array_like=True, gc=False):
     cost_usd: float | None = None
     lookup: int | None = None
     job: str | None = None
+    item: str = ""
 
 
 class Offers(Struct):
@@ -175,12 +176,10 @@ def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], loo
         key, draw = named[call.seq]
         if is_reusable(call):
             cost = accounting.standalone_cost(call, revision.protocol)
-            copy = call.reused is not None
-            rows.append(
-                Offer(key, place, call.seq, call.end, draw, copy, cost, lookups.get(call.seq), job_of.get(call.seq))
-            )
+            copy, lookup, job = call.reused is not None, lookups.get(call.seq), job_of.get(call.seq)
+            rows.append(Offer(key, place, call.seq, call.end, draw, copy, cost, lookup, job, call.item))
         elif call.seq in unanswered:
-            rows.append(Offer(key, place, call.seq, None, draw))
+            rows.append(Offer(key, place, call.seq, None, draw, item=call.item))
     for entry in revision.entries:
         if isinstance(entry.record, r.Refusal) and entry.record.reason in ("abandoned", STILL_ABANDONED):
             abandoned.append((places.labels_of(entry.task), entry.key, entry.record.message))

@@ -253,6 +253,10 @@ class Begin(Step, kw_only=True):
     labels: Tree
 
 
+PUT_BACK = "again"
+"""The `item` of something that went back into the queue that it came from, as a borrowed client does."""
+
+
 class Intent(Step, kw_only=True):
     """An HTTP request with its body as the payload, or an action with its arguments as the payload.
 
@@ -273,6 +277,8 @@ class Intent(Step, kw_only=True):
     fresh: list[str] = []
     prompt_secrets: str | None = None
     """A digest of the credentials that were replaced in its prompt, which tells apart prompts that differ in them."""
+    item: str = ""
+    """Names what its lane took from a queue or from `as_completed`, with a part after a slash for each lane since."""
     reused: int | None = None
     reused_from: str | None = None
     """The id of the ledger that holds the intent `reused`, if that is another."""

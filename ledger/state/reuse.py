@@ -19,7 +19,7 @@ _WORKER = re.compile(r"(?:^|/)[tap][^/]*$")  # a thread, an asyncio task or a pr
 _STEERING_HEADER = re.compile("model|provider|beta|target")
 _COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
 _MAY_SWAP = (
-    "Several workers made the same request more than once. If they take their items from a queue, the reused replies"
+    "The study makes the same request for several items, and it isn't certain which is which. The reused replies"
     " may go to other items than before. Put each item in `with ledger.task(item=...)`, or use a pool's `map`."
 )
 
@@ -41,6 +41,7 @@ class Shelf:
         self.offers, self.read, self.ledger, self.offered = offers, read, ledger, offered
         self._queues: dict[tuple[bytes, int], dict[Hashable, deque[Offer]]] = {}
         self._mixed: dict[bytes, bool] = {}
+        self._items: dict[bytes, dict[Hashable, deque[Offer]]] = {}
         self._draws: dict[bytes, dict[CallSite | None, dict[str, Offer]]] = {}
 
     @cached_property
@@ -59,6 +60,21 @@ class Shelf:
                 queues.setdefault(name, deque()).append(offer)
         return queues
 
+    def by_item(self, key: bytes) -> dict[Hashable, deque[Offer]]:
+        """The offers for a key by their tasks and items. It is empty unless items say more than lanes do."""
+        if (queues := self._items.get(key)) is None:
+            queues = self._items[key] = {}
+            offers = [offer for offer in self.by_key[key] if offer.item]
+            for offer in offers if _are_work(offers) else ():
+                queues.setdefault((offer.place.task, offer.item), deque()).append(offer)
+        return queues
+
+    def may_swap(self, offer: Offer, item: str) -> bool:
+        """Might this offer be another item's than the one that gets it?"""
+        if item != offer.item:
+            return len(self.by_key[offer.key]) > 1
+        return not (item and self.by_item(offer.key)) and self._may_mix_items(offer.key)
+
     def draws(self, key: bytes) -> dict[CallSite | None, dict[str, Offer]]:
         """The answered offers for a key by their draws: for each place, and under None for all."""
         if key not in self._draws:
@@ -68,7 +84,7 @@ class Shelf:
                     found.setdefault(place, {})[offer.draw] = offer
         return self._draws[key]
 
-    def may_mix_items(self, key: bytes) -> bool:
+    def _may_mix_items(self, key: bytes) -> bool:
         """Did workers ask for this again and again, so that nothing tells which item each request was for?"""
         if key not in self._mixed:
             places = [offer.place for offer in self.by_key[key] if _WORKER.search(offer.place.lane)]
@@ -80,6 +96,7 @@ class Shelf:
 
     def forget_queues(self, key: bytes) -> None:
         """They have lost the offers that were used, and one of those is free again."""
+        self._items.pop(key, None)
         for level in range(len(_LIKENESS) + 1):
             self._queues.pop((key, level), None)
 
@@ -160,7 +177,7 @@ class Reusable:
         return self._first(intent, key, place, [shelf for shelf in shelves if not shelf.offered])
 
     def _first(self, intent: r.Intent, key: bytes, place: CallSite, shelves: list[Shelf]) -> Found | None:
-        for shelf, offer in self._candidates(key, place, shelves):
+        for shelf, offer in self._candidates(key, place, intent.item, shelves):
             asked = shelf.read(offer.seq)
             if _steering(r.read(r.Intent, asked)) != _steering(intent):
                 continue
@@ -169,13 +186,22 @@ class Reusable:
             self._used.add(offer.draw)
         return None
 
-    def _candidates(self, key: bytes, place: CallSite, shelves: list[Shelf]) -> Iterator[tuple[Shelf, Offer]]:
-        """The place's own replies come first, from whichever revision. Only then does it take another's."""
+    def _candidates(
+        self, key: bytes, place: CallSite, item: str, shelves: list[Shelf]
+    ) -> Iterator[tuple[Shelf, Offer]]:
+        """The item's own replies come first, then the place's, from whichever revision, and only then another's."""
+
+        def levels() -> Iterator[Iterable[tuple[Shelf, deque[Offer] | None]]]:
+            if item:
+                yield ((shelf, shelf.by_item(key).get((place.task, item))) for shelf in shelves)
+            for level, likeness in enumerate(_LIKENESS):
+                name = likeness(place)
+                yield ((shelf, shelf.queues(key, level).get(name)) for shelf in shelves)
+
         went_unanswered = False
-        for level, likeness in enumerate(_LIKENESS):
-            name = likeness(place)
-            for shelf in shelves:
-                for offer in self._unused(shelf.queues(key, level).get(name)):
+        for own in levels():
+            for shelf, queue in own:
+                for offer in self._unused(queue):
                     if offer.end is None:
                         went_unanswered = True
                         break
@@ -251,7 +277,7 @@ class Reusable:
             return None
         self._used.add(found.offer.draw)
         if found.shelf.offered:
-            return self._once(_MAY_SWAP) if found.shelf.may_mix_items(found.offer.key) else None
+            return self._once(_MAY_SWAP) if found.shelf.may_swap(found.offer, call.item) else None
         self._repeated[call.seq] = found
         self.savings.calls += 1
         self.savings.usd += found.offer.cost_usd or 0
@@ -279,6 +305,21 @@ class Reusable:
         self.savings.usd -= found.offer.cost_usd or 0
         for shelf in self._holding[found.offer.key]:
             shelf.forget_queues(found.offer.key)
+
+
+def _are_work(offers: list[Offer]) -> bool:
+    """Did some lane go through several of these items, and did none go back into its queue?
+
+    Otherwise the queue may lend keys or clients, and which of those a lane gets is chance.
+    """
+    taken = set()
+    for offer in offers:
+        name, *since = offer.item.split("/")
+        if name == r.PUT_BACK:
+            return False
+        parts = offer.place.lane.split("/")
+        taken.add(((offer.place.task, *parts[: len(parts) - len(since)]), name))
+    return len(taken) > len({taker for taker, _ in taken})
 
 
 def _steering(intent: r.Intent) -> dict[str, str]:

@@ -20,10 +20,15 @@ from ledger.tap.turns import end_turn
 _ages = count(1)
 
 
-def _aged(future: Any) -> Any:
-    """Numbers a future as it is made, so that a set of futures can be walked in the same order each time."""
+def _aged(future: Any, position: Position | None) -> Any:
+    """Numbers a future as it is made, so that a set of futures can be walked in the same order each time.
+
+    It is also named after the position that works for it.
+    """
     with suppress(AttributeError):
         future._sealtrail_age = next(_ages)
+        if position is not None:
+            future._sealtrail_name = position.item.name if position.item else position.lane
     return future
 
 
@@ -107,7 +112,8 @@ def _submit(child: Child, executor: Any) -> None:
 
     @wraps(submit)
     def submit_in_lane(self: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return _aged(submit(self, Item(child("i"), function), *args, **kwargs))
+        position = child("i")
+        return _aged(submit(self, Item(position, function), *args, **kwargs), position)
 
     executor.submit = submit_in_lane
 
@@ -116,7 +122,8 @@ def _pebble(child: Child, pebble: Any) -> None:
     def in_lane(schedule: Any) -> Any:
         @wraps(schedule)
         def schedule_in_lane(self: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
-            return _aged(schedule(self, Item(child("i"), function), *args, **kwargs))
+            position = child("i")
+            return _aged(schedule(self, Item(position, function), *args, **kwargs), position)
 
         return schedule_in_lane
 
@@ -172,7 +179,7 @@ def _asyncio(child: Child, module: Any) -> None:
             context.run(positions.variable.set, child("a", handed_over))
         elif not loop.is_running():  # `asyncio.run`, whose caller waits: it goes on in the caller's lane
             context.run(positions.variable.set, here())
-        return _aged(create_task(loop, coro, context=context, **kwargs))
+        return _aged(create_task(loop, coro, context=context, **kwargs), context.get(positions.variable))
 
     module.BaseEventLoop.create_task = create_in_lane
 

@@ -28,6 +28,22 @@ class RunningTask:
         """Its recorded ambient values and timers, once they were asked for."""
 
 
+class CurrentItem:
+    """What a lane took from a queue or from `as_completed`. `source` has the ids of the queue and the value."""
+
+    __slots__ = ("_counts", "name", "source")
+
+    def __init__(self, name: str, source: tuple[int, int] | None = None) -> None:
+        self.name, self.source = name, source
+        self._counts: dict[str, int] = {}
+
+    def next_name(self, sort: str) -> str:
+        """Names the next thing of a sort that follows from this item."""
+        number = self._counts[sort] = self._counts.get(sort, -1) + 1
+        name = self.name if len(self.name) <= MAX_LANE_CHARS else f"h{crc32(self.name.encode()):x}"
+        return f"{name}/{sort}.{number}"
+
+
 class Position:
     """Where some code runs: its task, its lane, and the action that it is `within`.
 
@@ -35,7 +51,20 @@ class Position:
     `muted`, nothing is.
     """
 
-    __slots__ = ("born", "counts", "handling", "lane", "lead", "muted", "quiet", "tapes", "task", "thread", "within")
+    __slots__ = (
+        "born",
+        "counts",
+        "handling",
+        "item",
+        "lane",
+        "lead",
+        "muted",
+        "quiet",
+        "tapes",
+        "task",
+        "thread",
+        "within",
+    )
 
     def __init__(
         self,
@@ -52,6 +81,7 @@ class Position:
         self.thread = get_ident()
         self.handling = ""
         """Names the future that `as_completed` has handed over, while the study deals with it."""
+        self.item: CurrentItem | None = None
         self.counts: dict[str, int] = {}
         self.tapes: dict[str, Any] = {}
 
@@ -70,9 +100,12 @@ class Position:
         lane = f"{self.lane}/" if self.lane else ""
         if len(lane) > MAX_LANE_CHARS:
             lane = f"h{crc32(lane.encode()):x}/"
+        item = self.item and CurrentItem(self.item.next_name(sort + site))
         site += self.handling  # so what follows from a future is named by that, and not by the order of completion
         lane += f"{sort}{site}.{self.count(sort + site)}"
-        return Position(self.task, lane, born, self.within, self.quiet, lead=Lead(self.lead))
+        child = Position(self.task, lane, born, self.within, self.quiet, lead=Lead(self.lead))
+        child.item = item
+        return child
 
     def inside(self, task: RunningTask) -> "Position":
         """The position at the start of an inner task, in which lanes are named afresh."""

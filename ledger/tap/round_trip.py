@@ -93,6 +93,8 @@ class RoundTrip:
         if stored is not payload and intent.action is None and not recorder.config.replay:
             self.prompt_secrets = recorder.secrets.in_prompt(payload)
             intent.prompt_secrets = prompts.digest(self.prompt_secrets)
+        if self.position.item is not None and recorder.config.rules >= 2:
+            intent.item = self.position.item.name
         message = m.Intent(line=recorder.line(intent), payload=stored, credentials=credentials, can_read_ahead=True)
         asked_at, self.position.lead.last_s = virtual.now(), 0.0
         try:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import partial
+from types import GeneratorType
 from typing import Any
 
-from ledger.tap.ambient import tape, waits
+from ledger.tap.ambient import items, tape, waits
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
-from ledger.tap.position import MUTED, Position, at, here
+from ledger.tap.position import MUTED, CurrentItem, Position, at, here
 from ledger.tap.recorder import Recorder
 
 
@@ -47,12 +48,13 @@ def _futures(recorder: Recorder, module: Any) -> None:
             future._condition.wait_for(future.done)
 
     def hand_over(position: Position, future: Any, index: int) -> Iterator[Any]:
-        outer = position.handling
+        outer, item = position.handling, position.item
+        position.item = items.of_future(future) or CurrentItem(f"f{index}")
         position.handling = f"{outer}f{index}" if recorder.config.rules >= 2 else ""
         try:
             yield future
         finally:
-            position.handling = outer
+            position.handling, position.item = outer, item
 
     @wraps(as_completed)
     def in_recorded_order(fs: Any, timeout: float | None = None) -> Iterator[Any]:
@@ -143,7 +145,17 @@ def _asyncio(module: Any) -> None:
         """The original starts them from a set, whose order depends on their addresses."""
         if module.futures.isfuture(fs) or module.coroutines.iscoroutine(fs):
             return as_completed(fs, **kwargs)  # which raises
-        return as_completed([module.ensure_future(each) for each in _listed(fs)], **kwargs)
+        results = as_completed([module.ensure_future(each) for each in _listed(fs)], **kwargs)
+        return then_leave_item(results) if isinstance(results, GeneratorType) else results
+
+    def then_leave_item(results: Iterator[Any]) -> Iterator[Any]:
+        """Awaiting a result makes it the lane's item. What follows the loop belongs to none of them."""
+        position = here()
+        item = position.item
+        try:
+            yield from results
+        finally:
+            position.item = item
 
     async def wait_in_order(*args: Any) -> Any:
         return tuple(map(_Futures, await wait(*args)))

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from ledger.activity import Patience
-from ledger.tap.ambient import readers, tape, waits
+from ledger.tap.ambient import items, readers, tape, waits
 from ledger.tap.frames import called_by_study
 from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import MUTED, Position, at, here
@@ -29,6 +29,8 @@ _thread = _Thread()
 
 def install(recorder: Recorder) -> None:
     when_imported("queue", lambda module: _patch(recorder, module))
+    for name in ("queue", "asyncio.queues") if recorder.config.rules >= 2 else ():
+        when_imported(name, lambda module: items.follow(module.Queue, module.LifoQueue, module.PriorityQueue))
 
 
 def _counted(take: Callable[[Any], Any]) -> Any:
