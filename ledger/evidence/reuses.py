@@ -47,6 +47,8 @@ class Reuses:
                 raise Illegal(f"it reuses the return {returned.seq}, which came late or wasn't whole")
             if (earlier.status, returned.payload) != (record.status, event.payload):
                 raise Illegal(f"it isn't the return {returned.seq} that its intent reuses")
+            if (earlier.usage, earlier.model, earlier.charge) != (record.usage, record.model, record.charge):
+                raise Illegal(f"it states another usage, model or charge than the return {returned.seq} that it reuses")
 
     def _places(self, ledger: str | None) -> list[tuple[Lineage | None, str, int, set[str]]]:
         """Where a call of that ledger may lie: the ledger if it is at hand, its path, its last event, its revisions."""

@@ -545,6 +545,7 @@ class Revision(Tasks):
         if call.intent.reused is not None and (first := self.original(call.intent)):
             need((first.reply.whole or (first.is_action and first.reply.error is None)) and not first.reply.late)
             need((first.reply.status, first.payload) == (record.status, event.payload))
+            need(all(getattr(first.reply, name) == getattr(record, name) for name in ("usage", "model", "charge")))
         call.end = call.end if call.doubtful else event.seq
         call.reply, call.payload, call.microseconds = record, event.payload, record.microseconds
         if record.job:

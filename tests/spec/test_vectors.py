@@ -87,6 +87,11 @@ def reuse_in_r3():
     return Draft("r3", "intent", reuse().record, payload=b"{}")
 
 
+def misstated(**fields):
+    history = after(reusing(asked((), "return")), lambda h: h.ask(record=reuse().record))
+    return history, Draft("r2", "return", WHOLE | fields, ref=15, payload=b"{}")
+
+
 def reuse(**more):
     return Draft("r2", "intent", ASK | {"reserved": None, "reused": 6} | more, payload=b"{}")
 
@@ -231,6 +236,9 @@ ILLEGAL = {
         after(reusing(asked((), "return")), lambda h: h.ask(record=reuse().record)),
         Draft("r2", "return", WHOLE, ref=15, payload=b'"better"'),
     ),
+    "a reused reply with another usage": lambda: misstated(usage={"input_tokens": 12345}),
+    "a reused reply with another model": lambda: misstated(model="better"),
+    "a reused reply with another charge": lambda: misstated(charge={"usd": 0.5}),
     "unblinding a revision in advance": lambda: (running(), Draft(None, "unblind", {"revision": "r2"})),
     "retiring an open revision": lambda: (running(), Draft(None, "_retirement", {"revision": "r1"})),
     "an input from its own revision": lambda: (running(), Draft("r1", "origin", {"path": "a", "revision": "r1"})),

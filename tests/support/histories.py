@@ -22,6 +22,7 @@ URL = "https://models.test/v1/chat/completions"
 SCRIPT = b"pass\n"
 RESERVED = {"input_tokens": 20, "output_tokens": 10, "seconds": 0.5, "cost_usd": 0.001}
 ASK = {"method": "POST", "url": URL, "format": "chat", "model": "m", "asks_model": True, "reserved": RESERVED}
+_COPIED = ("usage", "model", "charge")
 WHOLE = {"status": 200, "whole": True, "id": "g", "usage": {"input_tokens": 7, "output_tokens": 3}}
 ATTEST = {"attest": [{"via": "openrouter", "poll": [0, 1, 2], "models": {"m": "m-1"}}]}
 FOUND = {"found": True, "model": "m-1", "id": "g", "provider": "p", "cost_usd": 0.0002}
@@ -326,7 +327,9 @@ class RandomHistory(History):
             first = self._reusable.pop()
             record = self.drafts[first.seq - 1].record | {"reserved": None, "within": None, "reused": first.seq}
             if seq := self.ask(self.drafts[first.seq - 1].payload, task, record):
-                self.answer(seq, payload=first.payload)
+                original = next(each for each in self.drafts if each.kind == "return" and each.ref == first.seq).record
+                stated = {name: original.get(name, {} if name == "usage" else None) for name in _COPIED}
+                self.answer(seq, payload=first.payload, **stated)
             return
         boundary = pick(["aa", "bb"])
         upload = ASK | {"asks_model": False, "headers": {"content-type": f"multipart/form-data; boundary={boundary}"}}
