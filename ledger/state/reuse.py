@@ -65,7 +65,7 @@ class Shelf:
         if (queues := self._items.get(key)) is None:
             queues = self._items[key] = {}
             offers = [offer for offer in self.by_key[key] if offer.item]
-            for offer in offers if _are_work(offers) else ():
+            for offer in offers if _are_work(offers) and not _are_refills(self.by_key[key]) else ():
                 queues.setdefault((offer.place.task, offer.item), deque()).append(offer)
         return queues
 
@@ -320,6 +320,21 @@ def _are_work(offers: list[Offer]) -> bool:
         parts = offer.place.lane.split("/")
         taken.add(((offer.place.task, *parts[: len(parts) - len(since)]), name))
     return len(taken) > len({taker for taker, _ in taken})
+
+
+def _are_refills(offers: list[Offer]) -> bool:
+    """Were lanes of one sort started both for items and for none?
+
+    Then a loop may start its next input whenever any result comes, and the count of the lane tells which input.
+    """
+    for_items, for_none = set(), set()
+    for offer in offers:
+        sorts = (offer.place.task, *(part[:1] for part in offer.place.lane.split("/")))
+        if not offer.item:
+            for_none.add(sorts)
+        elif "/" in offer.item:
+            for_items.add(sorts)
+    return not for_items.isdisjoint(for_none)
 
 
 def _steering(intent: r.Intent) -> dict[str, str]:

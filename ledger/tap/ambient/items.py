@@ -31,7 +31,9 @@ def of_future(future: Any) -> CurrentItem | None:
 
 def _hint(value: Any) -> list[int]:
     """A few bits of a value's numbers and texts, so that another value in the same place is another item."""
-    parts = value.values() if type(value) is dict else value if type(value) in (tuple, list) else (value,)
+    if hasattr(type(value), "__dataclass_fields__"):
+        value = getattr(value, "__dict__", value)
+    parts = value.values() if type(value) is dict else value if issubclass(type(value), tuple | list) else (value,)
     return [
         (each if type(each) is int else crc32(each[:_MAX_CHARS].encode(errors="replace"))) & 0xFFFF
         for each in list(islice(parts, _MAX_PARTS))

@@ -64,6 +64,17 @@ async def main():
 asyncio.run(main())
 """,
 }
+REFILLING = """
+done = queue.Queue()
+def work(n):
+    out[n] = ask("same")
+    done.put(first(n))
+with ThreadPoolExecutor(2) as pool:
+    for n in range(8):
+        if n >= 2:
+            done.get()
+        pool.submit(work, n)
+"""
 BORROWING = """
 keys = queue.Queue()
 keys.put("a"), keys.put("b")
@@ -104,3 +115,7 @@ def test_each_item_keeps_its_reply(rerun, name):
 
 def test_a_key_that_is_borrowed_from_a_queue_is_no_item(rerun):
     rerun(BORROWING)
+
+
+def test_an_input_that_starts_when_any_result_comes_keeps_its_own_reply(rerun):
+    rerun(REFILLING)
