@@ -52,7 +52,7 @@ def nameable(text: str) -> bool:
     return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
-def list_project(root: Path, ledger: Path) -> list[str]:
+def list_project(root: Path, ledger: Path, limit: float = MAX_LISTED) -> list[str]:
     """Breadth first, so that a huge data folder is what the limit cuts."""
     names: list[str] = []
     own = os.path.relpath(ledger.resolve(), root)
@@ -71,7 +71,7 @@ def list_project(root: Path, ledger: Path) -> list[str]:
                 if not skipped(folder, entry.name):
                     names.append(f"{name}/")
                     folders.append(f"{name}/")
-            elif (len(names) < MAX_LISTED or name.endswith(".py")) and not (
+            elif (len(names) < limit or name.endswith(".py")) and not (
                 (".ledger" in entry.name or entry.name == ".git" or entry.is_symlink()) and skipped(folder, entry.name)
             ):
                 names.append(name)

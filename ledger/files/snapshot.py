@@ -1,5 +1,6 @@
 """The project's files at one moment. Where there is no watch, a run is compared with this afterwards."""
 
+import math
 import os
 import stat
 from contextlib import suppress
@@ -48,7 +49,7 @@ def statuses(root: Path, ledger: Path) -> Statuses:
         with suppress(OSError):
             own.add(os.fstat(descriptor)[1:3])  # the inode and the device
     found = {}
-    for name in list_project(root, ledger):
+    for name in list_project(root, ledger, limit=math.inf):  # a file past a limit could change unseen
         with suppress(OSError):
             status = os.stat(f"{root}/{name}")
             if stat.S_ISREG(status.st_mode) and status[1:3] not in own and not is_secret(name):

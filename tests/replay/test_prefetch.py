@@ -15,7 +15,7 @@ ledger.fact("replies", replies)
     ("old", "new", "code"),
     [
         ("n % 7", "n % 7 if n != 29 else 8", "request_differs"),
-        ("n % 7", "n % 7 if n != 29 else 2", "request_extra"),
+        ("n % 7", "n % 7 if n != 29 else 2", "request_differs"),
         ("range(40)", "range(41)", "request_extra"),
         ("range(40)", "range(39)", "request_missing"),
     ],

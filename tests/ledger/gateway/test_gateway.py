@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -271,7 +272,10 @@ def test_a_websocket_is_uncaptured_and_a_budget_refuses_it(protocol, project, pr
 @pytest.mark.parametrize("protocol", ["", "[budget]\ncalls = 5\n"])
 def test_a_call_past_the_gateway_is_uncaptured_and_a_budget_refuses_it(protocol, project, provider):
     project.write("ledger.toml", protocol)
-    project.write("run.sh", f"OPENAI_BASE_URL={provider.url}\n{SHELL}ask direct || echo refused")
+    by_path = SHELL.replace(
+        "curl ", f"{shutil.which('curl')} "
+    )  # a curl that the shell looks up is routed all the same
+    project.write("run.sh", f"OPENAI_BASE_URL={provider.url}\n{by_path}ask direct || echo refused")
     done = project.ledger("run", *BASH, code=None)
     if not project.events("registration")[0].body.get("watch"):
         pytest.skip("needs the watch")
