@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -57,11 +58,17 @@ def test_real_traffic_is_recorded_and_replayed_byte_for_byte_with_its_token_coun
     assert [event.payload for event in returns] == bodies
 
     known = 0
-    for exchange, intent, returned in zip(exchanges, intents, returns, strict=True):
+    for exchange, content, intent, returned in zip(exchanges, contents, intents, returns, strict=True):
         counts = [returned.body["usage"].get(name) for name in ("input_tokens", "output_tokens")]
-        if intent.body.get("format") and exchange["usage"]:
+        if exchange["usage"] and (intent.body.get("format") or counts != [None, None]):
             known += 1
-            assert [count or 0 for count in counts] == [*exchange["usage"].values()][:2], exchange["id"]
+            stated = [*exchange["usage"].values()][:2]
+            # Cohere states both the tokens it used and the fewer that it bills. The ledger keeps the billed ones.
+            if billed := re.findall(rb'"billed_units":\s*(\{[^{}]*\})', content):
+                stated = [json.loads(billed[-1]).get(name, 0) for name in ("input_tokens", "output_tokens")]
+            assert [count or 0 for count in counts] == stated, exchange["id"]
+        elif counts == [0, 0]:  # such as making a thread or an assistant, which is known to cost nothing
+            assert not intent.body.get("asks_model") and not intent.body.get("opaque"), exchange["id"]
         else:
             makes_no_tokens = intent.body.get("format") and "/embed" in exchange["url"]
             assert counts == [None, None] or (makes_no_tokens and counts == [None, 0]), exchange["id"]
