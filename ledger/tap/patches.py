@@ -31,7 +31,7 @@ PATCHES: dict[str, str] = {
     "grpc": "",
     # Threads, tasks and processes
     "threading": "_time Condition#_release_save Condition#_acquire_restore",
-    "queue": "time Queue._get Queue._qsize",
+    "queue": "time Queue._get Queue._put Queue._qsize",
     "concurrent.futures._base": "Future#_condition",
     "concurrent.futures.thread": "_WorkItem.run",
     "concurrent.futures.process": "",
@@ -42,6 +42,7 @@ PATCHES: dict[str, str] = {
     "asyncio.base_subprocess": "BaseSubprocessTransport._process_exited",
     "asyncio.base_events": """BaseEventLoop#_ready events.Handle._run events._get_running_loop
         futures.Future._callbacks futures._set_result_unless_cancelled""",
+    "asyncio.queues": "Queue._get Queue._put",
     "asyncio.tasks": "_wait",
     "asyncio.unix_events": "_UnixSelectorEventLoop._handle_signal",
     **{

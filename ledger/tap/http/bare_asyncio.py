@@ -226,18 +226,18 @@ def patch(recorder: Recorder, module: Any) -> None:
 
     @wraps(make_secure)
     def _make_ssl_transport(
-        self: Any, sock: Any, protocol: Any, context: Any, waiter: Any = None, **options: Any
+        self: Any, sock: Any, protocol: Any, sslcontext: Any, waiter: Any = None, **options: Any
     ) -> Any:
         if (ours := between(self, sock, protocol)) is None:
-            return make_secure(self, sock, protocol, context, waiter, **options)
+            return make_secure(self, sock, protocol, sslcontext, waiter, **options)
         connection = ours._connection
-        context = context or module.ssl.create_default_context()
-        connection.secure(context, options.get("server_hostname"))
+        sslcontext = sslcontext or module.ssl.create_default_context()
+        connection.secure(sslcontext, options.get("server_hostname"))
         if recorder.config.replay:
             connection.handshake(lambda: None)
             transport = make_plain(self, sock, ours, waiter)
         else:
-            transport = make_secure(self, sock, ours, context, waiter, **options)
+            transport = make_secure(self, sock, ours, sslcontext, waiter, **options)
             waiter.add_done_callback(partial(_note_handshake, connection))
         ours.take_over(transport)
         return transport
