@@ -66,8 +66,3 @@ def begins_with(path: Path, file: r.File) -> bool:
             hasher.update(block)
             left -= len(block)
     return hasher.hexdigest() == file.blake3
-
-
-def copy_start(source: Path, target: Path, size: int) -> None:
-    shutil.copyfile(source, target)
-    os.truncate(target, size)
