@@ -15,11 +15,6 @@ _HOP_BY_HOP = frozenset(
 Headers = list[tuple[str, str]]
 
 
-def as_text(headers: Any) -> Headers:
-    """h11's headers, in the case in which they were sent."""
-    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw_items()]
-
-
 def as_bytes(headers: Iterable[tuple[str, str]]) -> list[tuple[bytes, bytes]]:
     return [(name.encode("latin-1"), value.encode("latin-1", "replace")) for name, value in headers]
 

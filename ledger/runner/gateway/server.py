@@ -13,7 +13,7 @@ import msgspec
 
 from ledger.exceptions import Stopped
 from ledger.runner.gateway.callers import Caller, Callers
-from ledger.runner.gateway.channel import Channel, Headers, as_bytes, as_text, end_to_end
+from ledger.runner.gateway.channel import Channel, Headers, as_bytes, end_to_end
 from ledger.runner.gateway.limits import BadRequest, read_body, send_error, turn_away
 from ledger.runner.gateway.turns import Turns
 from ledger.runner.gateway.upstream import Attempt, Pool, Refused, route_to
@@ -24,6 +24,7 @@ from ledger.tap.recorder import Recorder
 from ledger.text import storable
 from ledger.wire import gateway as addresses
 from ledger.wire.ending import FAILED, STOPPING
+from ledger.wire.headers import as_text
 
 CRASH_S = 0.25
 """How long a call whose program has ended waits to see whether the whole study ends with it."""

@@ -11,9 +11,10 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 import h11
 
-from ledger.runner.gateway.channel import Channel, Headers, as_bytes, as_text
+from ledger.runner.gateway.channel import Channel, Headers, as_bytes
 from ledger.tap.http.exchange import Head
 from ledger.tap.http.trust import trust_of
+from ledger.wire.headers import as_text
 from ledger.wire.trust import Trust
 
 if TYPE_CHECKING:

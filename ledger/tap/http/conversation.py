@@ -16,6 +16,7 @@ from ledger.tap.http.httplib import full_url
 from ledger.tap.http.probes import Connection
 from ledger.tap.http.trust import trust_of
 from ledger.tap.position import Position, here
+from ledger.wire.headers import as_text
 from ledger.wire.trust import Trust
 
 BLOCK_BYTES = 1 << 16
@@ -122,7 +123,7 @@ class _Transport:
             if not isinstance(event, h11.InformationalResponse):
                 raise EOFError("The server closed the connection.")
         version = f"HTTP/{event.http_version.decode()}"
-        return Head(event.status_code, event.reason.decode("latin-1"), version, _text(event.headers))
+        return Head(event.status_code, event.reason.decode("latin-1"), version, as_text(event.headers))
 
     async def read(self) -> bytes:
         if isinstance(event := await self._next_event(), h11.Data):
@@ -141,10 +142,6 @@ class _Transport:
 
     def connection_error(self, message: str) -> Exception:
         return ConnectionResetError(message)
-
-
-def _text(headers: Any) -> list[tuple[str, str]]:
-    return [(name.decode("latin-1"), value.decode("latin-1")) for name, value in headers.raw_items()]
 
 
 class _Exchange(Exchange):
@@ -185,7 +182,7 @@ class Answer:
         method = asked.method.decode()
         url = full_url("https" if connection.tls else "http", *connection.origin, asked.target.decode("latin-1"))
         connection.note_http(url)
-        head = await self.exchange.open(method, url, _text(asked.headers), self._request.body)
+        head = await self.exchange.open(method, url, as_text(asked.headers), self._request.body)
         self.begun, length = True, head.header("content-length")
         self._chunked = head.header("transfer-encoding").lower() == "chunked"
         self._left = int(length) if length.isdecimal() and not self._chunked else None
