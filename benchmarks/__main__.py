@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import billing, gateway, growth, overheads, peers, programs, viewing, watching, worlds
+from benchmarks import billing, bodies, gateway, growth, overheads, peers, programs, viewing, watching, worlds
 from benchmarks.harness import Bench
 
 SUITES = {
@@ -17,6 +17,7 @@ SUITES = {
         *(peers.cassetter, peers.reeltime, peers.vcrpy, peers.inspect),
         *(peers.dbos, peers.eventsourcing, peers.sha256sum),
         *(overheads.stacks, overheads.computing, overheads.concurrency, overheads.resuming, overheads.recall),
+        bodies.bodies,
         *(watching.watch, watching.many_files),
         *(billing.bill, billing.polling),
         *(programs.programs, programs.ambient),

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import random
 import re
 from typing import cast
 
@@ -15,11 +16,13 @@ _CHAT = (
     b'"message":{"role":"assistant","content":%b},"finish_reason":"stop"}],'
     b'"usage":{"prompt_tokens":%d,"completion_tokens":125,"total_tokens":%d}}'
 )
+_NOISE = random.Random(1).randbytes(32 << 20)
 _DELTA = b'data: {"id":"chatcmpl-1","model":"m","choices":[{"index":0,"delta":{"content":"word %d "}}]}\n\n'
 
 
 class Chat(asyncio.Protocol):
     served = 0
+    _unsent, _paused = 0, False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -42,9 +45,24 @@ class Chat(asyncio.Protocol):
             else:
                 self._answer()
 
+    def pause_writing(self) -> None:
+        self._paused = True
+
+    def resume_writing(self) -> None:
+        """Goes on with a file of random bytes, which no compression shortens."""
+        self._paused = False
+        while self._unsent and not self._paused and not self._transport.is_closing():
+            block = _NOISE[: self._unsent]
+            self._unsent -= len(block)
+            self._transport.write(block)
+
     def _answer(self) -> None:
         Chat.served += 1
         kind, _, amount = self._path.partition(b"?")[2].partition(b"=")
+        if kind == b"file":
+            self._transport.write(b"HTTP/1.1 200 OK\r\ncontent-length: %b\r\n\r\n" % amount)
+            self._unsent = int(amount)
+            return self.resume_writing()
         if kind == b"chunks":
             events = [*(_DELTA % n for n in range(int(amount))), b"data: [DONE]\n\n", b""]
             head = b"content-type: text/event-stream\r\ntransfer-encoding: chunked"

@@ -38,6 +38,8 @@ class Execution(Struct, kw_only=True):
     """What the study printed and tried, and what the taps remarked, each with its task."""
     miscounted: list[Finding]
     programs: "Programs | None"
+    downloads: list[str]
+    """The URLs of the downloads that the study asked for, and that the ledger doesn't hold."""
 
     def remarks(self, topic: str) -> list[str]:
         return [each.text for _, each in self.seen if isinstance(each, wire.Remark) and each.topic == topic]
@@ -87,7 +89,14 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
     failures = []
     if reason == "interrupted":
         raise KeyboardInterrupt
-    if stopping is not None and reason == "error":
+    downloads = session.downloads.found
+    if lacking := [url for url, path in downloads.items() if path is None]:
+        why = (
+            "This download is too large for the ledger, which has only its digest, and no file that the run wrote holds"
+            " it now. Download it to where the run saved it, and replay again."
+        )
+        failures += [unchecked(url, why) for url in lacking]
+    elif stopping is not None and reason == "error":
         failures.append(Finding("study_failed", stopping.message))
     elif engine.ended_early or (revision.close and not stopping and recorded_exit(revision) not in (None, code)):
         failures.append(_failure(code, launch, "".join(each.text for _, each in seen if isinstance(each, r.Printed))))
@@ -106,6 +115,7 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         seen=seen,
         miscounted=miscounted,
         programs=session.programs,
+        downloads=list(downloads),
     )
 
 

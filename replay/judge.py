@@ -29,7 +29,7 @@ def judge(store: Store, revision: Revision, execution: Execution, launch: Launch
         findings += _compare(store, revision, execution, launch, changes, receipt)
     _count(revision, execution, receipt)
     findings = list_programs(revision, execution, launch, findings, receipt)
-    receipt.outside = needed_from_outside(launch.layout)
+    receipt.outside = [*needed_from_outside(launch.layout), *execution.downloads]
     receipt.notes += [*execution.notes, *execution.remarks("warning")]
     imported = " ".join(execution.remarks("imported")).split()
     suspects = [*execution.remarks("cause"), *causes.in_world(launch, findings)]

@@ -38,6 +38,9 @@ MAX_TIPS = 1024
 TIP_BYTES = 48 << 20
 SEARCH_BYTES = 2 << 20
 
+Parts = tuple[bytes, ...]
+"""A stored body in pieces, since joining a large one would copy it."""
+
 
 def dictionary(bases: Sequence[bytes]) -> zstandard.ZstdCompressionDict | None:
     tails = b"".join([base[-DICTIONARY_BYTES:] for base in bases])
@@ -83,8 +86,11 @@ class Packer:
 
     def pack(self, event: Event, data: bytes, *, growing: bool = False) -> bytes:
         """`growing` says that the body may repeat most of an earlier one, as a conversation does."""
+        return b"".join(self.pack_in_parts(event, data, growing=growing))
+
+    def pack_in_parts(self, event: Event, data: bytes, *, growing: bool) -> Parts:
         if len(data) < MIN_PACKED_BYTES:
-            return data
+            return (data,)
         if not growing or len(data) < MIN_DIFFERENCE_BYTES:
             if event.ref in self._tips and len(data) <= DICTIONARY_BYTES * 2:
                 self._tips[event.ref].answer = event.seq, data  # the next turn will quote it
@@ -104,7 +110,7 @@ class Packer:
         distances = [event.seq - seq for seq, _ in bases]
         return _frame(data, distances, copies, _compressor([body for _, body in bases]))
 
-    def _against_anchor(self, event: Event, data: bytes) -> bytes:
+    def _against_anchor(self, event: Event, data: bytes) -> Parts:
         anchor = self._anchors.get(event.kind)
         if len(data) > 16 * DICTIONARY_BYTES:
             return _frame(data, [], [], self._plain)
@@ -144,7 +150,7 @@ class Packer:
         self._tip_bytes -= len(tip.data)
 
 
-def _frame(data: bytes, bases: list[int], copies: list[Copy], compressor: zstandard.ZstdCompressor) -> bytes:
+def _frame(data: bytes, bases: list[int], copies: list[Copy], compressor: zstandard.ZstdCompressor) -> Parts:
     literals, steps, done = [], [], 0
     for at, source, length in copies:
         literals.append(data[done:at])
@@ -152,5 +158,5 @@ def _frame(data: bytes, bases: list[int], copies: list[Copy], compressor: zstand
         done = at + length
     literals.append(data[done:])
     frame = compressor.compress(b"".join(literals))
-    rest = b"%b\n%b" % (msgspec.json.encode((bases, steps)).ljust(least_stored(data) - len(frame)), frame)
-    return PACKED + crc32(rest).to_bytes(4) + rest
+    plan = msgspec.json.encode((bases, steps)).ljust(least_stored(data) - len(frame)) + b"\n"
+    return PACKED + crc32(frame, crc32(plan)).to_bytes(4) + plan, frame

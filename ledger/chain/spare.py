@@ -7,7 +7,8 @@ process.
 import os
 import sqlite3
 from pathlib import Path
-from typing import Any
+
+from ledger.chain.rows import Row, insert
 
 MAX_COPIED_BYTES = 64 << 20
 """A ledger that is larger than this when the run starts gets no copy, which would delay the start."""
@@ -18,8 +19,8 @@ _HELD_ROWS, _HELD_BYTES = 512, 1 << 20
 class Spare:
     def __init__(self, ledger: sqlite3.Connection, file: Path) -> None:
         self._copy: sqlite3.Connection | None = None
-        self._insert, self._held_bytes = "", 0
-        self._held: list[tuple[Any, ...]] = []
+        self._held: list[Row] = []
+        self._held_bytes = 0
         self.note_own_change(file)
         if self._status is not None and self._status.st_size <= MAX_COPIED_BYTES:
             try:
@@ -29,12 +30,10 @@ class Spare:
             except sqlite3.Error:
                 self.close()
 
-    def add(self, insert: str, rows: list[tuple[Any, ...]]) -> None:
-        """Rows are held until there are many, since a call waits for this. Each ends with its body."""
-        self._insert = insert
-        for row in rows:
-            self._held.append(row)
-            self._held_bytes += len(row[-1])
+    def add(self, rows: list[Row], size: int) -> None:
+        """Rows are held until there are many, since a call waits for this."""
+        self._held += rows
+        self._held_bytes += size
         if len(self._held) >= _HELD_ROWS or self._held_bytes >= _HELD_BYTES:
             self._write_held()
 
@@ -44,7 +43,7 @@ class Spare:
         if self._copy is not None and rows:
             try:
                 self._copy.execute("BEGIN")
-                self._copy.executemany(self._insert, rows)
+                insert(self._copy, rows)
                 self._copy.execute("COMMIT")
             except sqlite3.Error:
                 self.close()

@@ -26,7 +26,7 @@ class _Plan(msgspec.Struct):
     seq: int
     bases: list[int]
     copies: list[tuple[int, int, int]]
-    frame: bytes
+    frame: memoryview
     stored_bytes: int
     resolved: list[bytes] = []
     depth: int = 0
@@ -124,10 +124,10 @@ class Unpacker:
 
 
 def _plan(seq: int, stored: bytes) -> _Plan:
-    rest = stored[5:]
-    if crc32(rest).to_bytes(4) != stored[1:5]:
+    view, end = memoryview(stored), stored.find(b"\n", 5) + 1 or len(stored)
+    if crc32(view[5:]).to_bytes(4) != stored[1:5]:
         raise Damaged("its stored body was changed", seq)
-    line, _, frame = rest.partition(b"\n")
+    line, frame = stored[5:end], view[end:]
     try:
         distances, copies = _decode_plan(line)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:

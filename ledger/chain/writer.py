@@ -11,12 +11,12 @@ from ledger.chain import rescue
 from ledger.chain.event import FORMAT, SALT_BYTES, Event, body_digest, check_size, link, now
 from ledger.chain.lock import Lock
 from ledger.chain.packing import MIN_PACKED_BYTES, Packer
+from ledger.chain.rows import LARGE_BYTES, insert, stored_bytes
 from ledger.chain.spare import Spare
 from ledger.chain.store import APPLICATION_ID, SCHEMA, Store
 from seals.errors import Unusable
 from seals.paths import write_new
 
-INSERT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _LOOSE_ROW = "(?, NULL, ?, NULL, NULL, ?, ?, ?, ?, ?)"  # binding None, and a statement for each row, are slow
 _LOOSE_VALUES = _LOOSE_ROW.count("?")
 _VALUES_AT_ONCE = 128 * _LOOSE_VALUES
@@ -70,7 +70,9 @@ class Writer(Store):
             self._lock.close()
             raise
         self._packer = Packer()
-        self._rows: list[tuple[Any, ...]] = []
+        self._appended: list[tuple[tuple[Any, ...], Event, bool]] = []
+        """Each event with its columns, and whether it is growing. They are packed only as they are written: by then
+        the message that brought a large body has been freed."""
         self._loose: list[Any] = []
         """The values of the rows that `extend` makes, one after another."""
         self._row_bytes = 0
@@ -94,17 +96,16 @@ class Writer(Store):
         """Appends the event to the chain. It is on disk after the next `commit`."""
         data = event.data or b""
         check_size(data)
+        if len(self._appended) >= _SPILL_ROWS or self._row_bytes >= _SPILL_BYTES:
+            self._spill()
         if not self._salts:
             self._salts = os.urandom(SALT_BYTES * 32)
         salt, self._salts = self._salts[:SALT_BYTES], self._salts[SALT_BYTES:]
         header = event.seq, event.revision, event.kind, event.task, event.ref, event.time
         digest = body_digest(salt, data)
-        stored = self._packer.pack(event, data, growing=growing)
         self.size, self.head = event.seq, link(self.head, digest, header)
-        self._rows.append((*header, salt, digest, self.head, stored))
-        self._row_bytes += len(stored)
-        if len(self._rows) >= _SPILL_ROWS or self._row_bytes >= _SPILL_BYTES:
-            self._spill()
+        self._appended.append(((*header, salt, digest, self.head), event, growing))
+        self._row_bytes += len(data)
 
     def extend(self, bodies: Iterable[tuple[str, bytes]]) -> None:
         """Appends events that belong to no revision, and commits all of them or none."""
@@ -142,7 +143,8 @@ class Writer(Store):
         if self.failed:  # the chain in memory is ahead of the file
             raise self.failed
         self._move_if_overwritten()
-        connection, rows, loose, spare = self.connection, self._rows, self._loose, self._spare
+        connection, loose, spare, pack = self.connection, self._loose, self._spare, self._packer.pack_in_parts
+        rows = [(columns, pack(each, each.data or b"", growing=growing)) for columns, each, growing in self._appended]
         try:
             if not self._started and (rows or loose):
                 self._started = True
@@ -153,12 +155,12 @@ class Writer(Store):
                 if spare is not None:  # it has to know when we change the file, so we make the checkpoints
                     connection.execute("PRAGMA wal_autocheckpoint=0")
                     spare.note_own_change(self._file)
-            if commit and len(rows) == 1 and not connection.in_transaction:
-                connection.execute(INSERT, rows[0])
+            if commit and len(rows) == 1 and self._row_bytes < LARGE_BYTES // 2 and not connection.in_transaction:
+                insert(connection, rows)
             elif rows or loose:
                 if not connection.in_transaction:
                     connection.execute("BEGIN")
-                connection.executemany(INSERT, rows)
+                insert(connection, rows)
                 for at in range(0, len(loose), _VALUES_AT_ONCE):
                     values = loose[at : at + _VALUES_AT_ONCE]
                     places = ", ".join([_LOOSE_ROW] * (len(values) // _LOOSE_VALUES))
@@ -174,9 +176,9 @@ class Writer(Store):
             )
             raise self.failed from None
         if spare is not None and rows:
-            spare.add(INSERT, rows)
-            self._logged_pages += 2 + self._row_bytes // _PAGE_BYTES
-        rows.clear()
+            spare.add(rows, size := stored_bytes(rows))
+            self._logged_pages += 2 + size // _PAGE_BYTES
+        self._appended.clear()
         loose.clear()
         self._row_bytes = 0
 

@@ -56,8 +56,8 @@ def discard_if_needless(root: Path, write: r.Write, store: Store, seq: int) -> N
         copy.unlink()
 
 
-def begins_with(path: Path, file: r.File) -> bool:
-    """Has the file only been appended to?"""
+def begins_with(path: Path, file: r.File | r.Download) -> bool:
+    """Does the path hold that content, perhaps with more appended?"""
     if not path.is_file() or path.stat().st_size < file.size:
         return False
     hasher, left = blake3(), file.size

@@ -1,7 +1,9 @@
 """Putting files back as a revision found them, so that a resume leaves what an unbroken run would have."""
 
+import glob
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -25,6 +27,18 @@ def rewind(root: Path, store: Store, name: str, workspace: Workspace) -> list[Pa
     return [folder for folder in (rewinding.aside, rewinding.private) if folder.exists()]
 
 
+def moved_aside(store: Store, name: str) -> Iterator[Path]:
+    """Everything that the revision's resumes have moved aside."""
+    for start in _aside_folders(store, name):
+        for folder in start.parent.glob(f"{glob.escape(start.name)}-*"):
+            yield from folder.rglob("*")
+
+
+def _aside_folders(store: Store, name: str) -> tuple[Path, Path]:
+    """How the names of the folders begin: that beside the ledger, and the private one."""
+    return store.path.with_name(f"{store.path.stem}.aside") / name, Path(f"{originals.kept(store, 1)}-{name}")
+
+
 def _unused(start: Path) -> Path:
     return next(folder for n in count(1) if not (folder := Path(f"{start}-{n}")).exists())
 
@@ -32,9 +46,8 @@ def _unused(start: Path) -> Path:
 class _Rewinding:
     def __init__(self, root: Path, store: Store, name: str, workspace: Workspace) -> None:
         self._root, self._store, self._name, self._space = root, store, name, workspace
-        self.aside = _unused(store.path.with_name(f"{store.path.stem}.aside") / name)
-        self.private = _unused(Path(f"{originals.kept(store, 1)}-{name}"))
-        """For what came from the home folder or a temporary one, which must not end up in the project."""
+        self.aside, self.private = map(_unused, _aside_folders(store, name))
+        """What came from the home folder or a temporary one is private, and must not end up in the project."""
 
     def _aside(self, name: str) -> Path:
         return self.aside / "outside" / name.replace("../", "").lstrip("/") if outside(name) else self.aside / name

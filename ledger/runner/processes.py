@@ -286,8 +286,9 @@ class Processes:
             data = b""
         if not data:
             self._disconnect(receiver, fd)
-        for each in connection.frames.feed(data) if data else ():
-            receiver.receive(connection, message_decoder()(each))
+        # All are decoded first, so that a large frame is freed before its message is dealt with.
+        for message in list(map(message_decoder(), connection.frames.feed(data))) if data else ():
+            receiver.receive(connection, message)
 
     def _disconnect(self, receiver: Receiver, fd: int) -> None:
         connection = self._connections.pop(fd)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from itertools import count
+from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, assert_never
 
 from msgspec import Struct
@@ -13,6 +14,7 @@ from ledger.credentials import Secrets
 from ledger.engine import effects, inputs
 from ledger.engine.machine import Engine, Live
 from ledger.evidence.journal import Journal
+from ledger.files.downloads import Downloads
 from ledger.files.tracking import Files
 from ledger.runner.differences import in_words
 from ledger.runner.lookup import Function
@@ -92,6 +94,7 @@ class Session:
         self.findings: list[Finding] = []
         self.seen: list[tuple[int | None, r.Record | m.Remark]] = []
         """What the study printed and tried in a replay, and all of its taps' remarks."""
+        self.downloads = Downloads(Path.cwd(), store, revision)
         self.should_end = False
         self.programs: Programs | None = None
         """Set once the study starts a program."""
@@ -115,6 +118,9 @@ class Session:
         elif isinstance(message, m.Learnt):
             if self._recording is not None:
                 self._recording.secrets.learn(message.value, message.placeholder)
+        elif isinstance(message, m.FetchDownload):
+            block = self.downloads.block(message.url, message.download, message.offset)
+            peer.send(replies.Ok(message.id) if block is None else replies.Chunk(message.id, block))
         elif isinstance(message, m.Remark):
             self._remark(message)
         elif isinstance(message, m.ForPrograms):

@@ -50,6 +50,13 @@ class Raised(Part, kw_only=True):
     state: Tree = None
 
 
+class Download(Part, kw_only=True):
+    """The body of a GET's reply that is too large for an event, as it came over the wire."""
+
+    size: Count
+    blake3: str
+
+
 class Reserved(Part, kw_only=True):
     """The most that a call may use. None where nothing bounds it.
 
@@ -362,6 +369,8 @@ class Ending(Record, kw_only=True):
     headers: list[tuple[str, str]] = []
     chunks: list[Count] = []
     error: Raised | None = None
+    download: Download | None = None
+    """It stands in for the payload."""
 
 
 class Return(Ending, kw_only=True):

@@ -92,18 +92,18 @@ class Link:
         outbox = self._outbox
         while outbox and (self._sending.acquire(timeout=5) if last else self._sending.acquire(False)):
             try:
-                frames: list[bytes] = []
+                frames: list[bytearray] = []
                 batched = []
                 while outbox:
                     item = outbox.popleft()
-                    if type(item) is not bytes:
+                    if type(item) is not bytearray:
                         batched.append(item)
-                    if batched and (type(item) is bytes or not outbox):
+                    if batched and (type(item) is bytearray or not outbox):
                         frames += map(frame, self._pack(batched))
                         batched = []
-                    if type(item) is bytes:
+                    if type(item) is bytearray:
                         frames.append(item)
-                self._connection().sendall(b"".join(frames))
+                self._connection().sendall(frames[0] if len(frames) == 1 else b"".join(frames))
             except (ConnectionError, FileNotFoundError):
                 _runner_lost()
             finally:

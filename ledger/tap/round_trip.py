@@ -58,7 +58,7 @@ class RoundTrip:
         self.prompt_secrets: list[bytes] = []
         self._began_ns = 0
 
-    async def _ask(self, message: m.Message[R]) -> R:
+    async def ask(self, message: m.Message[R]) -> R:
         if self._blocking:
             if (hub := loops.of_gevent()) is not None:
                 return await self.recorder.ask_async(message, self.position, hub)
@@ -73,7 +73,7 @@ class RoundTrip:
         payload = message.payload
         if self.recorder.config.replay and (self._blocking or len(payload) > LONG_REQUEST_BYTES):
             message.payload, message.key = b"", match_key(r.read(r.Intent, message.line), payload)
-        while isinstance(reply := await self._ask(message), SendBody | ReadAhead):
+        while isinstance(reply := await self.ask(message), SendBody | ReadAhead):
             if isinstance(reply, ReadAhead):
                 await unread.finish(unfinished)
             message.payload, message.key = payload, b""
@@ -137,7 +137,7 @@ class RoundTrip:
         """Returns once the ending is on disk and the study may see it."""
         message = self._ending(ending, payload)
         try:
-            await self._ask(message)
+            await self.ask(message)
         except BaseException as error:
             if is_cancellation(error):
                 self.unseen()

@@ -19,7 +19,7 @@ class Peer(Protocol):
     def send(self, reply: AnyReply) -> None: ...
 
 
-_encode = msgspec.msgpack.Encoder().encode
+_encode_into = msgspec.msgpack.Encoder().encode_into
 
 
 # Each side builds only the decoder that it needs, which takes a millisecond.
@@ -33,12 +33,14 @@ def reply_decoder() -> Callable[[Frame], AnyReply]:
     return msgspec.msgpack.Decoder(AnyReply).decode
 
 
-def frame(item: Message[Reply] | Reply) -> bytes:
+def frame(item: Message[Reply] | Reply) -> bytearray:
+    data = bytearray()
     try:
-        data = _encode(item)
+        _encode_into(item, data, 4)
     except (OverflowError, RecursionError) as error:  # only a stored value that we didn't write
         raise malformed(error) from None
-    return len(data).to_bytes(4) + data
+    data[:4] = (len(data) - 4).to_bytes(4)
+    return data
 
 
 class Frames:

@@ -186,6 +186,14 @@ class Learnt(Message[Ok], kw_only=True):
 Topic = Literal["warning", "cause", "imported", "denied"]
 
 
+class FetchDownload(Message[Ok | replies.Chunk], kw_only=True):
+    """Asks for part of a download that the ledger holds only by its digest. The reply is `Ok` if it is nowhere."""
+
+    url: str
+    download: r.Download
+    offset: int
+
+
 class Remark(Message[Ok], kw_only=True):
     """Something that only the tap can see.
 
@@ -303,4 +311,4 @@ class CellDone(Message[Ok], kw_only=True):
 
 
 ForCluster = FarmOut | Hello | Imported | NextCell | Claim | Fetch | Upload | CellDone
-AnyMessage = ForEngine | Touch | Learnt | Remark | ForPrograms | ForCluster
+AnyMessage = ForEngine | Touch | Learnt | FetchDownload | Remark | ForPrograms | ForCluster

@@ -188,7 +188,7 @@ class LaunchVerdict(Reply):
 
 class Chunk(Reply):
     data: bytes
-    mode: int
+    mode: int = 0
 
 
 class CellOutcome(Struct, array_like=True):

@@ -18,6 +18,7 @@ from ledger.state import records as r
 from ledger.tap import errors, sockets
 from ledger.tap.ambient import variables
 from ledger.tap.http.bodies import rewritten
+from ledger.tap.http.receiving import Changed, Received, Rereading
 from ledger.tap.http.sign_in import SignIn
 from ledger.tap.http.unread import Readers
 from ledger.tap.position import MUTED, Position, RunningTask, at
@@ -25,7 +26,8 @@ from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import Answer, RoundTrip, is_cancellation
 from ledger.tap.stopwatch import PROVIDER
 from ledger.text import storable
-from ledger.wire.replies import Refused
+from ledger.wire import messages as m
+from ledger.wire.replies import Chunk, Refused
 from ledger.wire.trust import TRUST_KEY, Trust
 
 T = TypeVar("T")
@@ -39,6 +41,7 @@ _WHICH_SECRET = (
     "A recorded reply repeats one of several credentials in its prompt, and the ledger doesn't say which. If they are"
     " data, give their variables names that aren't a secret's, and run again with --new."
 )
+_DOWNLOAD_CHANGED = "The server no longer gives the large download that was recorded."
 
 unfinished: set["Exchange"] = set()
 """Live replies that the study has neither read to their end nor closed."""
@@ -94,13 +97,15 @@ class Exchange:
         self.readers = Readers(blocking=transport.blocking)
         self.live = False
         self._head: Head | None = None
-        self._received: list[bytes] = []
+        self._received = Received()
+        self._tail = b""
+        """The end of a stream's last chunk."""
+        self._rereading: Rereading | None = None
         self._ready: deque[bytes] = deque()
         self._error: BaseException | None = None
         self._ended = False
         self._left: int | None = None
-        self._size = 0
-        self._is_stream = self._usage_follows = self._hold = self._asks_model = False
+        self._is_stream = self._usage_follows = self._hold = self._asks_model = self._is_download = False
         self._recorded: r.Ending | None = None
         self._parked = self._interrupted = self._waiting = False
 
@@ -144,6 +149,8 @@ class Exchange:
         if isinstance(reply, Refused):
             raise self._transport.connection_error(reply.message)
         if isinstance(reply, Answer):
+            if reply.ending.download is not None:
+                await self._reread(intent.url, reply.ending.status, reply.ending.download)
             return await self._open_recorded(reply.ending, reply.payload, parked=reply.cancelled)
         self.live = True
         if any(PLACEHOLDER in text for text in (sent_to, *credentials.values())):
@@ -198,6 +205,7 @@ class Exchange:
                 self._is_stream = _STREAM_TYPES.search(value) is not None
         if method == "HEAD" or head.status in (204, 304):
             self._left = 0
+        self._is_download = method == "GET"
 
     async def _live(self, operation: Callable[[], Awaitable[T]]) -> T:
         self._call.timing(1)
@@ -215,6 +223,11 @@ class Exchange:
             await self._receive_as_owner(to_the_end=False)
         if self._ready:
             return self._ready.popleft()
+        try:
+            if self._rereading is not None and (block := await self._rereading.read()):
+                return block
+        except Changed:
+            self._call.leave_record(_DOWNLOAD_CHANGED)
         if self._error is not None:
             raise self._error
         if self._recorded is not None:
@@ -241,13 +254,14 @@ class Exchange:
         received, complete, self._interrupted = self._received, False, False
         try:
             while chunk := await self._live(self._transport.read):
-                tail = received[-1][-_TAIL_BYTES:] if received and self._is_stream else b""
-                received.append(chunk)
+                tail, self._tail = self._tail, chunk[-_TAIL_BYTES:] if self._is_stream else b""
+                received.add(chunk)
                 self._ready.append(chunk)
                 if self._left is not None:
                     self._left -= len(chunk)
-                self._size += len(chunk)
-                if self._size + (self._left or 0) > MAX_BODY_BYTES:
+                if self._is_download:
+                    received.expect_download(received.size + (self._left or 0))
+                elif received.size + (self._left or 0) > MAX_BODY_BYTES:
                     self._refuse_size()
                 complete = complete or self._left == 0 or (self._is_stream and ends_stream(tail + chunk))
                 # Many studies stop reading at the finish reason, and the usage comes just after it.
@@ -272,13 +286,10 @@ class Exchange:
             await self._end(r.Return())
 
     def _refuse_size(self) -> None:
-        self._received.clear()
+        self._received = Received()
         self._ready.clear()
         self._end_at_once(r.Failure(withheld=True))
-        text = (
-            f"A reply is larger than {MAX_BODY_BYTES >> 20} MB, the most that an event holds. Download large files"
-            " before the run."
-        )
+        text = f"A reply is larger than {MAX_BODY_BYTES >> 20} MB, the most that an event holds. Ask for it in parts."
         self._call.recorder.give_up("error", text, self._call.position)
 
     async def _fail(self, error: BaseException, *, unsent: bool = False) -> None:
@@ -313,12 +324,12 @@ class Exchange:
         head, secrets = self._head, self._call.recorder.secrets
         if head is None:
             return b""
-        chunks, self._received = self._received, []
+        received, self._received = self._received, Received()
         ending.status, ending.reason, ending.version = head.status, storable(head.reason), head.version
         ending.headers = [(name, storable(value)) for name, value in secrets.response_headers(head.headers)]
-        body = b"".join(chunks)
+        body, ending.download = received.body(), received.download()
         stored = rewritten(ending, body, lambda content: secrets.reply(content, by_model=self._asks_model), self._left)
-        ending.chunks = [len(chunk) for chunk in chunks] if len(chunks) > 1 and len(stored) == len(body) else []
+        ending.chunks = received.chunks if len(received.chunks) > 1 and len(stored) == len(body) else []
         return stored
 
     async def close(self) -> None:
@@ -347,6 +358,23 @@ class Exchange:
 
     def idle_in(self, task: RunningTask) -> bool:
         return self._call.position.task is task and not self._waiting
+
+    async def _reread(self, url: str, status: int | None, download: r.Download) -> None:
+        """Takes a download that the ledger doesn't hold from a file that does. Failing that, a resume fetches it."""
+
+        async def from_a_file(offset: int) -> bytes:
+            reply = await self._call.ask(m.FetchDownload(url=url, download=download, offset=offset))
+            return reply.data if isinstance(reply, Chunk) else b""
+
+        if await from_a_file(0):
+            self._rereading = Rereading(download, from_a_file)
+        elif self._call.recorder.config.replay:
+            self._call.recorder.give_up("error", f"No file holds the download {url}.", self._call.position)
+        else:
+            self.live = self._ended = True
+            if (await self._live(self._transport.send)).status != status:
+                self._call.leave_record(_DOWNLOAD_CHANGED)
+            self._rereading = Rereading(download, lambda _: self._live(self._transport.read))
 
     async def _open_recorded(self, ending: r.Ending, body: bytes, *, parked: bool) -> Head:
         self._ended, self._recorded, self._parked = True, ending, parked

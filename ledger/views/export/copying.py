@@ -12,6 +12,7 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from ledger.chain import writer
 from ledger.chain.event import Event
 from ledger.chain.packing import Packer
+from ledger.chain.rows import INSERT
 from ledger.chain.store import Store
 from ledger.evidence.sealing import Sealed, seals_folder
 from seals.errors import Unusable
@@ -26,7 +27,7 @@ def copy_ledger(store: Store, target: Path, kept: Kept) -> None:
     writer.create(target)
     try:
         with closing(sqlite3.connect(target)) as copy, copy:
-            copy.executemany(writer.INSERT, _rows(store, kept))
+            copy.executemany(INSERT, _rows(store, kept))
     except sqlite3.Error as error:
         raise Unusable(f"The copy can't be written ({error}). Free some space, or export to another disk.") from None
 
