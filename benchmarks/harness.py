@@ -50,6 +50,8 @@ class Bench:
         }
         self.peak_mb = 0.0
         """Of the last command's largest process."""
+        self.cpu_s = 0.0
+        """Of all of the last command's processes."""
         self._numbers = count()
 
     @contextmanager
@@ -63,17 +65,13 @@ class Bench:
             shutil.rmtree(outer)
 
     def time(self, folder: Path, command: str, expect: int = 0, **variables: str) -> float:
+        timed = [sys.executable, "-IS", Path(__file__).with_name("stopwatch.py"), self.home / "usage", *command.split()]
         with open(self.home / "output", "w+b") as output:
-            began = time.perf_counter()
-            process = subprocess.Popen(
-                command.split(), cwd=folder, env=self.environment | variables, stdout=output, stderr=output
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - began
-            process.returncode, self.peak_mb = os.waitstatus_to_exitcode(status), usage.ru_maxrss / 1024
-            if process.returncode != expect:
+            code = subprocess.call(timed, cwd=folder, env=self.environment | variables, stdout=output, stderr=output)
+            if code != expect:
                 output.seek(0)
-                raise SystemExit(f"`{command}` exited {process.returncode}:\n{output.read()[-3000:].decode()}")
+                raise SystemExit(f"`{command}` exited {code}:\n{output.read()[-3000:].decode()}")
+        seconds, self.cpu_s, self.peak_mb = map(float, (self.home / "usage").read_text().split())
         return seconds
 
     def time_at_most(self, folder: Path, command: str, limit_s: int) -> float:
