@@ -21,6 +21,7 @@ def bodies(bench: Bench) -> Iterator[Row]:
         large = _peaks(bench, way, megabytes << 20)
         for name in ("run", "replay"):
             seconds, peak = large[name]
-            figures = f"{peak:.0f} MB against {small[name][1]:.0f}; {seconds:.1f} s against {large['python'][0]:.1f} s"
+            plain = "{1:.0f} MB and {0:.1f} s".format(*large["python"])
+            figures = f"{peak:.0f} MB and {seconds:.1f} s; a small one {small[name][1]:.0f} MB; plain Python {plain}"
             work = f"a {megabytes:,} MB {way}: what `{name}` holds above a small one, in times its size"
             yield Row(work, figures, (peak - small[name][1]) / megabytes, most=2 if name == "run" else None)

@@ -1,5 +1,6 @@
 """Uploads or downloads a file of SIZE random bytes. The script itself holds only what it must."""
 
+import io
 import os
 import random
 import sys
@@ -11,7 +12,9 @@ way, size = sys.argv[1], int(sys.argv[2])
 client = httpx.Client(verify=False, timeout=120)
 
 if way == "upload":
-    client.post(URL, content=random.Random(1).randbytes(size)).raise_for_status()
+    noise, body = random.Random(1), io.BytesIO()
+    body.writelines(noise.randbytes(min(1 << 16, size - at)) for at in range(0, size, 1 << 16))
+    client.post(URL, content=body.getvalue()).raise_for_status()
 else:
     with client.stream("GET", URL, params={"file": size}) as reply, open("weights.bin", "wb") as file:
         file.writelines(reply.iter_bytes())

@@ -44,22 +44,31 @@ def frame(item: Message[Reply] | Reply) -> bytearray:
 
 
 class Frames:
-    """Splits a byte stream back into frames."""
+    """Splits a byte stream back into frames. One that comes in pieces is given its whole room at once."""
 
     def __init__(self) -> None:
-        self._buffer = bytearray()
+        self._length = b""
+        """The first bytes of a length that is cut short."""
+        self._frame = bytearray()
+        self._lacking = 0
 
     def feed(self, data: bytes) -> list[Frame]:
-        if not self._buffer and len(data) == int.from_bytes(data[:4]) + 4:
-            return [memoryview(data)[4:]]
-        buffer, at = self._buffer, 0
-        buffer += data
-        if len(buffer) == int.from_bytes(buffer[:4]) + 4:  # one long frame, which needn't be copied again
-            self._buffer = bytearray()
-            return [memoryview(buffer)[4:]]
         frames: list[Frame] = []
-        while len(buffer) >= at + 4 and len(buffer) >= (end := at + 4 + int.from_bytes(buffer[at : at + 4])):
-            frames.append(memoryview(buffer[at + 4 : end]))
-            at = end
-        del buffer[:at]
+        rest = memoryview(self._length + data)
+        if self._lacking:
+            piece, rest, at = rest[: self._lacking], rest[self._lacking :], len(self._frame) - self._lacking
+            memoryview(self._frame)[at : at + len(piece)] = piece
+            self._lacking -= len(piece)
+            if not self._lacking:
+                frames.append(memoryview(self._frame))
+                self._frame = bytearray()
+        while len(rest) >= 4:
+            size = int.from_bytes(rest[:4])
+            piece, rest = rest[4 : 4 + size], rest[4 + size :]
+            if len(piece) == size:
+                frames.append(piece)
+            else:
+                self._frame, self._lacking = bytearray(size), size - len(piece)
+                memoryview(self._frame)[: len(piece)] = piece
+        self._length = bytes(rest)
         return frames
