@@ -124,6 +124,20 @@ class Link:
         if isinstance(message, _ENDS_A_TURN):
             end_turn()
         try:
+            reply = self._exchange(message, waiter)
+            if waiter.turn is not None:
+                waiter.turn.take()
+                self._handed_over(reply)
+            return reply
+        except BaseException:
+            self.drop_prefetched()
+            if waiter.turn is not None:
+                waiter.turn.end()
+            raise
+
+    def _exchange(self, message: Message, waiter: _Waiter) -> AnyReply:
+        """Another thread reads on as soon as this one has its reply, since it may hold the turn that this one needs."""
+        try:
             self.post(message)
             while self._socket is None:  # another thread is connecting
                 self._await_connection()
@@ -134,15 +148,7 @@ class Link:
                     self._lead(waiter)
                 else:
                     waiter.queue.get()
-            if waiter.turn is not None:
-                waiter.turn.take()
-                self._handed_over(waiter.reply)
             return waiter.reply
-        except BaseException:
-            self.drop_prefetched()
-            if waiter.turn is not None:
-                waiter.turn.end()
-            raise
         finally:
             del self._waiters[message.id]
             if self._waiters and not self._reading.locked():

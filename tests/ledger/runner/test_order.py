@@ -64,6 +64,12 @@ def test_a_reply_that_overtook_long_work_overtakes_it_again(project, provider):
     project.replay()
 
 
+def test_a_thread_that_waits_for_its_turn_keeps_no_other_from_its_answer(project):
+    project.study("ledger.map(lambda n: ledger.score('size', len(ask(str(n)))), [{'n': n} for n in range(200)], 8)")
+    project.run()
+    assert len(project.events("overtaken")) < 6  # a starved runner can cause one or two
+
+
 def test_a_resume_takes_its_replies_from_lanes_with_other_numbers(project, provider):
     code = """
         async def two(n):
