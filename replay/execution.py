@@ -11,6 +11,7 @@ from msgspec import Struct
 from ledger.chain.store import Store
 from ledger.runner.gateway.launch import Gateway
 from ledger.state import records as r
+from ledger.state.entities import Call
 from ledger.state.revision import Revision
 from ledger.wire import messages as wire
 from ledger.wire.config import Config
@@ -33,7 +34,7 @@ class Execution(Struct, kw_only=True):
     derailed: bool
     """The study failed or was stopped at a divergence, so its files and printed text can't be expected to match."""
     counts: Mapping[str, int]
-    notes: list[str]
+    skipped_gets: list[Call]
     seen: list[tuple[int | None, r.Record | wire.Remark]]
     """What the study printed and tried, and what the taps remarked, each with its task."""
     miscounted: list[Finding]
@@ -106,12 +107,12 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
             " recorded steps. Mend the failure, and record again."
         )
         failures.append(unchecked(" ".join(revision.registration.command), why))
-    skipped = engine.counts["skipped_gets"]
+    derailed = bool(failures) or reason == "diverged" or engine.has_diverged(revision.root)
     return Execution(
         findings=[*session.findings, *failures],
-        derailed=bool(failures) or reason == "diverged" or engine.has_diverged(revision.root),
+        derailed=derailed,
         counts=engine.counts,
-        notes=[f"{skipped} recorded GET requests weren't repeated, as when a cache is warm."] if skipped else [],
+        skipped_gets=[] if derailed else engine.skipped_gets,
         seen=seen,
         miscounted=miscounted,
         programs=session.programs,

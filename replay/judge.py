@@ -6,6 +6,7 @@ from ledger.chain.store import Store
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from replay import causes
+from replay.downloads import not_fetched, unrepeated
 from replay.execution import Execution, recorded_exit
 from replay.guard.start import SOCKET
 from replay.launch import Launch
@@ -30,7 +31,7 @@ def judge(store: Store, revision: Revision, execution: Execution, launch: Launch
     _count(revision, execution, receipt)
     findings = list_programs(revision, execution, launch, findings, receipt)
     receipt.outside = [*needed_from_outside(launch.layout), *execution.downloads]
-    receipt.notes += [*execution.notes, *execution.remarks("warning")]
+    receipt.notes += execution.remarks("warning")
     imported = " ".join(execution.remarks("imported")).split()
     suspects = [*execution.remarks("cause"), *causes.in_world(launch, findings)]
     receipt.findings += causes.explain(findings, suspects, imported, revision)
@@ -107,6 +108,11 @@ def _compare(
     else:
         printed = [(task, record) for task, record in execution.seen if isinstance(record, r.Printed)]
         findings += compare_printed(revision, printed, outputs.writers)
+    for url, seq in unrepeated(store, revision, execution.skipped_gets).items():
+        if volatile(url):
+            excused.append(url)
+        else:
+            findings.append(not_fetched(url, seq))
     receipt.notes += [f"{name} is volatile, and wasn't compared." for name in excused]
     return findings
 

@@ -3,6 +3,7 @@
 import os
 import socket
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -46,7 +47,7 @@ class Launch:
         self._revision, self._kernel = revision, kernel
         self.world, self.layout, self.shared = layout.world, layout, shared
         self.root = self.world.prefix + layout.project
-        self.errors = errors
+        self.errors, self.began = errors, time.time()
         self.program = is_program(revision.registration.command, list(layout.space.sources))
         self.variables = {name: value and self._inside(value) for name, value in layout.space.variables.items()}
         self._terminal = _last_terminal(revision)

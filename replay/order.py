@@ -9,9 +9,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from ledger.views.formats import without_addresses
-from ledger.views.formats.databases import Unordered
-from replay.guard.writers import FILE_PREFIX, OPENER, PIPED, ROWS
+from ledger.views.formats.addresses import look_alikes, without_addresses
+from replay.guard.writers import FILE_PREFIX, MEMORY, OPENER, PIPED, ROWS
 
 Lines = list[bytes]
 
@@ -30,21 +29,31 @@ class Writers:
                 while True:
                     for path, lane, data in marshal.load(stream):
                         kind = next((each for each in (ROWS, OPENER) if path.startswith(each)), "")
-                        key = path if path == PIPED else kind + self._name_of(path.removeprefix(kind))
+                        key = path if path in (PIPED, MEMORY) else kind + self._name_of(path.removeprefix(kind))
                         pieces[key][lane].append(data)
         return pieces
 
     def lanes(self, name: str | None) -> list[bytes]:
         """What each lane wrote to the file. Where Python didn't open it, that may be what lanes printed to a pipe."""
         lanes = self._pieces.get(name or PIPED) or self._pieces.get(PIPED, {})
-        return [without_addresses(self._clean(b"".join(parts))) for parts in lanes.values()]
+        texts = (self._clean(b"".join(parts)) for parts in lanes.values())
+        return [without_addresses(text, look_alikes(text, self.in_memory)) for text in texts]
+
+    @cached_property
+    def _regions(self) -> list[range]:
+        lines = {line for parts in self._pieces[MEMORY].values() for part in parts for line in part.splitlines()}
+        return [range(*map(int, line.split())) for line in lines]
+
+    def in_memory(self, address: int) -> bool:
+        """Can an object of one of the replay's Python processes have had this address?"""
+        return any(address in region for region in self._regions)
 
     def library(self, name: str) -> str | None:
         """The line of the library that opened the file to write it, if one did."""
         lines = (parts[0].splitlines()[0] for parts in self._pieces.get(OPENER + name, {}).values())
         return next((line.decode() for line in lines), None)
 
-    def unordered_tables(self, name: str) -> Unordered:
+    def unordered_tables(self, name: str) -> dict[str, set[str]]:
         lanes: Counter[str] = Counter()
         columns: dict[str, set[str]] = defaultdict(set)
         for parts in self._pieces.get(ROWS + name, {}).values():

@@ -2,6 +2,7 @@
 
 import os
 import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,7 +15,9 @@ from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.state.workspace import outside
 from ledger.views import formats
+from ledger.views.formats.addresses import look_alikes, without_addresses
 from ledger.views.formats.databases import with_log
+from ledger.views.formats.making import Making
 from ledger.watch.databases import SIDE_FILES
 from ledger.watch.sieve import within
 from replay.causes import ambient_value
@@ -60,7 +63,7 @@ class Outputs:
                 continue
             if volatile(path):
                 self.excused.append(path)
-            elif finding := (self._named_like_key if is_secret(path) else self._file)(path, name):
+            elif finding := (self._named_like_key if self._is_key(path) else self._file)(path, name):
                 findings.append(finding)
         return findings
 
@@ -87,6 +90,9 @@ class Outputs:
             self._software[name] = self._is_software(folder) or skipped(self._world.place(folder), last)
         return self._software[name]
 
+    def _is_key(self, path: str) -> bool:
+        return is_secret(path) and path not in self._space.outputs and path not in self._space.unseen
+
     def _named_like_key(self, path: str, name: str) -> Finding | None:
         """It may be a result, but the ledger has not even its digest. So it is compared with today's file."""
         place, today = Path(self._world.place(name)), Path(self._world.today(name))
@@ -102,7 +108,7 @@ class Outputs:
             self.compared += 1
             return None
         advice = f"If it is a result, rename it. {excuse(path)}"
-        return unchecked(path, f"{why}, and it wasn't sealed, being named like a key file. {advice}")
+        return unchecked(path, f"{why}, and it wasn't sealed, being taken for a key file. {advice}")
 
     def _file(self, path: str, name: str) -> Finding | None:
         space, place = self._space, Path(self._world.place(name))
@@ -196,12 +202,15 @@ class Outputs:
         now = self._secrets.scrub_like(data if b"\0" in data else self._launch.as_recorded(data), was)
         if any(logs):
             was, now = with_log(was, logs[0]), with_log(now, logs[1])
-        difference = formats.difference(file.path, was, now, self.writers.unordered_tables(name))
+        in_memory, period = self.writers.in_memory, (self._launch.began, time.time())
+        making = Making(in_memory=in_memory, period=period, unordered=self.writers.unordered_tables(name))
+        difference = formats.difference(file.path, was, now, making)
         if difference is None or not difference.certain:
             return difference
         if self._world.prefix and os.fsencode(self._world.prefix) in now:
             return formats.Difference(f"{difference.where}, and holds a path that only mounts reproduce", certain=False)
-        was, now = formats.without_addresses(was), formats.without_addresses(now)
+        kept = look_alikes(now, in_memory)
+        was, now = without_addresses(was, kept), without_addresses(now, kept)
         same = len(was) == len(now) and reordered(was, now, self.writers.lanes(name))
         if same is None and self._side_by_side():
             return formats.Difference(" in the order of its lines, and nothing shows who wrote which", certain=False)

@@ -1,39 +1,38 @@
 """Comparing what a replay printed to standard output with what the run printed."""
 
 import os
-import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from ledger.credentials import Secrets
 from ledger.state import records as r
 from ledger.state.revision import Revision
-from ledger.views.formats import first_changed_line, without_addresses
+from ledger.views.formats import first_changed_line
+from ledger.views.formats.addresses import look_alikes, without_addresses
 from ledger.wire.stdout import OTHER_PROGRAMS
 from replay.execution import recorded_exit
 from replay.order import Writers, reordered, same_by_lane, within
 from replay.programs import in_service
 from replay.receipt import STDOUT, excuse, unchecked
+from replay.screen import as_shown, without_colours
 from seals.findings import Finding
 
 MAX_FINDINGS = 50
 _Prints = Iterable[tuple[int | None, r.Printed]]
 _Lanes = dict[str, bytes]
 
-_CONTROL = re.compile(r"(\r*\n|\r|\x08+|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\))")
-_PROGRESS = re.compile(
-    r"\d%\|[ █▏▎▍▌▋▊▉#\d]*\| *[\d.]+\w*/|\d\w* \[\d\d:\d\d[^\]]*/[^\]]*\]"  # tqdm, with a total and without
-    r"|(?:━{3}|\[=+[=>.]*\]).*(?:\d:\d\d|/s\b|s/it|s/step)"  # a bar, and then a time or a rate
-)
 
-
-def compare_printed(revision: Revision, replayed: _Prints, writers: Writers) -> list[Finding]:
+def compare_printed(
+    revision: Revision, replayed: list[tuple[int | None, r.Printed]], writers: Writers
+) -> list[Finding]:
     """A resumed study prints everything again, so only its last attempt counts."""
     entries = [entry for entry in revision.entries if entry.seq > revision.last_start]
     by_service = in_service(revision)
     prints = [(entry, entry.record) for entry in entries if isinstance(entry.record, r.Printed)]
     prints = [(entry, record) for entry, record in prints if not by_service(entry.task, record.lane)]
-    was, now = _by_task_and_lane((entry.task, record) for entry, record in prints), _by_task_and_lane(replayed)
+    kept = look_alikes("".join(each.text for _, each in replayed).encode(), writers.in_memory)
+    was = _by_task_and_lane(((entry.task, record) for entry, record in prints), kept)
+    now = _by_task_and_lane(replayed, kept)
     if OTHER_PROGRAMS in was[None] and OTHER_PROGRAMS in now[None]:  # no tap has removed their credentials
         now[None][OTHER_PROGRAMS] = Secrets(os.environ).scrub_like(now[None][OTHER_PROGRAMS], was[None][OTHER_PROGRAMS])
     seqs = {entry.task: entry.seq for entry, _ in reversed(prints)}
@@ -51,6 +50,18 @@ def compare_printed(revision: Revision, replayed: _Prints, writers: Writers) -> 
 
 def _compare_task(revision: Revision, was: _Lanes, now: _Lanes, writers: Writers) -> tuple[bool, str]:
     """Whether they differ for certain, and how. The message is empty if they are the same."""
+    certain, message = _compare_text(revision, was, now, writers)
+    if message and (plain := _compare_text(revision, _plain(was), _plain(now), writers))[1]:
+        return plain
+    why = " Only its colours differ. They may show a result, or follow this machine's settings."
+    return False, message + why * certain
+
+
+def _plain(lanes: _Lanes) -> _Lanes:
+    return {lane: without_colours(text.decode(errors="replace")).encode() for lane, text in lanes.items()}
+
+
+def _compare_text(revision: Revision, was: _Lanes, now: _Lanes, writers: Writers) -> tuple[bool, str]:
     lanes = [lane for lane in {**was, **now} if was.get(lane) != now.get(lane)]
     if recorded_exit(revision) is None:  # the record ends where the run was stopped
         lanes = [lane for lane in lanes if not now.get(lane, b"").startswith(was.get(lane, b""))]
@@ -70,36 +81,12 @@ def _compare_task(revision: Revision, was: _Lanes, now: _Lanes, writers: Writers
     return True, change
 
 
-def _by_task_and_lane(prints: _Prints) -> defaultdict[int | None, _Lanes]:
+def _by_task_and_lane(prints: _Prints, kept: Container[bytes]) -> defaultdict[int | None, _Lanes]:
     parts: dict[tuple[int | None, str], list[str]] = {}
     for task, printed in prints:
         parts.setdefault((task, printed.lane), []).append(printed.text)
     texts: defaultdict[int | None, _Lanes] = defaultdict(dict)
     for (task, lane), pieces in parts.items():
         if text := as_shown("".join(pieces)):
-            texts[task][lane] = without_addresses(text.encode())
+            texts[task][lane] = without_addresses(text.encode(), kept)
     return texts
-
-
-def as_shown(text: str) -> str:
-    """What stays on a terminal, without its colours and progress bars."""
-    if not _CONTROL.search(text.replace("\n", "")) and not any(mark in text for mark in "━%["):
-        return text
-    lines, overwrite = [""], False
-    for number, piece in enumerate(_CONTROL.split(text)):
-        if number % 2 == 0:
-            if piece:
-                lines[-1], overwrite = piece if overwrite else lines[-1] + piece, False
-        elif piece.endswith("\n"):
-            lines[-1], overwrite = lines[-1] + "\n", False
-            lines.append("")
-        elif piece[0] == "\x08":
-            lines[-1] = lines[-1][: -len(piece)]
-        elif piece == "\x1b[2K":
-            lines[-1] = ""
-        elif up := re.fullmatch(r"\x1b\[(\d{0,4})[AF]", piece):
-            del lines[max(1, len(lines) - int(up[1] or 1)) :]
-            lines[-1], overwrite = lines[-1].removesuffix("\n"), True
-        elif piece == "\r":
-            overwrite = True
-    return "".join(line for line in lines if not _PROGRESS.search(line[:500]))

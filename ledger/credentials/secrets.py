@@ -253,6 +253,16 @@ class Secrets:
         self.search(data, thorough=True)
         return self.known.replace(data)
 
+    def any_in(self, data: bytes) -> bool:
+        """Whether a file that may be a key file holds a credential, even one that is too weak to be replaced."""
+        alone = Secrets({})
+        alone.key_file(data)
+        named = [*self._names.items(), *alone._names.items()]
+        weak = (value for value, name in named if len(value) >= 4 and secret_name(name))
+        if alone.known.placeholders or any(value.encode(errors="replace") in data for value in weak):
+            return True
+        return self.scrub_file(data) != data
+
     def scrub_like(self, data: bytes, stored: bytes) -> bytes:
         """`scrub_file`, for comparing with a copy that a run stored, which knew other credentials than we do.
 

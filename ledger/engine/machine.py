@@ -69,6 +69,11 @@ class Engine:
         """How many steps of each sort were answered from the record."""
         return self._matching.counts
 
+    @property
+    def skipped_gets(self) -> list[Call]:
+        """The recorded GET requests that the study ended without asking for."""
+        return self._matching.skipped_gets
+
     def has_diverged(self, task: Task) -> bool:
         return self._differences.has_diverged(task)
 

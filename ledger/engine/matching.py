@@ -41,6 +41,7 @@ class Matching:
         self._out, self._revision, self._differences, self._live = out, out.revision, differences, live
         self.cursors = cursors
         self.counts: Counter[str] = Counter()
+        self.skipped_gets: list[Call] = []
         self._unmatched: list[Step] = []
         """Steps that match nothing in their own lanes. They wait until the record has been asked for again."""
         self._ahead: list[Step] = []
@@ -206,7 +207,7 @@ class Matching:
         if left := cursor.playback.give_up(task.id):
             self._differences.never_asked(task, left)
             if not self._differences.has_diverged(task):
-                self.counts["skipped_gets"] += sum(isinstance(x, Call) and x.safe and not x.within for x in left)
+                self.skipped_gets += [x for x in left if isinstance(x, Call) and x.safe and not x.within]
 
     def finish(self) -> None:
         """The study has ended by itself."""

@@ -18,13 +18,17 @@ from seals.paths import skipped
 PROJECT, OUTSIDE, HOME = "project", "outside", "home"
 
 _CACHE_VARIABLES = (
-    *(f"XDG_{name}" for name in ("CACHE_HOME", "CONFIG_HOME", "DATA_HOME", "STATE_HOME", "RUNTIME_DIR")),
-    *("HF_HOME", "HF_HUB_CACHE", "HF_DATASETS_CACHE", "TRANSFORMERS_CACHE", "TORCH_HOME", "TIKTOKEN_CACHE_DIR"),
+    *("XDG_RUNTIME_DIR", "TRANSFORMERS_CACHE"),
     *("OLLAMA_MODELS", "MPLCONFIGDIR", "UV_CACHE_DIR", "PIP_CACHE_DIR", "PYTHONPYCACHEPREFIX", "SEALS_HOME"),
 )
+_TIKTOKEN = ".cache/tiktoken-downloads"
+"""tiktoken has no folder there. Unless told otherwise, it uses the temporary folder."""
 _MOVABLE = {
     "HF_DATASETS_CACHE": ".cache/huggingface/datasets",
+    "HF_HUB_CACHE": ".cache/huggingface/hub",
     "HF_HOME": ".cache/huggingface",
+    "TORCH_HOME": ".cache/torch",
+    "TIKTOKEN_CACHE_DIR": _TIKTOKEN,
     "XDG_CACHE_HOME": ".cache",
     "XDG_CONFIG_HOME": ".config",
     "XDG_DATA_HOME": ".local/share",
@@ -51,6 +55,7 @@ def name_outside(root: str | Path, path: str) -> str:
 def _moved() -> list[tuple[str, str]]:
     """Each moved folder's usual name and its path, the innermost first. Both end with a slash."""
     given = {usual: os.environ.get(variable, "") for variable, usual in _MOVABLE.items()}
+    given[_TIKTOKEN] = given[_TIKTOKEN] or os.path.join(os.environ.get("TMPDIR") or "/tmp", "data-gym-cache")
     return [(f"{usual}/", _slashed(os.path.realpath(path))) for usual, path in given.items() if os.path.isabs(path)]
 
 
@@ -122,7 +127,8 @@ class Places:
             return None
         if outer == PROJECT:
             return PROJECT
-        if folder in self._software or (parent in self._temporary and name.startswith(_CACHES_IN_TEMPORARY)):
+        in_temporary = parent in self._temporary and name.startswith(_CACHES_IN_TEMPORARY)
+        if folder in self._software or (in_temporary and folder not in self._moved):
             return None
         if self._is_installation(folder) or folder.endswith("/sealtrail/originals/"):
             return None

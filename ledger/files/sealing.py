@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ledger.credentials import Secrets
 from ledger.evidence.journal import Journal
+from ledger.files.key_named import KeyNamed
 from ledger.files.measuring import measure
 from ledger.files.project import is_secret
 from ledger.state import records as r
@@ -17,6 +18,7 @@ class FileSealer:
     def __init__(self, root: Path, journal: Journal, secrets: Secrets, stored: dict[str, int]) -> None:
         self.root, self.store, self.workspace = root, journal.writer, Workspace.of(journal.revision)
         self._journal, self._secrets, self._stored = journal, secrets, stored
+        self.key_named = KeyNamed(root, journal, secrets)
         self._stored.update({file.blake3: file.stored for file in self.workspace.files() if file.stored})
 
     def _path(self, name: str) -> str:
@@ -33,7 +35,7 @@ class FileSealer:
             file, data = measure(self.root, name) if os.path.isfile(self._path(name)) else (None, None)
         except OSError:
             return None
-        store = store and (anywhere or not outside(name) or name in self.workspace.sources)
+        store = store and not is_secret(name) and (anywhere or not outside(name) or name in self.workspace.sources)
         return self.stored(file, data) if file is not None and store else file
 
     def stored(self, file: r.File, data: bytes | None) -> r.File:

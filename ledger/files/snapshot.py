@@ -42,7 +42,7 @@ def _at(store: Store, seq: int | None) -> dict[str, Found]:
         raise Unusable(f"Event {seq} is no valid snapshot ({error}), so sealtrail didn't record it.") from None
 
 
-def statuses(root: Path, ledger: Path) -> Statuses:
+def statuses(root: Path, ledger: Path, *, key_named: bool = False) -> Statuses:
     """Leaves out the files that this command's own output goes to."""
     own = set()
     for descriptor in (1, 2):
@@ -52,7 +52,7 @@ def statuses(root: Path, ledger: Path) -> Statuses:
     for name in list_project(root, ledger, limit=math.inf):  # a file past a limit could change unseen
         with suppress(OSError):
             status = os.stat(f"{root}/{name}")
-            if stat.S_ISREG(status.st_mode) and status[1:3] not in own and not is_secret(name):
+            if stat.S_ISREG(status.st_mode) and status[1:3] not in own and (key_named or not is_secret(name)):
                 found[name] = status
     return found
 
@@ -95,7 +95,7 @@ def written_by_tee(root: Path) -> set[str]:
 
 
 def changes(root: Path, ledger: Path, before: dict[str, Found]) -> list[str]:
-    """The files that have been added, written or removed since."""
-    now = statuses(root, ledger)
+    """The files that have been added, written or removed since, and all that are named like key files."""
+    now = statuses(root, ledger, key_named=True)
     gone = [name for name in before.keys() - now.keys() if not os.path.lexists(f"{root}/{name}")]
     return sorted([*gone, *(name for name, status in now.items() if not _same(before.get(name), status))])

@@ -39,7 +39,7 @@ class Files(FileSealer):
         self._warn = warn
         self.places = Places(root, journal.writer.path)
         self.unwatched = Unwatched(self)
-        self._unnameable = self._wrote_key_file = False
+        self._unnameable = False
         self._must_commit = False
 
     def tracked(self, name: str) -> bool:
@@ -108,9 +108,6 @@ class Files(FileSealer):
                 self._read(name, unread=use in ("look", "named to write"))
             if use in ("write", "update", "folder"):
                 self._write(name)
-            if use in ("write", "update") and not self._wrote_key_file and is_secret(name):
-                self._wrote_key_file = True
-                self._warn(f"{name} is named like a key file, so it isn't sealed. If it is a result, rename it.")
         if use.startswith("named") and kind != HOME and nameable(name):
             self.unwatched.named(name, action)
 
@@ -142,7 +139,7 @@ class Files(FileSealer):
             if name not in space.effects and changed(self.root, [space.sources[name]]):
                 raise _edited(name)
             self.record(r.Loaded(path=name))
-        elif is_secret(name):
+        elif is_secret(name) and not self.key_named.sealed_before(name):
             if learn_keys(self._secrets, self._path(name)):
                 self.record(r.Input(path=name, secret=True))
         elif file := self.seal(name):
@@ -150,10 +147,15 @@ class Files(FileSealer):
 
     def _write(self, name: str) -> None:
         """Records what the path holds before its first change."""
-        if name in self.workspace.writes or is_secret(name):
+        if name in self.workspace.writes or name in self.key_named.changed:
             return
         path = self._path(name)
         existed, folder = os.path.lexists(path), os.path.isdir(path)
+        if is_secret(name) and not self.key_named.sealed_before(name):
+            self.key_named.changed.add(name)
+            if name not in self.workspace.inputs:
+                self.key_named.made[name] = existed
+            return
         original = self.seal(name)
         if existed and not folder and original is None:  # a pipe or a device
             return
@@ -187,8 +189,9 @@ class Files(FileSealer):
         space, store = self.workspace, self.store
         self.places = Places(self.root, store.path)  # the study may have made a folder into software
         self.unwatched.find_writes()
+        keys = self._sort_key_named() if content else set(filter(is_secret, space.writes))
         for name, write in list(space.writes.items()):
-            if self.places.find(name) is not None:
+            if self.places.find(name) is not None and name not in keys:
                 file = self.seal(name, store=content)
                 if (file is not None and not is_empty_log(name, file.size)) or write.original is not None:
                     self.record(r.Output(path=name, file=file))
@@ -198,6 +201,17 @@ class Files(FileSealer):
         for name in sorted(space.effects.keys() - space.writes.keys()):
             if self.places.find(name) is not None:
                 self.record(r.Output(path=name, file=self.seal(name, store=False)))
+
+    def _sort_key_named(self) -> set[str]:
+        """Only now does their content show which are results. Records those as written, and returns the others."""
+        key_named, writes = self.key_named, self.workspace.writes
+        results = set(filter(key_named.is_result, [*key_named.made, *filter(is_secret, writes)]))
+        for name in sorted(results - writes.keys()):
+            self.record(r.Write(path=name, existed=key_named.made[name]))
+        keys = {name for name in (*key_named.changed, *filter(is_secret, writes)) if os.path.isfile(self._path(name))}
+        if keys := keys - results:
+            self._warn(f"{min(keys)} is taken for a key file, so it isn't sealed. If it is a result, rename it.")
+        return keys
 
 
 def seal_after_crash(journal: Journal, root: Path) -> None:

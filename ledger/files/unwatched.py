@@ -91,12 +91,21 @@ class Unwatched:
             if (copy := self._spare_copy(name)) is not None:
                 copy.unlink(missing_ok=True)
 
+    def _is_new_result(self, name: str) -> bool:
+        """For a file that is named like a key file, and so is in no snapshot."""
+        key_named, began_ns = self._files.key_named, self._store.event(self._space.snapshot or 1).time * 1000
+        if name in key_named.changed or os.stat(self._root / name).st_mtime_ns < began_ns:
+            return False
+        return key_named.is_new_or_output(name) and key_named.is_result(name)
+
     def seal_changes(self, crashed_ns: int | None) -> None:
         """Seals what differs from the snapshot and has no known writer. It may be the study's, or anybody's."""
         space = self._space
         names = snapshot.changes(self._root, self._store.path, snapshot.read(self._store, space))
         logs = snapshot.written_by_tee(self._root) if set(names).difference(space.writes) else set()
         for name in (name for name in names if name not in logs):
+            if is_secret(name) and (crashed_ns is not None or not self._is_new_result(name)):
+                continue
             if name in self._named_by_action:
                 self._files.effect(name, self._named_by_action[name])
             known = name in space.writes or name in space.effects or name in space.sources

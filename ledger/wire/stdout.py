@@ -18,7 +18,7 @@ _Count = Annotated[int, Meta(ge=0, le=0xFFFF)]
 
 
 class Terminal(Struct, array_like=True):
-    """What decides how programs lay out and sort their text, and which temporary paths it shows."""
+    """What decides how programs lay out, colour and sort their text, and which temporary paths it shows."""
 
     size: tuple[_Count, _Count] | None = None
     """Lines and columns, if standard output is a terminal."""
@@ -28,7 +28,9 @@ class Terminal(Struct, array_like=True):
 
 
 VARIABLES = (
-    *("COLUMNS", "LINES", "TERM", "FORCE_COLOR", "TMPDIR"),
+    *("COLUMNS", "LINES", "TERM", "TMPDIR", "CI", "GITHUB_ACTIONS", "TTY_COMPATIBLE", "TTY_INTERACTIVE"),
+    *("FORCE_COLOR", "NO_COLOR", "COLORTERM", "CLICOLOR", "CLICOLOR_FORCE", "ANSI_COLORS_DISABLED"),
+    *("PY_COLORS", "PYTHON_COLORS", "LS_COLORS", "GREP_COLORS", "JQ_COLORS"),
     *("LANG", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_NUMERIC"),
 )
 

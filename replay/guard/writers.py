@@ -21,6 +21,7 @@ from ledger.tap.frames import LIBRARY, caller, owner
 from ledger.tap.hooks import replace
 from ledger.tap.position import Position, here
 from ledger.tap.recorder import Recorder
+from replay.guard import memory
 
 FILE_PREFIX = "writers-"
 """Each process appends to a file with such a name in the shared folder: marshalled lists of `Piece`."""
@@ -30,6 +31,8 @@ ROWS = "rows "
 """In front of a database's path. Its pieces are the beginnings of INSERT statements, one on each line."""
 OPENER = "opener "
 """In front of the path of a file that a library opened to write. The piece is that library's line."""
+MEMORY = "memory"
+"""Stands for the path. Its pieces are lines with the two ends of a region in which the process's objects lie."""
 Piece = tuple[str, str, bytes]
 """A path, a lane, and what the lane wrote there."""
 
@@ -65,6 +68,12 @@ def _send() -> None:
             posix.write(handle, marshal.dumps([(*key, b"".join(parts)) for key, parts in joined.items()]))
         finally:
             posix.close(handle)
+
+
+def _send_with_memory() -> None:
+    for low, high in memory.new_regions():
+        _note(MEMORY, f"{low} {high}\n")
+    _send()
 
 
 def _noting(base: Any) -> Any:
@@ -126,5 +135,6 @@ def install(recorder: Recorder, shared: str) -> None:
     for module in (_sqlite3, sys.modules.get("sqlite3.dbapi2"), sys.modules.get("sqlite3")):
         replace(module, "connect", _connect)
     console.on_piped = lambda data: _note(PIPED, data)
-    recorder.buffers.append(_send)
+    recorder.buffers.append(_send_with_memory)
+    _send_with_memory()  # the process may never get to its end
     os.register_at_fork(after_in_child=_held.clear)

@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from replay.order import same_by_lane
-from replay.printed import as_shown
 from replay.receipt import excuse
+from replay.screen import as_shown
 from seals.paths import matcher
 from tests.support.project import BIN, Project, codes, finish
 
@@ -146,7 +146,10 @@ def test_an_old_revision_leaves_unchecked_what_others_printed(tmp_path):
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
-        ("\x1b[1;32mpassed\x1b[0m\r\n", "passed\n"),
+        ("\x1b[1;32mpassed\x1b[0m\r\n", "\x1b[1;32mpassed\x1b[0m\n"),
+        ("\x1b[31m|\x1b[0m\b\x1b[31m/\x1b[0m\b\x1b[31m.\x1b[0m\r\x1b[32mok\n", "\x1b[32mok\n"),
+        ("wait \x1b[31m|\x1b[0m\bok\n", "wait ok\n"),
+        ("Working \x1b[31m━━\x1b[0m━━━ 100% \x1b[33m0:00:02\x1b[0m\n", ""),
         ("\rdone 1\rdone 2\n", "done 2\n"),
         ("\r 50%|█████     | 1/2 [00:01<00:01,  1.00it/s]\r      \rresult\n", "result\n"),
         ("\r100%|██████████| 2/2 [00:02<00:00,  1.00it/s]\nafter\n", "after\n"),
@@ -157,7 +160,7 @@ def test_an_old_revision_leaves_unchecked_what_others_printed(tmp_path):
         ("model a ██████ 60%\n┏━━━━━━━┓\n", "model a ██████ 60%\n┏━━━━━━━┓\n"),
     ],
 )
-def test_colours_and_progress_bars_are_no_part_of_the_text(text, shown):
+def test_progress_bars_are_no_part_of_the_text_and_colours_are(text, shown):
     assert as_shown(text) == shown
 
 

@@ -11,7 +11,7 @@ from ledger.views.diff.examples import Tally
 from ledger.views.diff.pairing import Pairing, labels, lane_order, matched
 from ledger.views.diff.result import Diff, counted, differ
 from ledger.views.diff.sides import Side
-from ledger.views.formats import without_addresses
+from ledger.views.formats.addresses import without_addresses
 
 _Fact = tuple[r.Fact, bytes]
 

@@ -11,6 +11,7 @@ from ledger.views.diff.lines import changed_lines
 from ledger.views.diff.pairing import Pairing, lane_order
 from ledger.views.diff.result import Diff, counted, presence
 from ledger.views.diff.sides import Side, place
+from ledger.views.formats.making import Making
 from seals.paths import matcher
 
 
@@ -84,7 +85,7 @@ def _excuse(left: Side, was: r.File, right: Side, now: r.File, any_order: bool) 
     if old == new:
         return "a credential"
     excuse = likeness.text_excuse(left.portable(old), right.portable(new), any_order=any_order)
-    if excuse is None and formats.difference(was.path, old, new) is None:
+    if excuse is None and formats.difference(was.path, old, new, Making()) is None:
         return "its packaging, or the time at which it was made"
     return excuse
 

@@ -6,7 +6,7 @@ import msgspec
 
 from ledger.state import records as r
 from ledger.state.revision import Revision
-from ledger.views.formats import without_addresses
+from ledger.views.formats.addresses import without_addresses
 
 
 def concurrent(revision: Revision) -> bool:

@@ -12,6 +12,7 @@ from ledger.credentials import PLACEHOLDER
 from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import in_export
+from ledger.files.project import is_secret
 from ledger.state import records as r
 from ledger.state.workspace import Workspace
 from ledger.views.export.contents import Contents, LeftOut, choose_revisions
@@ -106,7 +107,7 @@ def _write_project(original: Reader, contents: Contents, project: Path, folder: 
         target.parent.mkdir(parents=True, exist_ok=True)
         if file.stored is not None:
             target.write_bytes(original.store.event(file.stored).payload)
-        elif _copy_if_sealed(project / path, target, file):
+        elif not is_secret(path) and _copy_if_sealed(project / path, target, file):
             copied[path] = target
         else:
             contents.left_out.add(LeftOut.of(contents.files.pop(path), "unavailable"))

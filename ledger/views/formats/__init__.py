@@ -11,6 +11,8 @@ from msgspec import Struct, json
 
 from ledger.views.changes import changed_words, describe_change
 from ledger.views.formats import databases
+from ledger.views.formats.addresses import look_alikes, without_addresses
+from ledger.views.formats.making import Making
 
 MAX_EXPANDED_BYTES = 256 << 20
 _MAX_NESTING = 4
@@ -38,31 +40,25 @@ def embeds_time(name: str, start: bytes) -> bool:
     return magic or name.endswith((*_DRAWN, ".ipynb"))
 
 
-def without_addresses(text: bytes) -> bytes:
-    """Python's default `repr` shows where an object lies in memory. No replay can give it the same place again."""
-    return re.sub(rb"(?<= at 0x)[0-9a-f]{6,16}(?=>|&gt;|[,;] )", b"", text)
-
-
-def difference(
-    name: str, was: bytes, now: bytes, unordered: databases.Unordered | None = None, depth: int = 0
-) -> Difference | None:
+def difference(name: str, was: bytes, now: bytes, making: Making, depth: int = 0) -> Difference | None:
     """None if the two have the same content."""
     if b"\0" not in was and not embeds_time("", was):
-        was, now = without_addresses(was), without_addresses(now)
+        kept = look_alikes(now, making.in_memory)
+        was, now = without_addresses(was, kept), without_addresses(now, kept)
     if was == now:
         return None
     if was.startswith(_HDF5) or depth > _MAX_NESTING:
         return Difference(certain=False)
     try:
         if was.startswith(databases.HEADER) and now.startswith(databases.HEADER):
-            where = databases.first_change(was, now, unordered or {})
+            where = databases.first_change(was, now, making)
             return None if where is None else Difference(f" {where}")
         if was.startswith(_GZIP) and now.startswith(_GZIP):
-            return difference(name.removesuffix(".gz"), _expanded(was), _expanded(now), depth=depth + 1)
+            return difference(name.removesuffix(".gz"), _expanded(was), _expanded(now), making, depth + 1)
         if was.startswith(_ZIP) and now.startswith(_ZIP):
-            return _in_members(_zip_members(was), _zip_members(now), depth)
+            return _in_members(_zip_members(was), _zip_members(now), making, depth)
         if _is_tar(was) and _is_tar(now):
-            return _in_members(_tar_members(was), _tar_members(now), depth)
+            return _in_members(_tar_members(was), _tar_members(now), making, depth)
         if name.endswith(".ipynb"):
             was, now = _cells(was), _cells(now)
             return None if was == now else Difference(f" in {describe_change(was, now)}")
@@ -90,7 +86,7 @@ def first_changed_line(was: bytes, now: bytes) -> str:
 _Members = list[tuple[str, Callable[[], bytes]]]
 
 
-def _in_members(was: _Members, now: _Members, depth: int) -> Difference | None:
+def _in_members(was: _Members, now: _Members, making: Making, depth: int) -> Difference | None:
     """An archive's members are found by name, so their order isn't content."""
     was, now = (sorted(members, key=lambda member: member[0]) for members in (was, now))
     if [name for name, _ in was] != [name for name, _ in now]:
@@ -98,7 +94,7 @@ def _in_members(was: _Members, now: _Members, depth: int) -> Difference | None:
         return Difference(f" in its members: only one has {only[0]}" if only else " in the number of its members")
     doubt = None
     for (name, old), (_, new) in zip(was, now, strict=True):
-        if found := difference(name, old(), new(), depth=depth + 1):
+        if found := difference(name, old(), new(), making, depth + 1):
             found.where = f" in the member {name}{found.where}"
             if found.certain:
                 return found

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextlib import closing, suppress
 from itertools import zip_longest
 from pathlib import Path
@@ -10,17 +10,15 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from ledger.views.changes import changed_words, short
+from ledger.views.formats.making import Making
+from ledger.views.formats.row_times import RowTimes
 
 HEADER = b"SQLite format 3\0"
-_OWN_CLOCK = re.compile(r"current_(time|date)|'now'|(unixepoch|datetime|julianday)\(\)", re.IGNORECASE)
-_TIME = re.compile(r"[\d:. TZ-]{8,}")
 _CONSTRAINT = re.compile(r"(CONSTRAINT|CHECK|UNIQUE|(PRIMARY|FOREIGN) KEY)\b")
 _Row = dict[str, Any]
-Unordered = Mapping[str, Collection[str]]
-"""The tables into which several lanes put rows, each with the columns that their statements named, in lower case."""
 
 
-def first_change(was: bytes, now: bytes, unordered: Unordered) -> str | None:
+def first_change(was: bytes, now: bytes, making: Making) -> str | None:
     """Where the two first differ, or None if nowhere. Raises sqlite3.Error for a file that is malformed."""
     with closing(_opened(was)) as old, closing(_opened(now)) as new:
         before, after = _schema(old), _schema(new)
@@ -29,8 +27,11 @@ def first_change(was: bytes, now: bytes, unordered: Unordered) -> str | None:
                 return f"in the definition of {name}: {changed_words(before.get(name, ''), after.get(name, ''))}"
         for table, sql in before.items():
             if sql.upper().startswith("CREATE TABLE"):
-                rows = (_rows(each, table, unordered.get(table.lower())) for each in (old, new))
+                times = RowTimes(new, table, making.period)
+                rows = (_rows(each, table, making.unordered.get(table.lower()), times.columns) for each in (old, new))
                 for number, (left, right) in enumerate(zip_longest(*rows), start=1):
+                    if left and right:
+                        times.take_over(left, right)
                     if repr(left) != repr(right):
                         return f"in the table {table}, row {number}{_in_row(left, right)}"
     return None
@@ -68,25 +69,20 @@ def _with_sorted_constraints(sql: str) -> str:
     return ", \n\t".join([head, *clauses, *sorted(constraints)]) + "\n)" if constraints else sql
 
 
-def _rows(database: sqlite3.Connection, table: str, given: Collection[str] | None) -> list[_Row]:
-    """A time that SQLite itself gives a new row, as its column's default, is part of the file's time of making.
-
-    Where the order of the rows means nothing, nor do the numbers that SQLite gives them in that order.
-    """
-    columns = database.execute("SELECT name, type, dflt_value, pk FROM pragma_table_info(?)", [table]).fetchall()
-    stamped = {name for name, _, default, _ in columns if _OWN_CLOCK.search(default or "")}
-    keys = [(name, kind.upper()) for name, kind, _, key in columns if key]
+def _rows(
+    database: sqlite3.Connection, table: str, given: Collection[str] | None, timed: Collection[str]
+) -> list[_Row]:
+    """Where the order of the rows means nothing, nor do the numbers that SQLite gives them in that order."""
+    keys = database.execute("SELECT name, upper(type) FROM pragma_table_info(?) WHERE pk", [table]).fetchall()
     quoted = table.replace('"', '""')
     cursor = database.execute(f'SELECT * FROM "{quoted}" NOT INDEXED')
     rows = [dict(zip((each[0] for each in cursor.description), row, strict=True)) for row in cursor]
-    for row in rows:
-        row.update({name: "<time>" for name in stamped if _TIME.fullmatch(str(row[name]))})
     if given is None:
         return rows
     if len(keys) == 1 and keys[0][1] == "INTEGER" and given and keys[0][0].lower() not in given:
         for row in rows:
             del row[keys[0][0]]
-    return sorted(rows, key=repr)
+    return sorted(rows, key=lambda row: repr([row[name] for name in sorted(row, key=timed.__contains__)]))
 
 
 def _in_row(was: _Row | None, now: _Row | None) -> str:

@@ -228,21 +228,49 @@ def test_a_log_that_tee_is_still_writing_is_no_output(either):
     either.command("seals", "check")
 
 
-def test_the_run_says_once_that_what_it_writes_under_a_key_files_name_is_not_sealed(project):
-    project.study("for mode in 'wa': open('secrets.json', mode).write('60')\nprint('done')", start="")
-    assert project.run().stderr.count("secrets.json is named like a key file") == 1
-
-
 def test_a_result_named_like_a_key_file_is_never_stored_and_never_passes_edited(either):
-    either.study("open('secrets.json', 'w').write(str(7**30))\nprint('done')", start="")
+    either.study("for mode in 'wa': open('secrets.json', mode).write(str(7**30))", start="")
+    assert "key file" not in either.run().stderr
+    assert str(7**30).encode() not in either.stored_bytes()
+    either.command("seals", "check")
+    assert either.replay()["outputs_compared"] == 1
+    either.write("secrets.json", "99")
+    assert "secrets.json" in either.command("seals", "check", code=1).stdout
+    assert codes(either.replay(code=1)) == ["output_edited"]
+
+
+@pytest.mark.heavy
+def test_such_a_result_may_come_from_a_shell_be_added_to_and_be_read_by_the_next_step(either, tmp_path):
+    either.ledger("run", "sh", "-c", "expr 123456 '*' 1001 > token.txt")
+    either.study("open('token.txt', 'a').write('more')", start="")
     either.run()
-    assert not any(str(7**30).encode() in path.read_bytes() for path in either.folder.glob("study.ledger*"))
+    either.write("count.py", "print(len(open('token.txt').read()))")
+    either.ledger("run", "count.py")
+    either.command("replay", "--all")
+    either.command("seals", "check")
+    either.ledger("export", "--replayable", tmp_path / "export", code=None)
+    assert b"123579456" not in either.stored_bytes() and not (tmp_path / "export/token.txt").exists()
+    either.write("token.txt", "99")
+    either.command("seals", "check", code=1)
+
+
+@pytest.mark.heavy
+def test_a_real_key_file_that_the_study_writes_leaves_not_even_its_digest(either):
+    files = {
+        "token.json": '{"access_token": "Zx81kQp0vLm3Tn7YbR4cWd9Hs2Fj6GaE"}',
+        "password.txt": "hunter2",
+        "credentials.ini": "password=letmein",
+        ".pgpass": "db:5432:*:me:opensesame",
+        "aes.key": "\0\1\2",
+    }
+    either.study(f"for name, text in {files}.items(): open(name, 'w').write(text)\nprint('done')", start="")
+    assert "is taken for a key file" in either.run(env=either.env | {"DB_PASSWORD": "hunter2"}).stderr
+    assert not either.events("output") and not either.events("write")
     either.command("replay")
-    result = either.folder / "secrets.json"
-    result.write_text("99")
+    either.write("token.json", "99")
     assert "isn't what the replay wrote" in either.command("replay", code=3).stdout
-    either.command("replay", "--volatile", "secrets.json")
-    result.unlink()
+    either.command("replay", "--volatile", "token.json")
+    (either / "token.json").unlink()
     assert "no copy here" in either.command("replay", code=3).stdout
 
 
