@@ -4,7 +4,7 @@ import functools
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -80,14 +80,21 @@ def _check_series(root: Path, series: Series, trust: frozenset[str], report: Rep
 
 
 def compare(root: Path, statement: Statement) -> list[Finding]:
-    """Each file that is changed, missing or added. Nothing outside `root` is read."""
+    """Each file that is changed, missing or added. Outside `root`, only names that begin with `../` are read."""
     prefix = "" if root == Path() else os.path.join(root, "")
     folder_inside = functools.cache(lambda folder: inside(root, folder or "."))
     spelled = {name: _spelling(prefix, name, statement) for name in statement.files}
-    findings = in_parallel(
-        lambda name: _compare_file(root, prefix + spelled[name], statement.files[name].blake3, folder_inside),
-        list(statement.files),
-    )
+
+    def compare_file(name: str) -> Finding | None:
+        path = prefix + spelled[name]
+        if name.startswith("../") or (
+            folder_inside(os.path.dirname(path)) and (not os.path.islink(path) or inside(root, path))
+        ):
+            return _compare_file(path, statement.files[name].blake3)
+        message = "A link here leads outside the folder, so it wasn't read. Put a copy in its place."
+        return Finding("outside", message, path=path, inconclusive=True)
+
+    findings = in_parallel(compare_file, list(statement.files))
     extra = in_scope(root, statement.predicate).difference(spelled.values())
     message = "This file is not in the seal, but is under a sealed folder or glob. Remove it, or seal again."
     findings += [
@@ -98,10 +105,7 @@ def compare(root: Path, statement: Statement) -> list[Finding]:
     return [finding for finding in findings if finding]
 
 
-def _compare_file(root: Path, path: str, sealed: str, folder_inside: Callable[[str], bool]) -> Finding | None:
-    if not folder_inside(os.path.dirname(path)) or (os.path.islink(path) and not inside(root, path)):
-        message = "A link here leads outside the folder, so it wasn't read. Put a copy in its place."
-        return Finding("outside", message, path=path, inconclusive=True)
+def _compare_file(path: str, sealed: str) -> Finding | None:
     try:
         if blake3_file(path) == sealed:
             return None
@@ -150,8 +154,16 @@ def _listed_otherwise(prefix: str, name: str, statement: Statement) -> bool:
     )
 
 
+def inside_only(statement: Statement) -> Statement:
+    """Without the files and scopes beside the sealed folder."""
+    files = {name: digest for name, digest in statement.files.items() if not name.startswith("../")}
+    scopes = [glob for glob in statement.predicate.get("scopes", []) if not glob.startswith("../")]
+    return Statement(files, statement.predicate_type, statement.predicate | {"scopes": scopes})
+
+
 def _tamed(statement: Statement) -> Statement:
-    """Drops the globs of an untrusted seal if matching them could take very long. Such a seal never passes anyway."""
+    """An untrusted seal never passes anyway. It loses what is outside its folder, and globs that may take ages."""
+    statement = inside_only(statement)
     globs = [*statement.predicate.get("scopes", []), *statement.predicate.get("excludes", [])]
     if all(len(re.findall(r"\*+", glob)) <= MAX_UNTRUSTED_WILDCARDS for glob in globs):
         return statement

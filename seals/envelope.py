@@ -21,7 +21,7 @@ from seals.digests import Digest, digest_bytes
 from seals.errors import Unusable
 from seals.findings import Finding
 from seals.keys import FINGERPRINT, Signer, signed_by
-from seals.paths import safe_name
+from seals.paths import safe_name, way_up
 
 PAYLOAD_TYPE = "application/vnd.in-toto+json"
 STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
@@ -117,17 +117,22 @@ def _payload(statement: Statement) -> bytes | bytearray:
     if not statement.files:
         return empty
     before, _, after = empty.partition(msgspec.json.encode(_NO_FILES))
-    payload = bytearray(before + b"[")
+    payload, reaches_out = bytearray(before + b"["), _reaches_out(statement.predicate)
     for name in sorted(statement.files):
         sha256, blake3 = (digest := statement.files[name]).sha256, digest.blake3
-        _check_subject(name, sha256, blake3)
+        _check_subject(name, sha256, blake3, reaches_out)
         payload += f'{{"name":{json.dumps(name)},"digest":{{"sha256":"{sha256}","blake3":"{blake3}"}}}},'.encode()
     payload[-1:] = b"]" + after
     return payload
 
 
-def _check_subject(name: str, sha256: str, blake3: str) -> None:
-    if len(name) > MAX_NAME_CHARS or not safe_name(name):
+def _reaches_out(predicate: dict[str, Any]) -> bool:
+    """Only a seal with such a scope may name files beside its folder."""
+    return any(glob.startswith("../") for glob in predicate.get("scopes", []))
+
+
+def _check_subject(name: str, sha256: str, blake3: str, reaches_out: bool) -> None:
+    if len(name) > MAX_NAME_CHARS or not safe_name(way_up(name)[1] if reaches_out else name):
         raise BadSeal(f"the name {name[:200]!r} is not a plain path inside the folder")
     if not (_HEX.fullmatch(sha256) and _HEX.fullmatch(blake3)):
         raise BadSeal(f"a digest of {name!r} is not 64 hex digits")
@@ -204,14 +209,15 @@ def _statement(payload: bytes) -> Statement:
     content = _parse(payload, _Payload, "statement")
     if content.type != STATEMENT_TYPE or not content.subject:
         raise BadSeal("it is not an in-toto Statement v1 with a subject")
+    _check_predicate(content.predicate)
     files: dict[str, Digest] = {}
+    reaches_out = _reaches_out(content.predicate)
     for subject in [] if content.subject == _NO_FILES else content.subject:
         name, digest = subject.name, subject.digest
-        _check_subject(name, digest.sha256, digest.blake3)
+        _check_subject(name, digest.sha256, digest.blake3, reaches_out)
         if name in files:
             raise BadSeal(f"it lists {name!r} twice")
         files[name] = Digest(digest.sha256, digest.blake3)
-    _check_predicate(content.predicate)
     return Statement(files, content.predicate_type, content.predicate)
 
 

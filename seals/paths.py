@@ -29,6 +29,12 @@ def safe_name(name: str) -> bool:
     return "\0" not in name and {"", ".", ".."}.isdisjoint(name.split("/"))
 
 
+def way_up(name: str) -> tuple[str, str]:
+    """The `../` parts with which a name begins, and the rest of it."""
+    rest = re.sub(r"^(?:\.\./)+", "", name) if name.startswith("../") else name
+    return name[: len(name) - len(rest)], rest
+
+
 def secret(name: str) -> bool:
     """`.env` and its kin, such as `.env.local`, are never sealed: a short secret's digest lets others test guesses."""
     return ".env" in name and re.search(r"(?:^|/)\.env(?:rc)?(?:$|[/._-])", name) is not None
@@ -89,9 +95,15 @@ def git_ignored(root: Path, names: Iterable[str]) -> set[str]:
     """Those of `names` that git would ignore and doesn't track. They need not exist.
 
     Without git, outside a checkout, or where an outer checkout ignores `root` as a whole, the
-    .gitignore files under `root` decide.
+    .gitignore files under `root` decide. For a name that begins with `../`, the folder that it leads up to is `root`.
     """
+    by_folder: dict[str, list[str]] = {}
+    for up, rest in map(way_up, names):
+        by_folder.setdefault(up, []).append(rest)
+    return {up + name for up, inner in by_folder.items() for name in _git_ignored(root / up, inner)}
 
+
+def _git_ignored(root: Path, names: Iterable[str]) -> set[str]:
     @functools.cache
     def first_link(folder: str) -> str:
         return folder and (first_link(folder.rpartition("/")[0]) or (folder if os.path.islink(root / folder) else ""))

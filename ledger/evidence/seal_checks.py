@@ -19,7 +19,7 @@ from ledger.evidence.sealing import (
     seals_folder,
 )
 from ledger.state.records import PUBLIC_KINDS
-from seals.check import compare
+from seals.check import compare, inside_only
 from seals.envelope import BadSeal, Seal, open_seal, untrusted
 from seals.findings import Finding
 from seals.store import bad_seal, export_manifest, read_seal
@@ -163,7 +163,7 @@ def export(
     findings = _partly_withheld(store, bodies, manifest)
     if (trust | signers).isdisjoint(seal.signers):
         findings.append(untrusted(seal.signer(), str(path)))
-    statement = seal.statement
+    statement = inside_only(seal.statement)
     if trust.isdisjoint(seal.signers):  # a stranger's globs could take ages to match, and their copy can't pass
         statement.predicate = {}
     if manifest.whole and not every_file:

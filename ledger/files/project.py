@@ -10,7 +10,8 @@ from msgspec import Struct
 from ledger.credentials import Secrets, secret_file
 from ledger.files.misplaced import PROTOCOL_FILE, refuse_misplaced_protocol
 from ledger.state.protocol import Protocol
-from seals.paths import git_ignored, matcher, secret, skipped, walk
+from seals.paths import git_ignored, matcher, secret, skipped
+from seals.scopes import beside
 from seals.store import MANIFEST, export_manifest
 
 MAX_LISTED = 200_000
@@ -87,21 +88,6 @@ def read_protocol(root: Path) -> Protocol:
     return parse_protocol(path.read_bytes())
 
 
-def _outside_sources(root: Path, globs: Sequence[str]) -> list[str]:
-    """The files that globs such as `../data/*.csv` name. Only the folder before the first wildcard is searched."""
-    names = []
-    for glob in globs:
-        if found := re.fullmatch(r"((?:\.\./)+(?:[^/*?\[]+/)*)(.*)", glob):
-            start, rest = found.groups()
-            folder = Path(os.path.normpath(root / start))
-            if rest and (folder / rest).is_file():
-                inside = [rest]
-            else:
-                inside = [*filter(matcher([f"/{rest or '**'}"]), walk(folder))] if folder.is_dir() else []
-            names += [os.path.relpath(folder / name, root) for name in inside if nameable(name)]
-    return names
-
-
 def find_sources(root: Path, listing: list[str], protocol: Protocol, scripts: Sequence[str] = ()) -> list[str]:
     files = [name for name in listing if not name.endswith("/")]
     manifests = (name.removesuffix(MANIFEST) for name in files if name.endswith(f"/{MANIFEST}"))
@@ -111,7 +97,7 @@ def find_sources(root: Path, listing: list[str], protocol: Protocol, scripts: Se
     ignored = git_ignored(root, defaults) if set(defaults) - set(scripts) else set()
     chosen = {name for name in defaults if name not in ignored}
     chosen.update(filter(matcher([glob for glob in protocol.sources if not glob.startswith("../")]), files))
-    chosen.update(_outside_sources(root, protocol.sources))
+    chosen.update(filter(nameable, beside(root, protocol.sources)))
     chosen.update([*scripts, PROTOCOL_FILE])
     return sorted(name for name in chosen if not is_secret(name) and os.path.isfile(os.path.join(root, name)))
 

@@ -9,13 +9,15 @@ from ledger.evidence.stamping import require_stamp, stamp_or_warn
 from ledger.state.workspace import Workspace, outside
 from seals.digests import Digest
 from seals.paths import git_ignored, matcher
+from seals.scopes import beside
 
 
 def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
     revision = journal.revision
     workspace, protocol = Workspace.of(revision), revision.protocol
     files = workspace.sources if purpose == "registration" or not revision.last_start else workspace.sealed_files()
-    files = {name: file for name, file in files.items() if not outside(name)}
+    named = {*workspace.sources, *beside(root, protocol.sources)} if any(map(outside, protocol.sources)) else ()
+    files = {name: file for name, file in files.items() if not outside(name) or name in named}
     private, ignored = matcher(protocol.private), git_ignored(root, files)
     public = {
         name: Digest(file.sha256, file.blake3)

@@ -98,8 +98,10 @@ def open_seal(text, type_uri="urn:sealtrail:ledger:v1", shape="Predicate"):
     files = {each["name"]: (each["digest"]["sha256"], each["digest"]["blake3"]) for each in statement["subject"]}
     need(0 < len(files) == len(statement["subject"]))
     files = {} if files == NO_FILES else files
-    need(all(plain_path(name) and len(name) <= 4096 for name in files))
-    return shaped(statement["predicate"], shape), files, hashlib.sha256(payload).hexdigest(), signers
+    predicate = shaped(statement["predicate"], shape)
+    way_up = r"^(\.\./)*" if any(glob.startswith("../") for glob in predicate.scopes) else "^"
+    need(all(plain_path(re.sub(way_up, "", name)) and len(name) <= 4096 for name in files))
+    return predicate, files, hashlib.sha256(payload).hexdigest(), signers
 
 
 def file_name(predicate):
