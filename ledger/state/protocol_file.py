@@ -156,7 +156,7 @@ def _check_globs(protocol: Protocol) -> None:
         for glob in getattr(protocol, key):
             if not glob.strip():
                 raise _fault(f"{key} has an empty pattern. Remove it.")
-            within = glob if key == "private" else re.sub(r"^(\.\./)+", "", glob)  # data may lie beside the project
+            within = re.sub(r"^(\.\./)+", "", glob)  # data may lie beside the project
             if within.removeprefix("!").startswith(("/", "~/")) or ".." in re.split(r"[/\\!]", within):
                 raise _fault(
                     f"{glob!r:.80} in {key} leaves the project. "

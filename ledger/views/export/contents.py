@@ -81,8 +81,8 @@ class Contents:
         self.dropped -= self.needed.keys()
 
     def _public(self, file: r.File) -> bool:
-        if outside(file.path):
-            return file.stored is not None  # which it is only if `sources` names it
+        if outside(file.path) and file.stored is None:  # it is stored only if `sources` names it
+            return False
         return not any(private(file.path) for private in self._private)
 
     def _add(self, revision: Revision, footprint: Footprint, reader: Reader) -> None:
