@@ -5,8 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ledger.files.measuring import changed
+from ledger.runner.command import evaluates, shell_text
 from ledger.state import records as r
 from ledger.state.revision import Revision
+from ledger.wire.commands import Command
 from replay.execution import Execution
 from replay.launch import Launch
 from replay.receipt import Receipt, unchecked
@@ -31,6 +33,23 @@ def list_programs(
         others = [file for name, file in space.sources.items() if name not in space.loaded and name not in space.writes]
         lacking += [unchecked(file.path, why) for file in changed(Path.cwd(), others)]
     return [*lacking, *(finding for finding in findings if finding.path not in programs.lacking)]
+
+
+def unfollowed(revision: Revision) -> list[Finding]:
+    """The commands of a model's that nothing could keep from running again. With one, the study isn't started."""
+    records = (entry.record for entry in revision.entries)
+    found = [each.command for each in records if isinstance(each, r.Program) and each.role == "unfollowed"]
+    why = "This came out of a model's reply, and ran unrecorded."
+    asked_a_model = any(call.asks_model for call in revision.calls.values())
+    if revision.rules >= 2 and not revision.registration.watch and asked_a_model:
+        place = evaluates(shell_text(revision.registration.command)) or ""
+        if place.startswith("eval") and not Command(["sh", "-c", place]).matches(revision.protocol.programs.rerun):
+            found, why = [place], "No watch saw whether this ran a command out of a model's reply."
+    advice = (
+        ' It would run again, so the study wasn\'t started. Run such commands with `bash -c "$cmd"`, or list them under'
+        " [programs] as `rerun`, and record again with `--reuse all`."
+    )
+    return [unchecked(line, why + advice) for line in dict.fromkeys(found)]
 
 
 def in_service(revision: Revision) -> Callable[[int | None, str], bool]:

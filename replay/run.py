@@ -16,6 +16,7 @@ from replay.execution import execute
 from replay.launch import launch
 from replay.options import Options
 from replay.pipeline import Neighbours
+from replay.programs import unfollowed
 from replay.receipt import Receipt
 from replay.selection import Selection
 from replay.world.layout import Layout
@@ -148,6 +149,9 @@ def _run(reader: Reader, revision: Revision, options: Options, neighbours: Neigh
     receipt.findings += selection.findings
     receipt.notes += selection.notes
     receipt.source_and_evidence_seals &= selection.as_sealed
+    if commands := unfollowed(revision):
+        receipt.findings += commands
+        return
 
     def lay_out(layout: Layout) -> None:
         layout.lay_out(selection.stored, selection.today, any_change=options.allow_changed_sources)

@@ -17,6 +17,8 @@ _SHELL_FILES = (".sh", ".bash", ".zsh", ".mk", *_MAKEFILES)
 _OTHER_SCRIPTS = (".R", ".r", ".js", ".mjs", ".cjs", ".ts", ".mts", ".pl", ".rb", ".jl")
 _READS_A_VARIABLE = r"""(?:process\.env(?:\.|\[)|Sys\.getenv\(|\bENV(?:[\[{]|\.fetch\(|, ))["']?([A-Za-z_]\w*)"""
 """As JavaScript, R, Perl, Ruby and Julia do."""
+_EVALUATES = r"""(?m)(?:^|[;&|({]|\b(?:do|then|else|if|-c) )[ \t@]*(eval +["']?[$`].*|(?:source|\.) +\S.*)"""
+_SETS_UP_A_TOOL = r"activate|conda|mamba|env\b|rc\b|profile|-agent|\b(hook|init|getopt|module)\b"
 _MAX_SCRIPT_BYTES = 1 << 20
 
 
@@ -124,6 +126,12 @@ def shell_text(command: Sequence[str]) -> str:
         mentioned += [f"{folder}/{makefile}" for folder in folders for makefile in _MAKEFILES]
         files += dict.fromkeys(each for each in map(_project_file, mentioned) if each and each not in files)
     return "\n".join(texts)
+
+
+def evaluates(text: str) -> str | None:
+    """The first place at which a shell script runs text as commands, other than to set up a tool such as conda."""
+    places = (found[1] for found in re.finditer(_EVALUATES, text))
+    return next((place.strip() for place in places if not re.search(_SETS_UP_A_TOOL, place)), None)
 
 
 def shell_variables(command: Sequence[str]) -> list[str]:

@@ -134,6 +134,7 @@ class Processes:
         self._variables = {**environment, "PYTHONPATH": paths, FOLDER_VARIABLE: self._folder}
         self._variables.pop(POSITION_VARIABLE, None)
         self._arguments = list(command) if program else [sys.executable, *command]
+        self._executable: str | None = None
         self._root, self._enter, self._errors, self._program = root, enter, output, program
         self.relay = Relay.to_own_output() if output is None else relay
         if program:
@@ -154,6 +155,7 @@ class Processes:
         try:
             self.process = subprocess.Popen(
                 self._arguments,
+                executable=self._executable,
                 cwd=None if self._enter else self._root,
                 env=self._variables,
                 stdin=None if self._errors is None else subprocess.DEVNULL,
@@ -225,6 +227,10 @@ class Processes:
     @property
     def pid(self) -> int:
         return self.process.pid
+
+    @property
+    def folder(self) -> str:
+        return self._folder
 
     def kill(self) -> None:
         self.killed = self.killed or self.process.poll() is None

@@ -62,7 +62,7 @@ class Study(Processes):
             if self.relay is not None:
                 self.relay.on_closed = self._output_closed
             if self._program and session.revision.rules >= 2:
-                shims.add(session.shims(), self._variables)
+                self._executable = shims.add(session.shims(), self._variables, self._arguments[0])
             self.start()
             self.process.poll()
             serve_while(lambda: self.process.returncode is None and goes_on(), float("inf"))

@@ -48,6 +48,9 @@ class Host(Protocol):
     @property
     def watched(self) -> bool: ...
 
+    @property
+    def folder(self) -> str: ...
+
     def shims(self, revision: Revision, store: Store) -> str:
         """The folder of the shims that the study's shells find on PATH."""
 
@@ -98,6 +101,8 @@ class Session:
         self.should_end = False
         self.programs: Programs | None = None
         """Set once the study starts a program."""
+        self.last_replayed = 0
+        """The seq of the latest ending that the study was sent from the record."""
         self.uncaptured: Callable[[Access], None] = lambda access: None
         self._remarked: set[tuple[str, str]] = set()
         self._numbers: dict[Peer, int] = {}
@@ -124,12 +129,7 @@ class Session:
         elif isinstance(message, m.Remark):
             self._remark(message)
         elif isinstance(message, m.ForPrograms):
-            if self.programs is None:
-                from ledger.runner.programs.launches import Programs
-
-                live = None if self._recording is None else (self._recording.journal, self._recording.files)
-                self.programs = Programs(self, self.revision, self.store, live)
-            self.programs.handle(peer, message)
+            self.follow_programs().handle(peer, message)
         elif not isinstance(message, m.ForCluster):
             if isinstance(message, m.Intent) and self.live_programs is not None:
                 self.live_programs.requesting(message)
@@ -141,6 +141,19 @@ class Session:
     @property
     def watched(self) -> bool:
         return self.host.watched
+
+    @property
+    def folder(self) -> str:
+        return self.host.folder
+
+    def follow_programs(self) -> "Programs":
+        if self.programs is None:
+            from ledger.runner.programs.launches import Programs
+
+            given = self._recording
+            live = None if given is None else (given.journal, given.files, given.secrets)
+            self.programs = Programs(self, self.revision, self.store, live)
+        return self.programs
 
     def shims(self) -> str:
         return self.host.shims(self.revision, self.store)
@@ -199,6 +212,7 @@ class Session:
                 if recording is not None:
                     recording.journal.writer.commit()
             case effects.SendRecorded(reply=reply):
+                self.last_replayed = max(self.last_replayed, effect.ending)
                 reply.line, _, reply.payload = store.data(effect.ending).partition(b"\n")
                 self._send(effect.peer, reply)
             case effects.WakeAt():

@@ -37,6 +37,8 @@ class Watching:
         else:
             if access.use == "run":
                 self._warn_if_setuid(access.path)
+                if self._journal.revision.calls or access.thread != self._session.host.pid:
+                    programs = self._session.follow_programs().live
             try:
                 self._session.note(access)
             except Unusable as error:
@@ -44,6 +46,8 @@ class Watching:
                     raise
                 self._session.stop("error", str(error), USAGE)
                 return errno.ECANCELED
+            if programs and self._watch and programs.may_be_chosen(access, partial(self._watch.answer, access.thread)):
+                return LATER
         return None
 
     def _connecting(self, access: Access) -> int | None:

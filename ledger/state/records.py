@@ -570,14 +570,15 @@ class Snapshot(Record, kw_only=True):
 class Program(Record, kw_only=True):
     """A program that Python started and that is no action. The payload is its outcome, unless it is `rerun`.
 
-    `key` is the match key, in hex, that its intent would have had.
+    `key` is the match key, in hex, that its intent would have had. An `unfollowed` one has no key and no payload:
+    it is a model's command that ran where nothing could record it.
     """
 
     kind = "program"
     lane: str = ""
     command: str
     key: str
-    role: Literal["recorded", "rerun", "service"]
+    role: Literal["recorded", "rerun", "service", "unfollowed"]
 
 
 class Uncaptured(Record, kw_only=True):

@@ -10,8 +10,9 @@ import os
 import re
 import sys
 from binascii import crc32
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -27,6 +28,7 @@ from ledger.tap.position import MUTED, ROOT, Position, Spec, at, from_spec, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
 from ledger.text import storable
+from ledger.wire import shims
 from ledger.wire.config import (
     FOLDER_FD,
     FOLDER_VARIABLE,
@@ -42,6 +44,8 @@ from ledger.wire.ending import WORKING
 TAPE = "process"
 """On the parent's lane, one `[lane, command, traits]` for each Python process that its program started."""
 _MAX_COMMAND_CHARS = 200
+_started_unseen: list[bool] = []
+"""Not empty if no tap saw this process start, as when a shell started it."""
 
 
 def spawned() -> bool:
@@ -63,6 +67,7 @@ def own_position(recorder: Recorder, folder: str) -> Position:
     if recorder.config.rules < 2:  # such a revision gave all the children of one shell the same lane
         return parent if passed else parent.child("p", "", 0)
 
+    _started_unseen.append(True)
     _show_as_working(folder)
     traits = _traits(recorder)
     recorded = {lane: set(known) for lane, _, known in _recorded(recorder, parent)}
@@ -140,7 +145,18 @@ def _refuse_python_without_site(command: Any) -> None:
         sockets.uncaptured("any server (with python -S)")
 
 
-def install(recorder: Recorder, folder: str) -> None:
+def _may_be_action(given: tuple[Any, ...], variables: Any, *, searches: bool) -> bool:
+    """Not if the call will fail, and not if the tap has prepared it, as it has for `subprocess`."""
+    if len(given) < 2 or not isinstance(given[1], list | tuple) or not isinstance(variables, Mapping):
+        return False
+    if not given[1] or not all(isinstance(word, str | bytes | os.PathLike) for word in (given[0], *given[1])):
+        return False
+    with at(MUTED):
+        return POSITION_VARIABLE not in variables and (searches or os.access(given[0], os.X_OK))
+
+
+def install(recorder: Recorder, folder: str) -> Callable[[], None]:
+    """Returns a function that replaces this process with a shim, if it turns out to be an action."""
     ours = {name: os.environ[name] for name in (FOLDER_VARIABLE, "PYTHONHASHSEED") if name in os.environ}
     address = os.stat(f"{folder}/address")
 
@@ -203,9 +219,38 @@ def install(recorder: Recorder, folder: str) -> None:
 
         return launching.system(recorder, command, environment, follow=follows_programs())
 
+    def start(name: str, original: Any, /, *given: Any, **options: Any) -> Any:
+        """`os.execv` and its kin, whose parameters begin with a program, its arguments and perhaps its variables."""
+        variables = given[2] if len(given) > 2 and given[2] is not None else os.environ
+        if _may_be_action(given, variables, searches=name.endswith(("p", "pe"))) and follows_programs():
+            with at(MUTED):
+                from ledger.tap.programs.diverting import shim_for
+
+            if (shim := shim_for(recorder, [given[0], *given[1][1:]])) is not None:
+                if name.startswith("posix_spawn"):
+                    return original(shim[0], shim, environment_for(variables, shim), **options)
+                become(shim, variables)
+        return original(*given, **options)
+
+    def become(shim: list[str], variables: Mapping[Any, Any] | None) -> None:
+        environment = environment_for(variables, shim)
+        recorder.drain()
+        os.execve(shim[0], shim, environment)
+
+    def become_shim_if_action() -> None:
+        if _started_unseen and shims.MODULE not in sys.orig_argv and follows_programs():
+            with at(MUTED):
+                from ledger.tap.programs.diverting import shim_for_this_python
+
+            if (shim := shim_for_this_python(recorder)) is not None:
+                become(shim, None)
+
     if recorder.config.network_open:
         when_audited("os.system", _refuse_python_without_site)
         for event in ("subprocess.Popen", "os.posix_spawn", "os.exec"):
             when_audited(event, lambda _, command, *__: _refuse_python_without_site(command))
     when_imported("subprocess", patch_popen)
     replace(os, "system", system)
+    for name in ("execv", "execve", "execvp", "execvpe", "posix_spawn", "posix_spawnp"):
+        replace(os, name, partial(start, name))
+    return become_shim_if_action

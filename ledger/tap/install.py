@@ -75,7 +75,7 @@ def install() -> None:
         variables.begin_process(here())
     else:
         lanes.adopt(position)
-    children.install(recorder, folder)
+    become_shim_if_action = children.install(recorder, folder)
     lanes.install(recorder)
     clocks.install(recorder)
     ids.install(recorder)
@@ -99,6 +99,7 @@ def install() -> None:
         files.install(recorder)
     credentials.install(recorder)
     adapters.install(recorder)
+    become_shim_if_action()
     shadows.install(recorder)
     if config.replay:
         causes.install(recorder)

@@ -16,7 +16,8 @@ class Access(NamedTuple):
 
     | `use` | `path` | `other` |
     | --- | --- | --- |
-    | read, run | a file | |
+    | read | a file | |
+    | run | a file | its arguments, with a NUL between two |
     | write | a file to be replaced or removed | |
     | update | a file to be changed, which keeps what it holds | |
     | look | a file whose time `make` asks for | |

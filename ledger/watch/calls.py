@@ -17,6 +17,7 @@ Seen = tuple[str, str, str] | None
 _THROUGH_A_DESCRIPTOR = re.compile(r"/(?:proc/self|proc/thread-self|dev)/(fd/[0-9]+|cwd)(?=/)")
 _HERE = -100 & 0xFFFFFFFF  # AT_FDCWD
 _NEW = os.O_CREAT | os.O_EXCL
+_MAX_WORDS, _MAX_COMMAND_BYTES = 64, 4000
 
 
 class Calls:
@@ -43,7 +44,7 @@ class Calls:
             **dict.fromkeys(("fchmodat", "fchmodat2"), partial(self._plain, "mode")),
             "chmod": lambda tid, path, *_: self._plain("mode", tid, _HERE, path),
             "execveat": self._run,
-            "execve": lambda tid, path, *_: self._run(tid, _HERE, path),
+            "execve": lambda tid, path, words, *_: self._run(tid, _HERE, path, words),
             "connect": self._connect,
             "listen": self._listen,
         }
@@ -94,8 +95,15 @@ class Calls:
             return None
         return "move", source, target
 
-    def _run(self, tid: int, folder: int, address: int, *_: int) -> Seen:
-        return "run", self._path(tid, folder, address), ""
+    def _run(self, tid: int, folder: int, address: int, pointers: int, *_: int) -> Seen:
+        if not os.path.exists(path := self._path(tid, folder, address)):
+            return None
+        words: list[bytes] = []
+        while pointers and len(words) < _MAX_WORDS:
+            if not (word := int.from_bytes(self._ptrace.read(tid, pointers + 8 * len(words), 8), "little")):
+                break
+            words.append(self._ptrace.text(tid, word))
+        return "run", path, b"\0".join(words)[:_MAX_COMMAND_BYTES].decode(errors="replace")
 
     def _connect(self, tid: int, descriptor: int, address: int, size: int, *_: int) -> Seen:
         raw = self._ptrace.read(tid, address, min(size & 0xFFFFFFFF, 128))

@@ -37,6 +37,8 @@ class Tracer:
         self._mark, self._stats = numbers.get("getsid"), {numbers.get(name) for name in kernel.STATS}
         self._reported: dict[tuple[str, int], set[str]] = {}
         self._reads = 0
+        self._first = 0
+        """The process that the runner started. The runner waits for its `exec`, and so can't answer that."""
         self._held: set[int] = set()
         self._makes: set[int] = set()
         self._finished = self._abandoned = False
@@ -56,7 +58,7 @@ class Tracer:
                 continue  # an answer for a thread that has been killed
             try:
                 self._ptrace.seize(pid)
-                self._owners[pid] = STUDY
+                self._owners[pid], self._first = STUDY, pid
             except OSError:
                 pass
             for _ in ("the process", "its parent"):
@@ -139,11 +141,11 @@ class Tracer:
         use, path, other = seen
         if (use == "connect" and owner == TAP) or (use == "mode" and owner < FIRST_PROGRAM):
             return False
-        if owner < FIRST_PROGRAM and use not in ("temporary", "move", "connect") and self._sieve.private(path):
+        if owner < FIRST_PROGRAM and use not in ("temporary", "move", "connect", "run") and self._sieve.private(path):
             return False
-        if use in ("read", "look", "run", "write", "update"):
-            if use == "run":
-                self._follow_if_make(tid, path)
+        if use == "run":
+            self._follow_if_make(tid, path)
+        elif use in ("read", "look", "write", "update"):
             reported = self._reported.setdefault((use, owner), set())
             if path in reported or not os.access(
                 os.path.dirname(path) if use in ("write", "update") else path, os.F_OK
@@ -151,7 +153,8 @@ class Tracer:
                 return False
             reported.add(path)
         self._reads += use == "read"
-        awaited = use not in ("temporary", "run") and (use != "read" or self._reads <= AWAITED_READS)
+        awaited = use != "temporary" and (use != "read" or self._reads <= AWAITED_READS)
+        awaited = awaited and (use != "run" or tid != self._first)
         try:
             self._runner.send(marshal.dumps((awaited, use, path, other, owner, tid)))
         except OSError:

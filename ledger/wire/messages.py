@@ -211,7 +211,9 @@ class Remark(Message[Ok], kw_only=True):
 class Launch(Message[replies.Launched], kw_only=True):
     """The study is about to start a program. `line` and `arguments` are those of its intent, should it be an action.
 
-    `python`: it is a script of this environment. `through_gateway`: its arguments name the gateway.
+    `python`: it is a script of this environment. `through_gateway`: its arguments name the gateway. `scripts`
+    has the text of each script that it runs and that the study wrote. `piped`: its input is a pipe.
+    `only_asks`: the tap only wants to know whether it is an action.
     """
 
     line: bytes
@@ -220,6 +222,9 @@ class Launch(Message[replies.Launched], kw_only=True):
     folder: str
     python: bool
     through_gateway: bool = False
+    scripts: list[str] = []
+    piped: bool = False
+    only_asks: bool = False
 
 
 class LaunchAdmitted(Message[Ok], kw_only=True):
@@ -228,7 +233,7 @@ class LaunchAdmitted(Message[Ok], kw_only=True):
 
 
 class LaunchInput(Message[Ok], kw_only=True):
-    """A shell is about to be given this text."""
+    """A shell or an interpreter is about to be given this text."""
 
     number: int
     text: str

@@ -1,23 +1,34 @@
 """Whether a command came out of a model's reply."""
 
 import json
+import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
 from ledger.chain.store import Store
 from ledger.providers.messages import reply_messages
+from ledger.runner.command import evaluates, shell_text
 from ledger.state import records as r
 from ledger.state.entities import Call
 from ledger.state.revision import Revision
+from ledger.wire.commands import Command
 
 MAX_SEARCHED_CHARS = 16 << 20
 """Only the latest replies are searched, so that a launch takes the same time however long the run has been."""
 _DISTINCTIVE_CHARS = 20
-_BEFORE, _AFTER = frozenset("\n`>:=$[({,;&"), frozenset("\n`<])},;&#")
-_MAX_CANDIDATES = 40
+_BEFORE, _AFTER = frozenset("\n`>:=$[({,;&|"), frozenset("\n`<])},;&#|")
+_MAX_CANDIDATES, _MAX_SCRIPT_LINES = 40, 200
+_BOILERPLATE = re.compile(
+    r"#|//|(import|from|set|if __name__|library)\b|(\W|\d|fi|done|do|then|else|esac|try|pass|EOF)*$"
+)
+_COMMAND_BEGINS = r"(?:[\n;&|(`:$]|\b(?:do|then|else|exec|xargs|sudo)) ?(?:[\w./-]*/)?"
+_EXPANSION = re.compile(r"\$\{.*?\}|\$\(.*?\)|\$[\w@*#?]+|\{.*?\}|[*?~]")
 _RUNS_CODE = re.compile(r"(^|/)([a-z]{0,3}sh|python[\d.]*|node|perl|ruby|Rscript|R|julia|lua|su|psql|mysql)$")
 
 
@@ -50,12 +61,35 @@ def _with_json_opened(text: str) -> str:
     return "\n".join(parts)
 
 
+class OwnScripts:
+    """The text of the study's shell scripts. A command that stands there is the study's, even if a reply has it too."""
+
+    def __init__(self, command: list[str]) -> None:
+        self._read: set[str] = set()
+        self.text, self.evaluates = "", False
+        """The second is true if they run text as commands, with `eval` or `source`."""
+        self._add(command)
+
+    def add(self, command: Command) -> None:
+        for word in {word for part in command.parts for word in part} - self._read:
+            if word.endswith((".sh", ".bash", "make")):
+                self._read.add(word)
+                self._add([word] if word.endswith("make") else ["sh", word])
+
+    def _add(self, command: list[str]) -> None:
+        with suppress(OSError):
+            text = shell_text(command)
+            self.text += f"\n{_plain(text)}\n"
+            self.evaluates |= evaluates(text) is not None
+
+
 class Replies:
     """The text of the model replies that a revision has had so far."""
 
     def __init__(self, revision: Revision, store: Store) -> None:
         self._revision, self._store = revision, store
-        self._texts: deque[str] = deque()
+        self._texts: deque[tuple[int, str]] = deque()
+        """Each with the seq of its event."""
         self._chars = self._calls_seen = 0
         self._unanswered: list[Call] = []
 
@@ -71,24 +105,80 @@ class Replies:
                 said = [message.text for message in reply_messages(call.format, headers, event.payload)]
                 if not said and call.asks_model:  # in a format that isn't known
                     said = [event.payload.decode(errors="replace")]
-                self._texts.append(searchable("\n".join(said)))
-                self._chars += len(self._texts[-1])
+                self._texts.append((call.end, searchable("\n".join(said))))
+                self._chars += len(self._texts[-1][1])
         while self._chars > MAX_SEARCHED_CHARS and len(self._texts) > 1:
-            self._chars -= len(self._texts.popleft())
+            self._chars -= len(self._texts.popleft()[1])
 
-    def chose(self, words: list[str]) -> bool:
+    @cached_property
+    def own(self) -> OwnScripts:
+        return OwnScripts(list(self._revision.registration.command))
+
+    def _latest(self, up_to: int | None = None) -> list[str]:
         self._catch_up()
-        return stands_in_reply(words, reversed(self._texts))
+        return [text for seq, text in reversed(self._texts) if up_to is None or seq <= up_to]
+
+    def chose(self, words: list[str], scripts: list[str]) -> bool:
+        """`scripts` has the text of each script that the command runs, and that the study wrote."""
+        texts = self._latest()
+        return stands_in_reply(words, texts) or any(script_in_reply(each, texts) for each in scripts)
+
+    def chose_input(self, text: str) -> bool:
+        return self.chose(["sh", "-c", text], [text])
+
+    def chose_for_shell(self, words: list[str], scripts: list[str], within: str = "", up_to: int | None = None) -> bool:
+        """For a command as a shell has expanded it. `within` is the command line that the study gave that shell."""
+        if not (texts := self._latest(up_to)):
+            return False
+        own = f"{self.own.text}{_plain(within)}\n"
+        if any(script_in_reply(each, texts, own) for each in scripts):
+            return True
+        return expanded_from_reply(words, texts, own, evaluated=self.own.evaluates)
+
+    def chose_to_write(self, name: str) -> bool:
+        """Does a reply, which a script may have evaluated, send a command's output to a file of this name?"""
+        if not self.own.evaluates:
+            return False
+        redirection = re.compile(rf"> ?(\S*/)?{re.escape(name)}(?![\w./-])")
+        return not redirection.search(self.own.text) and any(map(redirection.search, self._latest()))
 
 
 def searchable(reply: str) -> str:
     return f"\n{_plain(_with_json_opened(reply))}\n"
 
 
-def stands_in_reply(words: list[str], texts: Iterable[str]) -> bool:
+def stands_in_reply(words: list[str], texts: Iterable[str], own: str = "") -> bool:
     """A study may put `cd`, `timeout` or `bash -c` in front of what the model wrote, and tests after it."""
-    candidates = [*islice(dict.fromkeys(filter(None, map(_plain, _candidates(words)))), _MAX_CANDIDATES)]
-    return any(_stands_in(text, each) for text in texts for each in candidates if each in text)
+    return _any_stands_in(texts, _candidates(words), own, _MAX_CANDIDATES)
+
+
+def script_in_reply(script: str, texts: Iterable[str], own: str = "") -> bool:
+    lines = (line for line in script.splitlines() if not _BOILERPLATE.match(line.strip()))
+    return _any_stands_in(texts, lines, own, _MAX_SCRIPT_LINES)
+
+
+def expanded_from_reply(words: list[str], texts: list[str], own: str, *, evaluated: bool) -> bool:
+    """Where a script evaluates text, any one command of a reply may run, with its variables and globs filled in."""
+    if stands_in_reply(words, texts, own):
+        passes_code = len([*islice(_candidates(words), 2)]) > 1
+        return evaluated or passes_code or not _may_expand_to(own, words)
+    return evaluated and not _may_expand_to(own, words) and any(_may_expand_to(text, words) for text in texts)
+
+
+def _may_expand_to(text: str, words: list[str]) -> bool:
+    name, arguments = os.path.basename(words[0]), _plain(" ".join(words[1:]))
+    command = rf"{_COMMAND_BEGINS}{re.escape(name)}(?![\w.-])([^\n;&|<>`#]*)"
+    for found in re.finditer(command, text) if name in text else ():
+        written = re.sub(r" [12]$", "", found[1].rstrip() if "$(" in found[1] else found[1].partition(")")[0]).strip()
+        if fnmatchcase(arguments, _EXPANSION.sub("*", written).replace("[", "[[]")):
+            return True
+    return False
+
+
+def _any_stands_in(texts: Iterable[str], commands: Iterable[str], own: str, most: int) -> bool:
+    plain = dict.fromkeys(filter(None, map(_plain, commands)))
+    candidates = [*islice((each for each in plain if not _stands_in(own, each)), most)]
+    return any(_stands_in(text, each) for text in texts for each in candidates)
 
 
 def _candidates(words: list[str]) -> Iterator[str]:
@@ -106,7 +196,7 @@ def _candidates(words: list[str]) -> Iterator[str]:
 def _stands_in(text: str, command: str) -> bool:
     """A short command has to stand by itself, since `make` and `date` are words too."""
     if len(command) >= _DISTINCTIVE_CHARS:
-        return True
+        return command in text
     start = text.find(command)
     while start >= 0:
         end = start + len(command)

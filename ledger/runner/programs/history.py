@@ -21,7 +21,11 @@ class History:
         self._by_key: defaultdict[str, dict[Place, Call | Entry]] = defaultdict(dict)
         for place, found in self._at.items():
             self._by_key[_key(found)][place] = found
+        self._actions = {_key(found) for found in self._at.values() if isinstance(found, Call)}
         self._last_used: dict[str, Entry] = {}
+
+    def has_action(self, key: str) -> bool:
+        return key in self._actions
 
     def take(self, place: Place, key: str, *, anywhere: bool) -> Call | Entry | None:
         """An action is found by its place, even if its command is now another: the engine reports that.

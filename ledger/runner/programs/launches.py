@@ -5,7 +5,7 @@ The first row that fits decides. `[programs]` in the protocol comes before them 
 | the program | role | is known |
 | --- | --- | --- |
 | listens, and answers the study's calls | service | at the first such call |
-| has a command that came out of a model's reply | action | before it starts |
+| has a command or a new script that came out of a model's reply | action | before it starts |
 | is Python, `make` or a script of the project's | rerun | before it starts |
 | makes connections of its own | action | at its first, which waits for the intent |
 | reads or writes the study's files, or takes piped input | rerun | when it has ended |
@@ -19,11 +19,10 @@ from pathlib import Path
 
 from ledger.chain.event import payload_of
 from ledger.chain.store import Store
-from ledger.credentials import PLACEHOLDER
+from ledger.credentials import PLACEHOLDER, Secrets
 from ledger.evidence.journal import Journal
 from ledger.files.tracking import Files
 from ledger.runner.programs.chosen import Replies
-from ledger.runner.programs.commands import Command
 from ledger.runner.programs.footprint import find_content
 from ledger.runner.programs.history import History
 from ledger.runner.programs.live import LivePrograms, Loop
@@ -32,6 +31,7 @@ from ledger.state.entities import Call, Entry, match_key
 from ledger.state.revision import Revision
 from ledger.wire import messages as m
 from ledger.wire import replies
+from ledger.wire.commands import Command
 from ledger.wire.frames import Peer
 from ledger.wire.programs import Outcome
 
@@ -41,7 +41,9 @@ _CHUNK_BYTES = 4 << 20
 class Programs:
     """One attempt's programs. A replay has nothing `live`, and lists what it did in `rerun` and `recorded`."""
 
-    def __init__(self, loop: Loop, revision: Revision, store: Store, live: tuple[Journal, Files] | None) -> None:
+    def __init__(
+        self, loop: Loop, revision: Revision, store: Store, live: tuple[Journal, Files, Secrets] | None
+    ) -> None:
         self._loop, self._store, self._revision = loop, store, revision
         self._history, self._replies = History(revision), Replies(revision, store)
         self.live = None if live is None else LivePrograms(loop, *live, self._replies)
@@ -54,15 +56,29 @@ class Programs:
         self._contents: dict[str, bytes | Path | None] = {}
 
     def handle(self, peer: Peer, message: m.ForPrograms) -> None:
-        if isinstance(message, m.Launch):
+        if isinstance(message, m.Launch) and message.only_asks:
+            peer.send(replies.Launched(message.id, "action" if self._is_action(message) else "rerun"))
+        elif isinstance(message, m.Launch):
             launched = self._launch(peer, message)
-            if launched.role == "rerun" and Command(message.words).runs_script:
+            if launched.role == "rerun" and (command := Command(message.words)).runs_script:
+                self._replies.own.add(command)
                 launched.shims = self._loop.shims()
             peer.send(launched)
         elif isinstance(message, m.FetchChange):
             peer.send(self._fetch(message))
         elif self.live is not None:
             self.live.handle(peer, message)
+
+    def _is_action(self, launch: m.Launch) -> bool:
+        """For a program that is otherwise left alone. In a replay, only the replies so far can choose it."""
+        key, patterns = match_key(r.read(r.Intent, launch.line), launch.arguments), self._revision.protocol.programs
+        command = Command(launch.words)
+        if self._history.has_action(key.hex()):
+            return True
+        if command.matches(patterns.rerun):
+            return False
+        up_to = None if self.live else self._loop.last_replayed
+        return self._replies.chose_for_shell(launch.words, launch.scripts, up_to=up_to)
 
     def _launch(self, peer: Peer, launch: m.Launch) -> replies.Launched:
         intent, command = r.read(r.Intent, launch.line), Command(launch.words)
@@ -78,7 +94,7 @@ class Programs:
             role = "rerun"
         elif command.prints_token:
             role = "recorded"
-        elif command.matches(patterns.record) or (found is None and self._replies.chose(launch.words)):
+        elif command.matches(patterns.record) or (found is None and self._replies.chose(launch.words, launch.scripts)):
             role = "action"
         elif self.live is None and command.known_to_connect and not launch.through_gateway:
             role = "action"  # the run didn't start it, and not every machine has a guard that would hold it

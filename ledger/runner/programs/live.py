@@ -8,16 +8,18 @@ from itertools import count
 from typing import Protocol
 from urllib.parse import urlsplit
 
+from ledger.credentials import Secrets
 from ledger.evidence.journal import Journal
 from ledger.files.tracking import Files
 from ledger.runner.connections import is_loopback, listening_ports
 from ledger.runner.programs.chosen import Replies
-from ledger.runner.programs.commands import Command
 from ledger.runner.programs.footprint import Footprint
+from ledger.runner.programs.unfollowed import Unfollowed
 from ledger.state import records as r
 from ledger.watch.access import FIRST_PROGRAM, STUDY, Access
 from ledger.wire import messages as m
 from ledger.wire import replies
+from ledger.wire.commands import Command
 from ledger.wire.frames import Peer
 
 _MAX_COMMAND_CHARS = 2000
@@ -27,6 +29,11 @@ class Loop(Protocol):
     """The way to the engine."""
 
     uncaptured: Callable[[Access], None]
+    warn: Callable[[str], None]
+    last_replayed: int
+
+    @property
+    def folder(self) -> str: ...
 
     @property
     def watched(self) -> bool: ...
@@ -69,7 +76,8 @@ class Running:
 
 
 class LivePrograms:
-    def __init__(self, session: Loop, journal: Journal, files: Files, chosen: Replies) -> None:
+    def __init__(self, session: Loop, journal: Journal, files: Files, secrets: Secrets, chosen: Replies) -> None:
+        self._unfollowed = Unfollowed(journal, secrets, chosen, session.folder, session.warn)
         self._session, self._journal, self._files, self._chosen = session, journal, files, chosen
         self._numbers = count(FIRST_PROGRAM)
         self._running: dict[int, Running] = {}
@@ -86,7 +94,9 @@ class LivePrograms:
             name = os.path.normpath(os.path.join(launch.folder, word))
             return files.tracked(name) and os.path.isfile(files.root / name)
 
-        if role == "undecided" and (launch.python or command.is_study(in_project)):
+        if role == "undecided" and command.takes_commands and launch.piped:
+            pass  # its input will tell
+        elif role == "undecided" and (launch.python or command.is_study(in_project)):
             role = "rerun"
         elif role == "undecided" and not watched:
             role = "action" if command.known_to_connect and not launch.through_gateway else role
@@ -107,7 +117,7 @@ class LivePrograms:
             peer.send(replies.Ok(message.id))
         elif isinstance(message, m.LaunchInput):
             program = self._running.get(message.number)  # type: ignore[assignment]
-            if program is not None and program.role == "undecided" and self._chosen.chose(["sh", "-c", message.text]):
+            if program is not None and program.role == "undecided" and self._chosen.chose_input(message.text):
                 self._make_action(program, lambda admitted: peer.send(replies.Ok(message.id)))
             else:
                 peer.send(replies.Ok(message.id))
@@ -192,6 +202,22 @@ class LivePrograms:
             return None  # a model's weights, or whatever git compares with its index
         return access._replace(owner=program.call if program.call and self._files.in_home(access.path) else STUDY)
 
+    def may_be_chosen(self, access: Access, release: Callable[[int], None]) -> bool:
+        """Looks for a model's command behind what a process does. True if this will call `release`."""
+        program = self._running.get(access.owner)
+        in_action = access.owner in self._gone or access.owner in self._journal.revision.calls
+        if in_action or (program is not None and program.role not in ("undecided", "rerun")):
+            return False
+        if program is not None and program.command.matches(self._journal.revision.protocol.programs.rerun):
+            return False
+        if (command := self._unfollowed.chosen(access, program.command.line if program else "")) is None:
+            return False
+        if program is None or program.role == "rerun" or program.ended or access.use != "run":
+            self._unfollowed.record(command)
+            return False
+        self._make_action(program, lambda admitted: release(0 if admitted else errno.ECANCELED))
+        return True
+
     def listening(self, access: Access) -> None:
         if program := self._running.get(access.owner):
             program.listeners.add(access.path)
@@ -199,7 +225,7 @@ class LivePrograms:
     def tapped(self, access: Access) -> None:
         """A Python process with the tap has started inside a program, which is therefore part of the study."""
         if (program := self._running.get(access.owner)) and program.role == "undecided" and not program.waiting:
-            program.role = "rerun"
+            program.role = "undecided" if program.launch.piped and program.command.takes_commands else "rerun"
 
     def connecting(self, access: Access, release: Callable[[int], None], *, gateway: bool) -> bool:
         """For a connection that leaves the study. True if this accounts for it, and will call `release`."""

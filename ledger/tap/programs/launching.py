@@ -2,34 +2,30 @@
 
 import atexit
 import os
-import shutil
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import msgspec
-from blake3 import blake3
 
 from ledger.state import records as r
 from ledger.tap import errors
 from ledger.tap.hooks import when_audited, when_imported, wraps
 from ledger.tap.position import MUTED, Position, at, from_spec, here
 from ledger.tap.programs import real
-from ledger.tap.programs.real import RealProgram, is_file
+from ledger.tap.programs.describing import describe
+from ledger.tap.programs.real import RealProgram
 from ledger.tap.programs.stand_in import StandIn
-from ledger.tap.recorder import Recorder, stamp
+from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import Answer, RoundTrip, drive
 from ledger.tap.stopwatch import ACTIONS
-from ledger.text import storable
-from ledger.values import dumps
 from ledger.watch.access import STUDY
 from ledger.watch.marks import mark_all
-from ledger.wire import gateway, shims
 from ledger.wire import messages as m
+from ledger.wire import shims
 from ledger.wire.config import POSITION_VARIABLE
-from ledger.wire.programs import ACTION, STDIN, Outcome
+from ledger.wire.programs import STDIN, Outcome
 from ledger.wire.replies import Go
 
 Program = RealProgram | StandIn
@@ -39,7 +35,7 @@ _running: dict[int, Program] = {}
 
 def popen(recorder: Recorder, execute: Callable[..., None], given: dict[str, Any]) -> None:
     """Does the work of `Popen._execute_child`, which is `execute` and has the parameters `given`."""
-    arguments = given["args"] if isinstance(given["args"], list) else [given["args"]]
+    arguments = [*given["args"]] if isinstance(given["args"], list) else [given["args"]]
     if given["shell"]:
         arguments = [given["executable"] or "/bin/sh", "-c", *arguments]
     elif given["executable"] is not None:
@@ -47,6 +43,8 @@ def popen(recorder: Recorder, execute: Callable[..., None], given: dict[str, Any
     descriptors, piped = [given[name] for name in _CHILD_ENDS], [given[name] != -1 for name in _PARENT_ENDS]
     well_formed = arguments and all(isinstance(word, str | bytes | os.PathLike) for word in arguments)
     program = _prepare(recorder, arguments, given["cwd"], given["env"], descriptors, piped) if well_formed else None
+    if well_formed and not given["shell"]:
+        given["executable"] = arguments[0]
     if program is None:
         return execute(*given.values())
     if program.arguments is not None:
@@ -68,7 +66,7 @@ def popen(recorder: Recorder, execute: Callable[..., None], given: dict[str, Any
 def system(recorder: Recorder, command: Any, variables: dict[str, str], *, follow: bool) -> int:
     """Does the work of `os.system`, and returns the same wait status."""
     arguments = ["sh", "-c", command]
-    program = _prepare(recorder, arguments, None, variables, [-1] * 3, [False] * 3) if follow else None
+    program = _prepare(recorder, [*arguments], None, variables, [-1] * 3, [False] * 3) if follow else None
     if program is None:
         with at(MUTED):
             pid = os.posix_spawn("/bin/sh", arguments, variables)
@@ -88,25 +86,21 @@ def _prepare(
     given: list[int],
     piped: list[bool],
 ) -> Program | None:
-    """None if the program simply runs. `variables` are those of the child, and hold its position."""
+    """None if the program simply runs. `variables` are those of the child, and hold its position.
+
+    If the child's PATH gets shims, the first of `arguments` is changed to lead past its own.
+    """
     _install()
     spec, digest = msgspec.json.decode(variables[POSITION_VARIABLE])
-    child, root = from_spec(spec), recorder.config.root
+    child = from_spec(spec)
     position = Position(here().task, child.lane, child.born)
-    with at(MUTED):
-        folder = os.path.abspath(os.fsdecode(folder or "."))
-        folder = os.path.relpath(folder, root) if f"{folder}/".startswith(f"{root}/") else folder
-        words, python = _words(recorder, arguments), _is_python(os.fsdecode(arguments[0]), variables)
-        described: dict[str, Any] = {"command": words, "folder": storable(folder)}
-        if given[STDIN] != -1 and is_file(given[STDIN]):
-            described["input"] = _digest_of(given[STDIN])
-    intent, payload = r.Intent(action=ACTION, **stamp(position)), recorder.clean(dumps(described))
-    launch = m.Launch(line=r.encode(intent), arguments=payload, words=words, folder=storable(folder), python=python)
-    launch.through_gateway = any(map(gateway.is_base_url, variables)) and _names_gateway(recorder, arguments)
+    launch = describe(recorder, position, arguments, folder, variables, given[STDIN])
+    intent, payload = r.read(r.Intent, launch.line), launch.arguments
     launched, call = recorder.ask(launch, position), RoundTrip(recorder, position, ACTIONS, blocking=True)
     if launched.shims is not None:
-        shims.add(launched.shims, variables)
-    line, is_action = " ".join(words)[:200], launched.role == "action"
+        with at(MUTED):
+            arguments[0] = shims.add(launched.shims, variables, arguments[0]) or arguments[0]
+    line, is_action = " ".join(launch.words)[:200], launched.role == "action"
     if launched.outcome is not None:
         outcome = Outcome.decode(launched.outcome)
         if outcome.error is None:
@@ -129,41 +123,6 @@ def _prepare(
         call.start_clock()
     with at(MUTED):
         return RealProgram(call, position, launched, given, piped)
-
-
-def _words(recorder: Recorder, arguments: list[Any]) -> list[str]:
-    """The command as it is stored: without credentials, and without what only this machine has."""
-    words = [os.fsdecode(word).replace(sys.executable, "python") for word in arguments]
-    if recorder.config.gateway:
-        words = [gateway.real(recorder.config.gateway, word) for word in words]
-    if words[0].startswith("/") and not words[0].startswith(f"{recorder.config.root}/"):
-        words[0] = os.path.basename(words[0])
-    return [recorder.clean(storable(word).encode()).decode() for word in recorder.secrets.command(words)]
-
-
-def _names_gateway(recorder: Recorder, arguments: list[Any]) -> bool:
-    text = " ".join(map(os.fsdecode, arguments))
-    return bool(recorder.config.gateway) and (str(recorder.config.gateway) in text or "_BASE" in text)
-
-
-def _is_python(program: str, variables: dict[str, str]) -> bool:
-    """Is it a script of this environment, such as `pytest` or `llm`?"""
-    found = shutil.which(program, path=variables.get("PATH"))
-    if found is None or os.path.dirname(os.path.abspath(found)) != os.path.dirname(sys.executable):
-        return False
-    descriptor = os.open(found, os.O_RDONLY)
-    try:
-        return (head := os.read(descriptor, 300)).startswith(b"#!") and b"python" in head
-    finally:
-        os.close(descriptor)
-
-
-def _digest_of(descriptor: int) -> str:
-    hasher, offset = blake3(), os.lseek(descriptor, 0, os.SEEK_CUR)
-    while block := os.pread(descriptor, 1 << 20, offset):
-        hasher.update(block)
-        offset += len(block)
-    return hasher.hexdigest()
 
 
 @contextmanager

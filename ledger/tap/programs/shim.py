@@ -6,17 +6,31 @@ import subprocess
 import sys
 
 from ledger.tap import recorder as recorders
+from ledger.tap.position import here
+from ledger.tap.programs.diverting import shim_for
+from ledger.tap.programs.streams import is_piped
 from ledger.wire import shims
+from ledger.wire.commands import Command
 
 _PASSED_ON = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
 
 
 def _takes_input(words: list[str]) -> bool:
     """Input is copied only if it is meant for this program. In `while read`, it belongs to the loop."""
-    return words[0] in ("claude", "codex") or any(word in ("-", "@-", "--stdin", "-i") for word in words)
+    named = any(word in ("-", "@-", "--stdin", "-i") for word in words)
+    return named or words[0] in ("claude", "codex") or Command(words).takes_commands
+
+
+def _may_be_action(words: list[str]) -> bool:
+    """What a pipe will bring isn't known yet, so a shell that reads its commands from one is followed."""
+    if recorders.active is None or here().quiet:
+        return False
+    return (Command(words).takes_commands and is_piped(0)) or shim_for(recorders.active, words) is not None
 
 
 def main(words: list[str]) -> int:
+    if words[0] == shims.ASK:
+        return 0 if _may_be_action(words[1:]) else 1
     if recorders.active is None:  # the study has cleared the tap's variables
         for folder in os.get_exec_path():
             shims.remove(os.path.dirname(folder) if "sealtrail-" in folder else "\0", os.environ)

@@ -45,6 +45,13 @@ def leads_nowhere(descriptor: int) -> bool:
         return True
 
 
+def is_piped(descriptor: int) -> bool:
+    with suppress(OSError):
+        mode = os.fstat(descriptor).st_mode
+        return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+    return False
+
+
 class Transcript:
     """The pieces that passed through one program's streams, in order."""
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ledger.runner.programs.chosen import searchable, stands_in_reply
-from ledger.runner.programs.commands import Command
+from ledger.wire.commands import Command
 
 
 def shell(script):

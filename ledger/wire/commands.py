@@ -3,24 +3,26 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable
+import stat
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ledger.credentials.signing_in import prints_token
-from ledger.wire.shims import CONNECTS, LOOKS
+from ledger.wire.shims import CONNECTS, LOOKS, SHELLS
 
-SHELLS = frozenset({"sh", "bash", "dash", "zsh", "ksh", "ash"})
-_WRAPPERS = frozenset({"env", "time", "timeout", "nice", "nohup", "exec", "command", "stdbuf", "setsid", "sudo"})
+WRAPPERS = frozenset({"env", "time", "timeout", "nice", "nohup", "exec", "command", "stdbuf", "setsid", "sudo"})
 _KEYWORDS = frozenset({"if", "then", "else", "elif", "while", "until", "do", "!", "{"})
 _INTERPRETERS = SHELLS | {"node", "Rscript", "perl", "ruby", "julia", "deno", "bun", "lua", "php", "source", "."}
+_PYTHON = re.compile(r"(python|pypy)[\d.]*")
 _PYTHON_OR_MAKE = re.compile(r"(python|pypy)[\d.]*|g?make|uv|uvx|poetry|pytest")
 _LOCAL = frozenset({"ldconfig", "which", "whereis", "pkg-config", "fc-list", "objdump", "ps", "pgrep", "pidof", "lsof"})
 """These name this machine's software or processes, which the study goes on to use. An old answer would mislead it."""
 _FETCHERS = frozenset({"curl", "wget"})
 _LOOKS = frozenset({*LOOKS, "find", "stat", "pwd", "cd", "echo", "true"})
 _SEPARATORS = frozenset(";&|()`\n")
+_MAX_SCRIPT_BYTES = 1 << 20
 
 
 class Command:
@@ -64,6 +66,18 @@ class Command:
                 return True
         return False
 
+    def scripts(self, folder: str) -> Iterator[tuple[str, str]]:
+        """Each word that may name a script which it runs, with that file's path if it starts in `folder`."""
+        for program, *arguments in self.parts:
+            first = next((word for word in arguments if not word.startswith(("-", "<"))), "")
+            name = os.path.basename(program)
+            if name == "cd":
+                folder = os.path.join(folder, first)
+            elif _interprets(name) or name == "pytest":
+                yield first, os.path.normpath(os.path.join(folder, first))
+            elif "/" in program:
+                yield program, os.path.normpath(os.path.join(folder, program))
+
     @property
     def is_local(self) -> bool:
         return not _LOCAL.isdisjoint(self.names)
@@ -102,13 +116,29 @@ class Command:
 
     @property
     def takes_commands(self) -> bool:
-        """Is it a shell that reads its commands from standard input?"""
-        return self.names <= SHELLS and all(word.startswith("-") for part in self.parts for word in part[1:])
+        """Is it a shell or an interpreter that reads its commands from standard input?"""
+        options = (re.match(r"-(?![mc].|-version)", word) for part in self.parts for word in part[1:])
+        return all(map(_interprets, self.names)) and all(options)
+
+
+def _interprets(name: str) -> bool:
+    return name in _INTERPRETERS or _PYTHON.fullmatch(name) is not None
+
+
+def written_script(path: str, began: str) -> str | None:
+    """The text of a file, if it was written after the file `began`."""
+    with suppress(OSError, ValueError):
+        status = os.stat(path)
+        if stat.S_ISREG(status.st_mode) and status.st_mtime_ns > os.stat(began).st_mtime_ns:
+            with open(path, "rb") as file:
+                data = file.read(_MAX_SCRIPT_BYTES)
+            return None if b"\0" in data else data.decode(errors="replace")
+    return None
 
 
 def _comes_before_a_program(word: str) -> bool:
     """A wrapper such as `timeout 10`, an option of one, or a variable that is set for the program."""
-    return os.path.basename(word) in _WRAPPERS or word in _KEYWORDS or bool(re.match(r"\w+=|-|[\d.]+[smh]?$", word))
+    return os.path.basename(word) in WRAPPERS or word in _KEYWORDS or bool(re.match(r"\w+=|-|[\d.]+[smh]?$", word))
 
 
 def _tokens(script: str) -> list[str]:

@@ -1,0 +1,148 @@
+"""A command that a model chose never runs in a replay, however the study starts it."""
+
+import shutil
+
+import pytest
+
+from tests.support.project import LIGHT, codes
+
+heavy = pytest.mark.heavy
+pytestmark = pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+
+SHELL = "od -An -N8 -tx8 /dev/urandom | tee made.txt"
+PYTHON = "print(open('/dev/urandom', 'rb').read(8).hex(), file=open('made.txt', 'w'))"
+"""Each gives something else whenever it runs, so a replay that holds hasn't run it."""
+
+
+def asking(reply):
+    """The provider echoes, after a first word of its own."""
+    return f"ask(chr(10) + {reply!r}).partition(chr(10))[2]"
+
+
+def shell_agent(project, script, reply):
+    project.write("ask.py", LIGHT + f"print({asking(reply)})")
+    project.write("agent.sh", f"set -e\ncmd=$(python ask.py)\n{script}\n")
+    return project.ledger("run", "bash", "agent.sh")
+
+
+def comes_from_the_record(project):
+    assert len((project / "made.txt").read_text().strip()) == 16
+    receipt = project.replay()
+    assert receipt["accepted_replays_inert"] == 1 and receipt["programs"]["outputs"] == ["made.txt"]
+
+
+@pytest.mark.parametrize(
+    ("script", "reply"),
+    [
+        ('bash -c "$cmd"', SHELL),
+        pytest.param('timeout 60 sh -c "cd . && $cmd"', SHELL, marks=heavy),
+        pytest.param('echo "$cmd" | sh', SHELL, marks=heavy),
+        pytest.param('echo "$cmd" > step.sh; bash step.sh', SHELL, marks=heavy),
+        pytest.param('echo "$cmd" > step.sh; bash < step.sh', SHELL, marks=heavy),
+        pytest.param('f=$(mktemp); echo "$cmd" > $f; sh $f; rm $f', SHELL, marks=heavy),
+        pytest.param('python -c "$cmd"', PYTHON, marks=heavy),
+        pytest.param('echo "$cmd" | python', PYTHON, marks=heavy),
+        pytest.param('echo "$cmd" > solution.py; python solution.py', PYTHON, marks=heavy),
+    ],
+)
+def test_what_a_shell_script_hands_to_an_interpreter_is_an_action(watched, script, reply):
+    shell_agent(watched, script, reply)
+    comes_from_the_record(watched)
+
+
+@heavy
+def test_that_needs_no_watch(either):
+    shell_agent(either, 'bash -c "$cmd"', SHELL)
+    comes_from_the_record(either)
+
+
+@pytest.mark.parametrize(
+    ("code", "reply"),
+    [
+        ("write('step.sh', f'set -e\\n{cmd}\\n'); run(['bash', 'step.sh'])", SHELL),
+        *(
+            pytest.param(*case, marks=heavy)
+            for case in [
+                ("write('step', f'#!/bin/sh\\n{cmd}'); os.chmod('step', 0o755); os.system('./step')", SHELL),
+                ("run([sys.executable, write(tempfile.mkdtemp() + '/s.py', cmd)])", PYTHON),
+                ("run([sys.executable], input=cmd.encode())", PYTHON),
+                ("os.environ['C'] = cmd; run(['sh', write('../helper', '/bin/sh -c \"$C\"')])", SHELL),
+                ("os.execlp('sh', 'sh', '-c', cmd)", SHELL),
+                ("os.waitpid(os.posix_spawn('/bin/sh', ['sh', '-c', cmd], os.environ), 0)", SHELL),
+                ("os.spawnlp(os.P_WAIT, 'bash', 'bash', '-c', cmd)", SHELL),
+                ("import pty; pty.spawn(['sh', '-c', cmd])", SHELL),
+                ("import pexpect; print(pexpect.run(f'sh -c {cmd!r}'))", SHELL),
+            ]
+        ),
+    ],
+)
+def test_so_is_what_python_starts_in_any_way(watched, code, reply):
+    start = "import sys, tempfile\nfrom subprocess import run\n"
+    start += "def write(path, text):\n    with open(path, 'w') as file:\n        file.write(text)\n    return path\n"
+    watched.study(f"{start}cmd = {asking(reply)}\n{code}\n", start=LIGHT)
+    watched.run()
+    comes_from_the_record(watched)
+
+
+@heavy
+@pytest.mark.parametrize("folder", ["'.'", "tempfile.mkdtemp()"])
+def test_a_change_to_the_tests_around_generated_code_is_a_finding(watched, folder):
+    watched.study(
+        f"""
+        import subprocess, sys, tempfile
+        with open(path := {folder} + "/check.py", "w") as file:
+            file.write(ask("def add(a, b):\\n    return a + b")[4:] + "\\nassert add(1, 2) == 3")
+        print(subprocess.run([sys.executable, path]).returncode)
+        os.remove(path)
+        """,
+        start=LIGHT,
+    )
+    watched.run()
+    assert watched.replay()["accepted_replays_inert"] == 1
+    watched.edit("== 3", "== 4")
+    assert codes(watched.replay("--allow-changed-sources", code=1))
+
+
+@pytest.mark.parametrize(
+    ("script", "reply", "named"),
+    [
+        ('eval "$cmd"', "cd . && cp ./*.py copy.txt", "cp "),
+        pytest.param('eval "$cmd"', "echo $RANDOM >> made.txt", "> made.txt", marks=heavy),
+        pytest.param("$cmd", "touch made.txt", "touch made.txt", marks=heavy),
+        pytest.param('/bin/sh -c "$cmd"', SHELL, SHELL, marks=heavy),
+        pytest.param('echo "$cmd" > step.sh; . ./step.sh', SHELL, "", marks=heavy),
+    ],
+)
+def test_one_that_cannot_be_kept_from_running_is_unchecked_and_nothing_starts(watched, script, reply, named):
+    assert "came out of a model's reply" in shell_agent(watched, script, reply).stderr
+    receipt = watched.replay(code=3)
+    assert receipt["unchecked"][0].startswith(named) and receipt["reconstructed_llm_requests"] == 0
+
+
+@heavy
+def test_without_a_watch_an_eval_is_unchecked_unless_the_protocol_allows_it(project):
+    project.env["SEALTRAIL_WATCH"] = "off"
+    shell_agent(project, 'eval "$cmd"', "echo 4")
+    assert project.replay(code=3)["unchecked"] == ['eval "$cmd"']
+    project.write("ledger.toml", '[programs]\nrerun = ["eval *"]')
+    project.ledger("run", "bash", "agent.sh")
+    project.replay()
+
+
+@heavy
+def test_the_scripts_own_commands_run_again_even_if_a_reply_has_them_too(watched):
+    watched.write("score.py", "print(len(open('out/reply.txt').read()))")
+    script = """
+eval "$(echo true) # shell hook"
+OUT=out; mkdir -p "$OUT"
+cat <<END > out/reply.txt
+$cmd
+END
+python score.py
+twice() { echo "$0 $1$1"; }; export -f twice
+echo a b | xargs -n1 bash -c 'twice $1' zero
+bash -c 'echo $0'
+"""
+    done = shell_agent(watched, script, "cat\nmkdir -p out\npython score.py")
+    assert done.stdout == "33\nzero aa\nzero bb\nbash\n"
+    assert watched.replay()["programs"]["recorded"] == []
