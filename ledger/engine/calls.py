@@ -2,12 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain
 
 from msgspec import Struct
 
 from ledger.engine.attestation import Attestations
 from ledger.engine.effects import Warn
+from ledger.engine.following import Following
 from ledger.engine.outbox import Outbox
 from ledger.engine.questions import Blockers, Question, Step
 from ledger.providers.request import Asked
@@ -38,12 +40,16 @@ class _Request(Struct, eq=False):
     intent: r.Intent
     asked: Asked | None
     call: Call | None = None
+    reused: Found | None = None
+    """The reply that is kept for it until its turn."""
 
 
 class LiveCalls:
-    def __init__(self, out: Outbox, attestations: Attestations, meter: Meter, reusable: Reusable | None) -> None:
+    def __init__(
+        self, out: Outbox, attestations: Attestations, meter: Meter, reusable: Reusable | None, following: Following
+    ) -> None:
         self._out, self._revision, self._attestations = out, out.revision, attestations
-        self._meter, self._reusable = meter, reusable
+        self._meter, self._reusable, self._following = meter, reusable, following
         self._open: dict[tuple[int, int], _Request] = {}
         """By peer and question, those that wait or fly."""
         self._flying: dict[int, _Request] = {}
@@ -75,8 +81,10 @@ class LiveCalls:
         if out.stopping is not None and intent.within is None:
             out.refuse(step, out.stopping.message, "run")
             return None
-        found = reusable.find(step.task, intent, step.payload) if reusable else None
+        found = request.reused or (reusable.find(step.task, intent, step.payload) if reusable else None)
         reused = found if found is not None and found.shelf.offered else None
+        if reused is not None and request.reused is None and self._awaits_its_turn(request, reused):
+            return None
         intent.reused, intent.reused_from, intent.draw = (
             (reused.offer.seq, reused.shelf.ledger, reused.offer.draw) if reused else (None, None, None)
         )
@@ -103,6 +111,25 @@ class LiveCalls:
             has_deadline = call.reserved is not None and revision.protocol.budget.seconds_per_call is not None
             out.reply(step, Go(step.id, call.seq, call.attested is not None or has_deadline))
         return None
+
+    def _awaits_its_turn(self, request: _Request, reused: Found) -> bool:
+        """Its intent is recorded only then, with its return, so that a crash leaves no reused call ambiguous."""
+        then = partial(self._take_turn, request, self._revision.last_seq + 1)
+        if request.intent.method in r.SAFE_METHODS or self._reusable is None:
+            return False
+        if self._following.holds_reply(request.step, reused.offer.draw, then):
+            request.reused = reused
+            self._reusable.claim(reused)
+        return request.reused is not None
+
+    def _take_turn(self, request: _Request, asked_before: int) -> None:
+        intent, revision = request.intent, self._revision
+        if asked_before <= revision.last_seq:
+            intent.before = min(intent.before or asked_before, asked_before)
+        if intent.within not in revision.pending:
+            intent.within = None
+        if refused := self._admit(request):
+            self._refuse(request.step, refused)
 
     def _can_wait(self, request: _Request, refused: RefusalReason) -> bool:
         ceilings, reserved = self._revision.protocol.budget, request.intent.reserved
@@ -243,6 +270,8 @@ class LiveCalls:
         else:
             out.deliver(question, call, tap_has_it=True)
         self._landed(call)
+        if call.may_cost and call.whole:
+            self._following.leave()
 
     def _landed(self, call: Call) -> None:
         step = self._flying.pop(call.seq).step

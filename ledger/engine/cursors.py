@@ -7,7 +7,7 @@ again on its own. Everything else follows one record in one order.
 from collections.abc import Iterator
 
 from ledger.engine.effects import Effect
-from ledger.engine.order import Lane, Order
+from ledger.engine.order import Lane, Order, Point, falls_again, points_of
 from ledger.engine.playback import Playback
 from ledger.state.entities import Call, Entry, Task
 from ledger.state.records import Worker
@@ -17,7 +17,15 @@ from ledger.state.revision import Revision
 class Cursor:
     def __init__(self, revision: Revision, calls: list[Call], entries: list[Entry]) -> None:
         self.playback = playback = Playback(revision, calls, entries)
-        self.order: Order[Effect] = Order(revision, playback.calls, playback.points, playback.ticks)
+        self.timers: dict[int | None, dict[tuple[str, str, int], Entry]] = {}
+        """By task, and then by lane, site and number, the timers that fall again."""
+        points, is_due = playback.points, falls_again(revision)
+        for entry, tick in playback.ticks:
+            if is_due(entry, tick):
+                self.timers.setdefault(entry.task, {})[tick.lane, tick.site, tick.number] = entry
+                points.append(Point(entry.seq, entry.seq, entry.time, (entry.task, tick.lane), "timer"))
+        asked, endings = points_of(playback.calls)
+        self.order: Order[Effect] = Order(points + asked, endings)
 
 
 class Cursors:

@@ -1,6 +1,7 @@
 """The engine itself: it passes each input to the part that deals with it."""
 
 from collections import Counter
+from functools import partial
 from typing import Literal, assert_never
 
 from msgspec import Struct
@@ -11,6 +12,7 @@ from ledger.engine.calls import LiveCalls
 from ledger.engine.cursors import Cursors
 from ledger.engine.differences import Differences
 from ledger.engine.effects import Effect, EndStudy, Observed, WakeAt
+from ledger.engine.following import Following
 from ledger.engine.matching import Matching, Next
 from ledger.engine.outbox import Outbox, StopReason
 from ledger.engine.questions import Question, Step
@@ -48,7 +50,9 @@ class Engine:
         self._matching = Matching(out, cursors, self._differences, live=live is not None)
         self._tasks = Tasks(out, self._matching, self._differences, live=live is not None)
         self._attestations = Attestations(out)
-        self._calls = LiveCalls(out, self._attestations, live.meter, live.reusable) if live else None
+        reusable = live.reusable if live and revision.reuses and not live.on_cluster else None
+        self._following = following = Following(revision, reusable.timeline if reusable else None)
+        self._calls = LiveCalls(out, self._attestations, live.meter, live.reusable, following) if live else None
         self._silence = Silence(out)
         self._drained_at: int | None = None
         self._exit_code: int | None = None
@@ -100,7 +104,7 @@ class Engine:
         out.now = now
         match given:
             case inputs.Heard():
-                self._heard(given.peer, given.message)
+                self._heard(given.peer, given.message, in_turn=self._following.has_left)
             case inputs.Drained():
                 self._advance()
             case inputs.Sampled():
@@ -123,17 +127,36 @@ class Engine:
         effects, out.effects = out.effects, []
         return effects
 
-    def _heard(self, peer: int, message: m.ForEngine) -> None:
+    def _heard(self, peer: int, message: m.ForEngine, *, in_turn: bool) -> None:
         out = self._out
         question = Question(peer, message.id, self.revision.tasks[message.task], None, message.waiting)
-        if not isinstance(message, m.TimerFell | m.Note):  # a heartbeat is no progress
+        if not isinstance(message, m.TimerFell | m.Note | m.AskOriginal):  # a heartbeat is no progress
             self._silence.end()
         try:
-            self._answer(question, message)
+            if in_turn or not self._awaits_its_turn(question, message):
+                self._answer(question, message)
         except (Illegal, Unusable) as error:
             what = getattr(message, "kind", type(message).__name__.lower())
             out.stop("error", f"The study's `{what}` can't be recorded: {error}", USAGE)
             out.refuse(question, str(error), "run")
+
+    def _awaits_its_turn(self, question: Question, message: m.ForEngine) -> bool:
+        """In a reuse that follows its original. A reply that was paid for is never kept from the ledger."""
+        following, then = self._following, partial(self._heard, question.peer, message, in_turn=True)
+        match message:
+            case m.TimerFell():
+                return following.holds_wait(question, message.tick, then)
+            case m.Ending():
+                call, ending = self.revision.calls[message.call], r.decode(message.kind, message.line)
+                is_free = isinstance(ending, r.Return) and (not call.may_cost or (ending.status or 0) >= 400)
+                return is_free and following.holds_wait(question, call, then)
+            case m.Withdraw():
+                following.leave_if_holding(lambda held: (held.peer, held.id) == (question.peer, message.question))
+            case m.Unseen() if message.call in self.revision.pending:
+                following.leave()
+            case m.Result():
+                following.end_task(question.task.id)
+        return False
 
     def _answer(self, question: Question, message: m.ForEngine) -> None:
         out, calls = self._out, self._calls
@@ -183,6 +206,9 @@ class Engine:
                 out.refuse(question, out.stopping.message if out.stopping else "The run has stopped.", "run")
             case m.AskTapes():
                 self._matching.tapes(question)
+            case m.AskOriginal():
+                values = self._following.completions(question.task.id, message.lane, message.name)
+                out.reply(question, replies.OriginalTape(question.id, values))
             case m.Unseen():
                 call = self.revision.calls[message.call]
                 if calls is not None and not call.unseen and not out.told_to_stop:
@@ -274,6 +300,7 @@ class Engine:
         out.in_turn(question, replies.Proceed(question.id, replies.Turn(seq, out.now, True)), seq, blocking=False)
 
     def _disconnected(self, peer: int) -> None:
+        self._following.leave_if_holding(lambda held: held.peer == peer)
         self._matching.withdraw(peer, None)
         self._out.drop_stops(peer)
         if self._calls is not None:
@@ -285,6 +312,7 @@ class Engine:
             if out.stopping is None or out.stopping.reason not in ("error", "diverged", "interrupted"):
                 self._end_the_replay(code)
             return
+        self._following.leave()
         if revision.freezing or (code == 0 and not out.stopping):
             self._calls.record_withdrawn()
         out.lose_pending()
@@ -310,8 +338,10 @@ class Engine:
     def _advance(self) -> None:
         out, wake = self._out, [self._advance_the_record()]
         if self._calls is not None:
+            wake.append(self._advance_the_original())
             wake.append(self._attestations.advance())
             wake.append(self._calls.advance())
+            wake.append(self._advance_the_original())
         while out.stops and not self._can_restart() and not self._any_in_flight():
             out.release_stops()
         wake += self._advance_the_record(), self._advance_the_stop(), out.flush()
@@ -330,6 +360,19 @@ class Engine:
         for following in matching.stalled(calls_in_flight=self._any_in_flight()):
             self._follow(following)
         return self._advance_the_record()
+
+    def _advance_the_original(self) -> int | None:
+        following, silence = self._following, self._silence
+        if self._out.stopping or self._out.stops or self.revision.freezing:
+            following.leave()
+        following.advance()
+        if (patience_s := following.patience_s()) is None:
+            return None
+        if not silence.has_stalled(patience_s, following.longest_gap_s):
+            return silence.measure()
+        silence.end()
+        following.stalled()
+        return self._advance_the_original()
 
     def _any_in_flight(self) -> bool:
         return self._calls is not None and (bool(self._attestations.polls) or any(self._calls.in_flight()))

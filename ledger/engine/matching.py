@@ -216,12 +216,12 @@ class Matching:
 
     def tapes(self, question: Question) -> None:
         cursor, task = self.cursors.of(question.task), question.task.id
-        tapes = replies.Tapes(question.id, cursor.playback.tapes.get(task, {}), list(cursor.order.timers.get(task, ())))
+        tapes = replies.Tapes(question.id, cursor.playback.tapes.get(task, {}), list(cursor.timers.get(task, ())))
         self._out.reply(question, tapes)
 
     def await_timer(self, question: Question, tick: r.Tick, *, blocking: bool) -> None:
         task = question.task.id
-        timers = self.cursors.of(question.task).order.timers.get(task, {})
+        timers = self.cursors.of(question.task).timers.get(task, {})
         entry = timers.get((tick.lane, tick.site, tick.number)) or Entry(0, task, None, 0, tick)
         self.cursors.of(question.task).order.reached(entry.seq)
         proceed = replies.Proceed(question.id, self._out.turn(entry.seq, entry.time))

@@ -23,7 +23,7 @@ Lane = tuple[int | None, str]
 
 MIN_PATIENCE_S = 0.25
 _FIRST_STEP_S = 1.5
-_MAX_PATIENCE_S = {"call": 30, "free call": 1, "timer": 1, "step": 5}
+_MAX_PATIENCE_S = {"call": 30, "wait": 30, "free call": 1, "timer": 1, "step": 5}
 
 
 class Point(Struct, gc=False):
@@ -41,18 +41,11 @@ class Point(Struct, gc=False):
 
 
 class Order(Generic[T]):
-    def __init__(
-        self, revision: Revision, calls: list[Call], steps: list[Point], ticks: list[tuple[Entry, r.Tick]]
-    ) -> None:
-        self.timers: dict[int | None, dict[tuple[str, str, int], Entry]] = {}
-        """By task, and then by lane, site and number, the timers that fall again."""
-        self._points = steps
-        falls_again = _falls_again(revision)
-        for entry, tick in ticks:
-            if falls_again(entry, tick):
-                self.timers.setdefault(entry.task, {})[tick.lane, tick.site, tick.number] = entry
-                self._points.append(Point(entry.seq, entry.seq, entry.time, (entry.task, tick.lane), "timer"))
-        self.longest_gap_s = self._add_calls([call for call in calls if call.within is None])
+    """`endings` are the releases of the calls among the `points`, which say how long each lane took to go on."""
+
+    def __init__(self, points: list[Point], endings: list[Point]) -> None:
+        self._points = points
+        self.longest_gap_s = self._set_patience(endings)
         """The longest that the recorded study took from one point to the next, in one lane or in all."""
         self._points.sort(key=lambda point: point.before)
         self._next = 0
@@ -64,15 +57,8 @@ class Order(Generic[T]):
         self._steps_are_missing = False
         self._ended_tasks: set[int | None] = set()
 
-    def _add_calls(self, calls: list[Call]) -> float:
-        """Adds a point for each call, and gives every point its patience. Returns the longest gap."""
-        endings = []
-        for call in calls:
-            # Only a call that was cancelled can be missed by releasing its cause too early.
-            before, lane = (call.unseen and call.before) or call.seq, (call.task, call.lane)
-            self._points.append(Point(before, call.seq, call.time, lane, "free call" if call.safe else "call"))
-            if call.released is not None:
-                endings.append(Point(0, call.released, call.released_time, lane, "call"))
+    def _set_patience(self, endings: list[Point]) -> float:
+        """Gives every point its patience. Returns the longest gap."""
         moments = sorted([*self._points, *endings], key=lambda point: point.seq)
         latest: dict[Lane, int] = {}
         previous, longest_s = moments[0].time if moments else 0, 0.0
@@ -151,17 +137,36 @@ class Order(Generic[T]):
         """How long the study may be idle before `skip` is due. None if nothing waits."""
         return self._points[self._next].patience_s if self._waiting and self._next < len(self._points) else None
 
+    def stuck_at(self) -> Point:
+        return self._points[self._next]
+
+    def give_up(self) -> Iterator[T]:
+        """Every waiter, in its order."""
+        self._next = len(self._points)
+        return self.due()
+
     def skip(self) -> None:
         """Gives up on everything before the earliest waiter, and never waits for the like of it again."""
-        stuck_at = self._points[self._next]
-        self._steps_are_missing |= stuck_at.sort == "step"
+        self._steps_are_missing |= self.stuck_at().sort == "step"
         while self._next < len(self._points) and (point := self._points[self._next]).before <= self._waiting[0][0]:
             if point.sort == "timer" and point.seq not in self._reached:
                 self._absent_timers.add(point.lane)
             self._next += 1
 
 
-def _falls_again(revision: Revision) -> Callable[[Entry, r.Tick], bool]:
+def points_of(calls: list[Call]) -> tuple[list[Point], list[Point]]:
+    """The points at which recorded calls were made, and their endings."""
+    points, endings = [], []
+    for call in calls:
+        if call.within is None:
+            lane, sort = (call.task, call.lane), "free call" if call.safe else "call"
+            points.append(Point(call.asked_before, call.seq, call.time, lane, sort))
+            if call.released is not None:
+                endings.append(Point(0, call.released, call.released_time, lane, "call"))
+    return points, endings
+
+
+def falls_again(revision: Revision) -> Callable[[Entry, r.Tick], bool]:
     """The timeouts and back-offs of a call that was tried again don't fall on its new attempt."""
     spans: dict[int | None, list[tuple[int, int, str]]] = {}
     for start_seq, start in revision.starts.items():

@@ -10,7 +10,7 @@ import msgspec
 from blake3 import blake3
 
 T = TypeVar("T")
-_VERSION = 1
+_VERSION = 2
 _CHECKSUM_BYTES = 32
 
 

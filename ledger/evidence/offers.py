@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from ledger.evidence import caching
 from ledger.evidence.lineage import Lineage
 from ledger.state.offers import Offers, offers_in
+from ledger.state.timeline import Timeline, timeline_of
 
 CACHED_FROM_EVENTS = 2_000
 """A shorter ledger is read afresh each time."""
@@ -30,3 +31,11 @@ def read_offers(lineage: Lineage, size: int) -> Iterator[tuple[str, Offers]]:
                 caching.save(key, offers)
         if offers is not None:
             yield name, offers
+
+
+def read_timeline(lineage: Lineage, name: str, size: int, offers: Offers) -> Timeline:
+    """Of one revision, as far as it lies among the first `size` events."""
+    first = lineage.begins[name]
+    last = min([size, *(seq - 1 for seq in lineage.begins.values() if seq > first)])
+    events = lineage.store.select("seq BETWEEN ? AND ? AND revision = ?", first, last, name)
+    return timeline_of(name, events, offers.decoded())

@@ -4,11 +4,14 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
 
 from ledger.chain.store import Store
 from ledger.evidence.lineage import Lineage
-from ledger.evidence.offers import read_offers
+from ledger.evidence.offers import read_offers, read_timeline
 from ledger.evidence.seal_checks import seal_files
 from ledger.evidence.verify import Verdict, check, refusing_damage, require_intact, unknown_revision
 from ledger.runner.start import Options
@@ -145,20 +148,48 @@ class Sources:
                 self._warn(f"An earlier revision reused {offered.path}, whose other replies are left out. {error}")
 
         def load() -> list[Shelf]:
-            dated = list(_shelves(self.own, revision.first_seq - 1, own.revisions, None))
+            found = list(_shelves(self.own, revision.first_seq - 1, own.revisions, None))
             for lineage, named in others.items():
                 size = max(each.size for each in named)
                 reach = lineage.reach([r.Offered(revisions=each.revisions) for each in named], size + 1)
-                dated += _shelves(lineage, size, reach.revisions, named[0].ledger)
-            return [shelf for _, shelf in sorted(dated, key=lambda each: each[0], reverse=True)]
+                found += _shelves(lineage, size, reach.revisions, named[0].ledger)
+            found.sort(key=lambda each: each.time, reverse=True)
+            if offered := [each for each in found if each.shelf.offered]:
+                original = max(offered, key=lambda each: _likeness(each.registration, revision.registration))
+                original.shelf.timeline = partial(
+                    read_timeline, original.lineage, original.name, original.size, original.shelf.offers
+                )
+            return [each.shelf for each in found]
 
         return Reusable(revision, load, savings, only=only)
 
 
-def _shelves(lineage: Lineage, size: int, offered: set[str], ledger: str | None) -> Iterator[tuple[int, Shelf]]:
-    """Each with the time of its revision. Of another ledger, only what is offered counts for anything."""
+class _Earlier(Struct):
+    """A revision among the first `size` events of a ledger."""
+
+    lineage: Lineage
+    name: str
+    size: int
+    time: int
+    shelf: Shelf
+
+    @property
+    def registration(self) -> r.Registration | None:
+        return self.lineage.registration(self.name)
+
+
+def _likeness(earlier: r.Registration | None, new: r.Registration) -> tuple[bool, ...]:
+    """The more of these hold, from the first on, the likelier the new revision is to repeat the earlier one."""
+    if earlier is None:
+        return ()
+    sources = [{(file.path, file.blake3) for file in each.sources} for each in (earlier, new)]
+    return earlier.command == new.command, earlier.seed == new.seed, sources[0] == sources[1]
+
+
+def _shelves(lineage: Lineage, size: int, offered: set[str], ledger: str | None) -> Iterator[_Earlier]:
+    """Of another ledger, only what is offered counts for anything."""
     store = lineage.store
     for name, offers in read_offers(lineage, size):
         if (offers.keys or offers.abandoned or offers.failed_jobs) and (ledger is None or name in offered):
             first = next(store.select("seq = ?", lineage.begins[name], bodies=False))
-            yield first.time, Shelf(offers, store.data, ledger, name in offered)
+            yield _Earlier(lineage, name, size, first.time, Shelf(offers, store.data, ledger, name in offered))

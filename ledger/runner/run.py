@@ -182,7 +182,7 @@ class _Run:
             study = (
                 None
                 if self._options.register_only
-                else stack.enter_context(self._launch(seeds, None, started=start.take()))
+                else stack.enter_context(self._launch(seeds, None, bool(offered), started=start.take()))
             )
             watch = available() if study is None else study.watched
             registration.register(journal, self._project, self._secrets, seeds, offered, self._stored, watch=watch)
@@ -218,13 +218,18 @@ class _Run:
         seeds = _seeds(revision.registration)
         while True:
             self._rewind(revision, quiet=restarted)
-            with self._launch(seeds, revision, revision.restarts if restarted else 0) as study:
+            with self._launch(seeds, revision, bool(revision.reuses), revision.restarts if restarted else 0) as study:
                 if outcome := self._attempt(journal, study):
                     return outcome
             restarted = True
 
     def _launch(
-        self, seeds: tuple[int, str], revision: Revision | None, restarts: int = 0, started: Study | None = None
+        self,
+        seeds: tuple[int, str],
+        revision: Revision | None,
+        reuses: bool,
+        restarts: int = 0,
+        started: Study | None = None,
     ) -> Study:
         variables = Workspace(revision).variables if revision else {}
         config = Config(
@@ -233,6 +238,7 @@ class _Run:
             seed=seeds[0],
             rules=revision.rules if revision else RULES,
             history=revision is not None,
+            reuses=reuses,
             attested=bool(self._project.protocol.attest),
             restricted=bool(self._project.protocol.attest) or self._project.protocol.budget != Budget(),
             environment=variables,

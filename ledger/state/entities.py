@@ -80,6 +80,15 @@ class Call(Struct, eq=False, gc=False):
     """How many requests of a job it was the first to fetch the results of."""
 
     @property
+    def asked_before(self) -> int:
+        """The first event that the study didn't have when it asked, as far as that matters to the order.
+
+        It matters for a call that was cancelled, which is missed if its cause is released too early, and for a reused
+        one, whose intent is recorded only in the turn of its reply.
+        """
+        return self.before if self.before and (self.unseen or self.draw is not None) else self.seq
+
+    @property
     def may_cost(self) -> bool:
         return self.asks_model or self.opaque or self.results > 0
 

@@ -91,13 +91,17 @@ class CallSites:
         self._name_new_tasks()
         return self._tasks[task][0]
 
+    def name_of(self, task: int | None) -> bytes:
+        self._name_new_tasks()
+        return self._tasks[task][1]
+
     def next_in(self, task: int | None, lane: str) -> CallSite:
         self._name_new_tasks()
         return CallSite(*self._tasks[task], lane, self._last.get((task, lane), b""))
 
     def note(self, call: Call) -> None:
-        """A retry and a poll come or don't by chance, so they move nothing."""
-        if not call.safe and call.retry_of is None:
+        """A poll comes or doesn't by chance, so it moves nothing."""
+        if not call.safe:
             self._last[call.task, call.lane] = call.key[:8]
 
     def may_yet_ask(self, labels: Hashable) -> bool:
@@ -163,11 +167,13 @@ def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], loo
     with_effects = _actions_with_effects(revision)
     unanswered = {call.seq for task in revision.tasks.values() for call in task.unanswered()}
     place_of: dict[int, CallSite] = {}
+    first_of = first_attempts(revision)
     for call in revision.calls.values():
-        place = place_of[call.seq] = (
-            place_of[call.retry_of.seq] if call.retry_of else places.next_in(call.task, call.lane)
-        )
-        places.note(call)
+        if call.seq in first_of:
+            place = place_of[first_of[call.seq].seq]
+        else:
+            place = place_of[call.seq] = places.next_in(call.task, call.lane)
+            places.note(call)
         if call.seq in unanswered and call.decision == "abandon":
             message = f"Intent {call.seq} of {revision.name} was abandoned, so it isn't sent again."
             abandoned.append((place.labels, call.key, message))
@@ -191,6 +197,28 @@ def _offers_of(revision: RevisionState, named: dict[int, tuple[bytes, str]], loo
         failed_jobs,
         Raw(msgspec.msgpack.encode(rows)),
     )
+
+
+def first_attempts(revision: RevisionState) -> dict[int, Call]:
+    """By the seq of each call that tried an earlier one again, the first attempt.
+
+    The rules count any identical request as the retry of a failed call. Where the failed call's own lane makes one
+    next, that is the real retry, and the other was another item's.
+    """
+    repeats: dict[int, Call] = {}
+    last: dict[tuple[int | None, str], Call] = {}
+    for call in revision.calls.values():
+        before = last.get((call.task, call.lane))
+        if before is not None and before.key == call.key and not before.ok and before.state != "pending":
+            repeats[call.seq] = before
+        last[call.task, call.lane] = call
+    repeated = {call.seq for call in repeats.values()}
+    first_of: dict[int, Call] = {}
+    for call in revision.calls.values():
+        elsewhere = call.retry_of if call.retry_of and call.retry_of.seq not in repeated else None
+        if (before := repeats.get(call.seq, elsewhere)) is not None:
+            first_of[call.seq] = first_of.get(before.seq, before)
+    return first_of
 
 
 def may_be_offered(intent: r.Intent) -> bool:

@@ -13,15 +13,11 @@ from ledger.state.admission import STILL_ABANDONED, RefusalReason
 from ledger.state.entities import Call, Task
 from ledger.state.offers import KEY_BYTES, CallSite, CallSites, Offer, Offers, may_be_offered, reuse_key, said_in
 from ledger.state.revision_state import RevisionState
+from ledger.state.timeline import Timeline
 
 _LANE_SITES = re.compile(r"(?<=[a-z])[^/]*(?=\.\d+(?:/|$))")
-_WORKER = re.compile(r"(?:^|/)[tap][^/]*$")  # a thread, an asyncio task or a process, and not a pool's item
 _STEERING_HEADER = re.compile("model|provider|beta|target")
 _COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
-_MAY_SWAP = (
-    "The study makes the same request for several items, and it isn't certain which is which. The reused replies"
-    " may go to other items than before. Put each item in `with ledger.task(item=...)`, or use a pool's `map`."
-)
 
 _LIKENESS: tuple[Callable[[CallSite], Hashable], ...] = (
     lambda place: place,
@@ -40,7 +36,8 @@ class Shelf:
     def __init__(self, offers: Offers, read: Callable[[int], bytes], ledger: str | None, offered: bool) -> None:
         self.offers, self.read, self.ledger, self.offered = offers, read, ledger, offered
         self._queues: dict[tuple[bytes, int], dict[Hashable, deque[Offer]]] = {}
-        self._mixed: dict[bytes, bool] = {}
+        self.timeline: Callable[[], Timeline] | None = None
+        """Set on the original: the revision that the new one is most like, and whose order it follows."""
         self._items: dict[bytes, dict[Hashable, deque[Offer]]] = {}
         self._draws: dict[bytes, dict[CallSite | None, dict[str, Offer]]] = {}
 
@@ -69,12 +66,6 @@ class Shelf:
                 queues.setdefault((offer.place.task, offer.item), deque()).append(offer)
         return queues
 
-    def may_swap(self, offer: Offer, item: str) -> bool:
-        """Might this offer be another item's than the one that gets it?"""
-        if item != offer.item:
-            return len(self.by_key[offer.key]) > 1
-        return not (item and self.by_item(offer.key)) and self._may_mix_items(offer.key)
-
     def draws(self, key: bytes) -> dict[CallSite | None, dict[str, Offer]]:
         """The answered offers for a key by their draws: for each place, and under None for all."""
         if key not in self._draws:
@@ -83,16 +74,6 @@ class Shelf:
                 for place in (offer.place, None) if offer.end is not None else ():
                     found.setdefault(place, {})[offer.draw] = offer
         return self._draws[key]
-
-    def _may_mix_items(self, key: bytes) -> bool:
-        """Did workers ask for this again and again, so that nothing tells which item each request was for?"""
-        if key not in self._mixed:
-            places = [offer.place for offer in self.by_key[key] if _WORKER.search(offer.place.lane)]
-            lanes = {(place.task, place.lane) for place in places}
-            side_by_side = len(lanes) > len({task for task, _ in lanes})
-            alike = len({(place.task, place.after) for place in places}) < len(places)
-            self._mixed[key] = side_by_side and len(places) > len(lanes) and alike
-        return self._mixed[key]
 
     def forget_queues(self, key: bytes) -> None:
         """They have lost the offers that were used, and one of those is free again."""
@@ -116,8 +97,8 @@ class Savings(Struct):
 
     calls: int = 0
     usd: float = 0
-    told: set[str] = set()
-    """The warnings that the run has given."""
+    told: bool = False
+    """Whether the run has warned of that."""
 
 
 class Reusable:
@@ -145,6 +126,14 @@ class Reusable:
         return self._load()
 
     @cached_property
+    def _original(self) -> Shelf | None:
+        return next((shelf for shelf in self._shelves if shelf.timeline is not None), None)
+
+    def timeline(self) -> Timeline:
+        """The original's. It is empty if there is none."""
+        return self._original.timeline() if self._original and self._original.timeline else Timeline()
+
+    @cached_property
     def _holding(self) -> dict[bytes, list[Shelf]]:
         return _by_key((shelf, shelf.offers.keys) for shelf in self._shelves)
 
@@ -167,7 +156,7 @@ class Reusable:
             return None
         key = reuse_key(intent, payload)
         shelves, place = self._holding.get(key, []), self._places.next_in(task.id, intent.lane)
-        found = self._first(intent, key, place, [shelf for shelf in shelves if shelf.offered])
+        found = self._first(intent, key, place, self._offering(key))
         if found is not None:
             if intent.asks_model and not found.ending.redrawn:
                 found.ending.redrawn = self._has_rival(found, intent.format, place)
@@ -175,6 +164,15 @@ class Reusable:
         if not (intent.asks_model or intent.opaque):
             return None
         return self._first(intent, key, place, [shelf for shelf in shelves if not shelf.offered])
+
+    def _offering(self, key: bytes) -> list[Shelf]:
+        """Newest first. Where the newest has its replies from the original, that says best whose they are."""
+        shelves = [shelf for shelf in self._holding.get(key, ()) if shelf.offered]
+        if (original := self._original) is not None and original in shelves[1:]:
+            draws = shelves[0].draws(key)[None]
+            if any(draw in draws for draw in original.draws(key)[None]):
+                shelves.sort(key=lambda shelf: shelf is not original)
+        return shelves
 
     def _first(self, intent: r.Intent, key: bytes, place: CallSite, shelves: list[Shelf]) -> Found | None:
         for shelf, offer in self._candidates(key, place, intent.item, shelves):
@@ -270,24 +268,23 @@ class Reusable:
             return RefusalReason(reason, message, "cell" if task.cell() else "call")
         return None
 
+    def claim(self, found: Found) -> None:
+        """No other request gets this reply."""
+        self._used.add(found.offer.draw)
+
     def admitted(self, call: Call, found: Found | None) -> str | None:
         """Is told of every call. Gives a warning for the user, if the call is the run's first to earn it."""
         self._places.note(call)
         if found is None or call.safe:  # a job's results may be fetched any number of times
             return None
-        self._used.add(found.offer.draw)
+        self.claim(found)
         if found.shelf.offered:
-            return self._once(_MAY_SWAP) if found.shelf.may_swap(found.offer, call.item) else None
+            return None
         self._repeated[call.seq] = found
         self.savings.calls += 1
         self.savings.usd += found.offer.cost_usd or 0
-        return self._once(_COULD_REUSE)
-
-    def _once(self, warning: str) -> str | None:
-        if warning in self.savings.told:
-            return None
-        self.savings.told.add(warning)
-        return warning
+        told, self.savings.told = self.savings.told, True
+        return None if told else _COULD_REUSE
 
     def is_redrawn(self, call: Call, ending: r.Ending, payload: bytes) -> bool:
         """Is told of each paid call's ending. Had an earlier revision answered the same request differently?"""

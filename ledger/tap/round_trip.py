@@ -113,7 +113,7 @@ class RoundTrip:
         if not reply.cancelled:
             virtual.reach(asked_at + ending.microseconds / 1e6)
             if isinstance(ending, r.Return) and ending.drawn_microseconds:
-                self.position.lead.add(max(0, ending.drawn_microseconds / 1e6 - (virtual.now() - asked_at)))
+                self.position.lead.add(ending.drawn_microseconds / 1e6 - (virtual.now() - asked_at))
         if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.credit(self._category, ending.microseconds)
         return Answer(ending, reply.payload, reply.cancelled)

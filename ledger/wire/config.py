@@ -65,6 +65,8 @@ class Config(Struct, kw_only=True):
     """Whether the kernel reports the files that are opened, so that the tap need not."""
     history: bool = False
     replay: bool = False
+    reuses: bool = False
+    """Whether this run may have an original, whose order it follows."""
     attested: bool = False
     """Only then does the runner need the credentials of a request, for its lookups."""
     restricted: bool = False

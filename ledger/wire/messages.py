@@ -129,6 +129,13 @@ class AskTapes(Message[replies.Tapes], kw_only=True):
     pass
 
 
+class AskOriginal(Message[replies.OriginalTape], kw_only=True):
+    """In a reuse, asks in which order the original revision's lane was handed its futures."""
+
+    lane: str
+    name: str
+
+
 class Note(Message[Ok], kw_only=True):
     """A record of what surrounds the study, such as ambient values, a variable or printed text."""
 
@@ -160,6 +167,7 @@ ForEngine = (
     | AwaitRecord
     | AwaitStop
     | AskTapes
+    | AskOriginal
     | Note
     | GiveUp
 )

@@ -128,6 +128,12 @@ class Tapes(Reply):
     timers: list[tuple[str, str, int]]
 
 
+class OriginalTape(Reply):
+    """`values` is None once the study has left its original."""
+
+    values: list[r.Tree] | None
+
+
 class Source(Reply):
     """The sealed bytes of a registered source."""
 
@@ -219,6 +225,7 @@ AnyReply = (
     | TaskStatus
     | Recalled
     | Tapes
+    | OriginalTape
     | Source
     | Welcome
     | RunCell

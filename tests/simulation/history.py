@@ -117,9 +117,9 @@ class User(BaseJournal):
         self.disk.append(event)
         self.disk.commit()
 
-    def register(self, protocol):
+    def register(self, protocol, reuses=()):
         facts = dict.fromkeys(("sealtrail", "python", "platform", "project", "hash_seed"), "")
-        empty = {"command": [], "sources": [], "packages": {}, "seed": 0}
+        empty = {"command": [], "sources": [], "packages": {}, "seed": 0, "reuses": list(reuses)}
         self.record(r.Registration(format=FORMAT, rules=r.RULES, protocol=protocol, **facts, **empty))
         self.record(r.PublicProtocol(rules=r.RULES, protocol=protocol))
         self.seal()

@@ -1,11 +1,13 @@
 """The order in which `as_completed`, `wait` and `imap_unordered` hand over results."""
 
+from _thread import allocate_lock, start_new_thread
+from collections import deque
 from collections.abc import Iterator
 from functools import partial
 from types import GeneratorType
 from typing import Any
 
-from ledger.tap.ambient import items, tape, waits
+from ledger.tap.ambient import items, original, tape, waits
 from ledger.tap.frames import site
 from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import MUTED, CurrentItem, Position, at, here
@@ -31,6 +33,10 @@ def _age(future: Any) -> int:
 
 def _listed(futures: Any) -> list[Any]:
     return sorted(futures, key=_age) if isinstance(futures, set | frozenset) else list(dict.fromkeys(futures))
+
+
+def _all_done(futures: set[Any]) -> bool:
+    return all(future.done() for future in futures)
 
 
 def install(recorder: Recorder) -> None:
@@ -72,18 +78,33 @@ def _futures(recorder: Recorder, module: Any) -> None:
             timer.take_turn()
             raise TimeoutError(f"{len(left)} (of {total}) futures unfinished")
         indexes = {future: index for index, future in left.items()}
-        left.clear()
         rest = as_completed(list(indexes), timer.seconds if timer else timeout)
+        expected = deque(left[index] for index in original.tape(recorder, position, name) if index in left)
+        left.clear()
+        ended: dict[Any, None] = {}  # done, and not yet handed over
         while indexes:
             try:
-                with at(MUTED):
-                    future = next(rest)
+                while not ended:
+                    with at(MUTED):
+                        future = next(rest)
+                    if future in indexes:
+                        ended[future] = None
             except TimeoutError:
                 if timer is not None:
                     timer.fell()
                 raise
+            if not (expected and original.comes(recorder, position, (future := expected.popleft()).done)):
+                future = next(iter(ended))
+            ended.pop(future, None)
             tape.keep(recorder, position, name, index := indexes.pop(future))
             yield from hand_over(position, future, index)
+
+    def in_original(position: Position, name: str, futures: list[Any]) -> set[Any]:
+        """The futures that the original's next wait there found done. One that found none doesn't count."""
+        if (waits := position.tapes.get(key := f"original {name}")) is None:
+            waits = position.tapes[key] = (each for each in original.tape(recorder, position, name) if each[1:])
+        count, *indexes = next(waits, [0])
+        return {futures[index] for index in indexes} if count == len(futures) else set()
 
     @wraps(wait)
     def wait_as_recorded(fs: Any, timeout: float | None = None, return_when: str = module.ALL_COMPLETED) -> Any:
@@ -102,6 +123,10 @@ def _futures(recorder: Recorder, module: Any) -> None:
             return not (return_when == module.FIRST_EXCEPTION and any(failed))
 
         done = waits.limited(timeout, real, partial(real, 0), (), fell)
+        if done and return_when == module.FIRST_COMPLETED and recorder.config.reuses:
+            first = in_original(position, name, futures)
+            if first and recorded is tape.NOTHING and original.comes(recorder, position, partial(_all_done, first)):
+                done = first
         if recorded is tape.NOTHING:
             ended = [index for index, each in enumerate(futures) if each in done]
             tape.keep(recorder, position, name, [len(futures), *ended])
@@ -122,17 +147,40 @@ def _pool(recorder: Recorder, module: Any) -> None:
         create(self, *args)
         self._position, self._early = here().child("u", site(), 0), {}
         self._expected = tape.NOTHING if self._position.quiet else tape.recorded(recorder, self._position, "completed")
+        self._original = deque(() if self._position.quiet else original.tape(recorder, self._position, "completed"))
+        self._ordering, self._watched = allocate_lock(), False
 
     def deliver_in_order(self: Any, index: int, result: Any) -> None:
-        self._early[index] = result
-        while self._expected in self._early:
-            deliver(self, self._expected, self._early.pop(self._expected))
-            self._expected = tape.recorded(recorder, self._position, "completed")
-        if self._expected is tape.NOTHING:
-            for index in list(self._early):
-                if not self._position.quiet:
-                    tape.keep(recorder, self._position, "completed", index)
-                deliver(self, index, self._early.pop(index))
+        with self._ordering:
+            self._early[index] = result
+            while self._expected in self._early:
+                pass_on(self, self._expected)
+                self._expected = tape.recorded(recorder, self._position, "completed")
+            if self._expected is tape.NOTHING:
+                deliver_new(self)
+
+    def pass_on(self: Any, index: int) -> None:
+        if self._original and self._original.popleft() != index:
+            self._original.clear()
+        deliver(self, index, self._early.pop(index))
+
+    def deliver_new(self: Any) -> None:
+        while self._early and (index := next(iter(self._original or self._early))) in self._early:
+            if not self._position.quiet:
+                tape.keep(recorder, self._position, "completed", index)
+            pass_on(self, index)
+        if self._early and not self._watched:
+            self._watched = True
+            start_new_thread(watch, (self, self._index))
+
+    def watch(self: Any, delivered: int) -> None:
+        """The pool's own thread brings the results, so it can't wait for the one that the original had next."""
+        came = original.comes(recorder, self._position, lambda: self._index > delivered)
+        with self._ordering:
+            self._watched = False
+            if not came:
+                self._original.clear()
+            deliver_new(self)
 
     iterator.__init__, iterator._set = create_with_order, deliver_in_order
 

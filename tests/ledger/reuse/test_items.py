@@ -1,4 +1,4 @@
-"""Items that come from a queue or from `as_completed` keep their replies, though reuse changes their order."""
+"""Items that come from a queue or from `as_completed` keep their replies, though an edit changes their order."""
 
 import time
 
@@ -89,7 +89,7 @@ list(ThreadPoolExecutor(4).map(work, range(4)))
 
 @pytest.fixture
 def rerun(project, provider):
-    """Records a study whose first item is answered last, and reuses it. Gives what the second run warned of."""
+    """Records a study whose first item is answered last, and reuses it after an edit that begins with a new request."""
     usual = provider.handler
 
     def respond(request, reply):
@@ -101,16 +101,16 @@ def rerun(project, provider):
         project.study(f"{START}{study}print(sorted(out.items()))")
         first = project.run().stdout
         project.replay()
-        again = project.run("--reuse", "r1", "--reuse-only")
-        assert again.stdout == first
-        return again.stderr
+        paid = len(provider.requests)
+        project.edit("out = {}", "out = {}; ask('new')")
+        assert (project.run("--reuse", "r1").stdout, len(provider.requests)) == (first, paid + 1)
 
     return run
 
 
 @pytest.mark.parametrize("name", STUDIES)
 def test_each_item_keeps_its_reply(rerun, name):
-    assert "may go to other items" not in rerun(STUDIES[name])
+    rerun(STUDIES[name])
 
 
 def test_a_key_that_is_borrowed_from_a_queue_is_no_item(rerun):

@@ -56,11 +56,11 @@ def test_a_header_that_picks_the_model_makes_it_another_request(project):
 
 
 WORKERS = """
-import contextlib, threading
+import threading
 out = {}
 def work(items):
     for n in items:
-        with %s:
+        with ledger.task(item=n):
             out[n] = ask("same")
 threads = [threading.Thread(target=work, args=(items,)) for items in %r]
 [each.start() for each in threads], [each.join() for each in threads]
@@ -68,13 +68,11 @@ print(sorted(out.items()))
 """
 
 
-@pytest.mark.parametrize("around", ["contextlib.nullcontext()", "ledger.task(item=n)"])
-def test_workers_that_trade_items_keep_their_replies_in_tasks_and_are_warned_otherwise(project, around):
-    project.study(WORKERS % (around, [[0, 1], [2, 3]]))
+def test_workers_that_trade_items_keep_their_replies_in_tasks(project):
+    project.study(WORKERS % [[0, 1], [2, 3]])
     first = project.run().stdout
-    project.study(WORKERS % (around, [[3, 0], [1, 2]]))
-    again = project.run("--reuse", "r1")
-    assert (again.stdout == first, "may go to other items" in again.stderr) == ("task" in around, "task" not in around)
+    project.study(WORKERS % [[3, 0], [1, 2]])
+    assert project.run("--reuse", "r1").stdout == first
 
 
 def test_a_smoke_test_and_a_return_to_an_old_prompt_pay_nothing_again(project, provider):

@@ -1,0 +1,156 @@
+"""Keeping a reuse in the order of the revision that it repeats, its original.
+
+Reused replies are there at once, so workers would take other items than they had, and ask in other places for
+identical requests. So each reply waits for its turn in the original's order of cause, as it does in a replay. So
+does the end of what takes real time again, such as a sleep. Nothing is recorded before its turn, and the new
+revision has that order too.
+
+That lasts until the study leaves its original. From then on nothing waits.
+"""
+
+from collections import Counter
+from collections.abc import Callable
+from functools import cached_property
+
+from ledger.engine.order import Lane, Order, Point
+from ledger.engine.questions import Question
+from ledger.state import records as r
+from ledger.state.entities import Call
+from ledger.state.offers import CallSites
+from ledger.state.revision import Revision
+from ledger.state.timeline import Moment, Timeline, name_of_wait
+
+MAX_SKIPS = 3
+"""So many times a study may go without a wait that its original had, as when a cache has become warm."""
+
+_NO_TASK = -1
+
+Then = Callable[[], None]
+
+
+class Following:
+    """`load` gives the original's timeline. It is called once the study has something to keep in order."""
+
+    def __init__(self, revision: Revision, load: Callable[[], Timeline] | None) -> None:
+        self._revision, self._load = revision, load or Timeline
+        self._name_of = CallSites(revision).name_of
+        self.has_left = load is None
+        self._held: dict[tuple[int, int], tuple[Question, Then]] = {}
+        """By peer and question."""
+        self._held_in: Counter[int | None] = Counter()
+        self._renamed: dict[Lane, Lane] = {}
+        """By lane, the original's lane whose replies it has been getting."""
+        self._skips, self._has_begun = 0, False
+
+    @cached_property
+    def _timeline(self) -> Timeline:
+        return self._load()
+
+    @cached_property
+    def _order(self) -> Order[tuple[int, int]]:
+        timeline = self._timeline
+        moments = [(each, "call") for each in timeline.replies.values()]
+        moments += [(each, "wait") for waits in timeline.waits.values() for each in waits if each]
+        return Order(
+            [Point(each.asked, each.released, each.asked_time, each.lane, sort) for each, sort in moments],
+            [Point(0, each.released, each.released_time, each.lane, "call") for each in timeline.replies.values()],
+        )
+
+    def _catch_up(self) -> None:
+        """A resumed study has had some of the original's moments already."""
+        revision, had = self._revision, []
+        for call in revision.calls.values():
+            if call.draw is not None:
+                had.append(self._reply(call.task, call.lane, call.draw))
+            elif call.state == "returned":
+                self.has_left |= call.may_cost and call.whole
+                had.append(self._wait(call.task, call.lane, call))
+        ticks = ((entry.task, entry.record) for entry in revision.entries if isinstance(entry.record, r.Tick))
+        had += [self._wait(task, tick.lane, tick) for task, tick in ticks]
+        for moment in filter(None, had):
+            self._order.reached(moment.released)
+
+    def _reply(self, task: int | None, lane: str, draw: str) -> Moment | None:
+        if (moment := self._timeline.replies.get(draw)) is not None:
+            self._renamed[task, lane] = moment.lane
+        return moment
+
+    def _wait(self, task: int | None, lane: str, waited: Call | r.Tick) -> Moment | None:
+        waits = self._timeline.waits.get((self._in_original(task, lane), name_of_wait(waited)))
+        return waits.popleft() if waits else None
+
+    def _in_original(self, task: int | None, lane: str) -> Lane:
+        return self._renamed.get((task, lane)) or (self._timeline.tasks.get(self._name_of(task), _NO_TASK), lane)
+
+    def _is_on(self) -> bool:
+        if not self.has_left and not self._has_begun:
+            self._has_begun = True
+            self.has_left = not self._timeline.replies
+            self._catch_up()
+        return not self.has_left
+
+    def holds_reply(self, question: Question, draw: str, then: Then) -> bool:
+        """Calls `then` in the turn of the reused reply. False if it needn't wait."""
+        if not self._is_on():
+            return False
+        if (moment := self._reply(question.task.id, question.lane or "", draw)) is None:
+            self.leave()
+        return self._holds(question, moment, then)
+
+    def holds_wait(self, question: Question, waited: Call | r.Tick, then: Then) -> bool:
+        """The same for a timer that has fallen, or a live call that has ended."""
+        return self._is_on() and self._holds(question, self._wait(question.task.id, waited.lane, waited), then)
+
+    def _holds(self, question: Question, moment: Moment | None, then: Then) -> bool:
+        if moment is None:
+            return False
+        self._order.reached(moment.released)
+        if not question.id:  # the study didn't wait for the answer
+            return False
+        self._held[question.peer, question.id] = question, then
+        self._held_in[question.task.id] += 1
+        self._order.wait(moment.released, (question.peer, question.id), moment.lane)
+        return True
+
+    def completions(self, task: int | None, lane: str, name: str) -> list[r.Tree] | None:
+        """The original's tape of that name. None if the study has left the original."""
+        return self._timeline.completions.get((self._in_original(task, lane), name), []) if self._is_on() else None
+
+    def advance(self) -> None:
+        for waiter in self._order.due() if self._held else ():
+            self._release(waiter)
+
+    def _release(self, waiter: tuple[int, int]) -> None:
+        question, then = self._held.pop(waiter)
+        self._held_in[question.task.id] -= 1
+        then()
+
+    def leave(self) -> None:
+        """Lets all that waits go, in the original's order."""
+        self.has_left = True
+        for waiter in self._order.give_up() if self._held else ():
+            self._release(waiter)
+
+    def leave_if_holding(self, gives_up: Callable[[Question], bool]) -> None:
+        """What the study no longer waits for has to be recorded now."""
+        if any(gives_up(question) for question, _ in self._held.values()):
+            self.leave()
+
+    def end_task(self, task: int | None) -> None:
+        if self._held_in[task]:
+            self.leave()
+
+    def patience_s(self) -> float | None:
+        """How long the study may be idle before `stalled` is due. None if nothing waits."""
+        return self._order.patience_s() if self._held else None
+
+    @property
+    def longest_gap_s(self) -> float:
+        return self._order.longest_gap_s
+
+    def stalled(self) -> None:
+        self._skips += 1
+        if self._order.stuck_at().sort == "wait" and self._skips <= MAX_SKIPS:
+            self._order.skip()
+        else:
+            self.leave()

@@ -1,0 +1,100 @@
+"""A reuse follows the order of its original, so an unchanged study gives the same results however it shares work."""
+
+import random
+import time
+
+import pytest
+
+from tests.ledger.reuse.habits import HABITS, START
+from tests.support.project import LIGHT
+
+heavy = pytest.mark.heavy
+
+
+@pytest.fixture
+def record(project, provider):
+    """Records a study against replies that take a random time. Gives its output, which is in order of completion."""
+
+    def run(study, refused=()):
+        def respond(request, reply):
+            time.sleep(random.Random(request.number).uniform(0.01, 0.15))
+            reply.send({}, 429) if request.number in refused else reply.chat(f"draw {request.number}")
+
+        provider.handler = respond
+        project.study(f"{START}{study}print(out)\n", start=LIGHT)
+        return project.run().stdout
+
+    return run
+
+
+def reuse(project, name="all"):
+    return project.run("--reuse", name, "--reuse-only").stdout
+
+
+@pytest.mark.parametrize("name", [name if name == "a list" else pytest.param(name, marks=heavy) for name in HABITS])
+def test_an_unchanged_study_gives_the_same_output(project, record, name):
+    first = record(HABITS[name])
+    assert reuse(project) == first
+    project.replay()
+
+
+@heavy
+def test_the_order_lasts_through_edits_that_change_no_request_and_through_a_return_to_old_code(project, record):
+    first = record(HABITS["a list"])
+    project.edit("print(out)", "print(dict(out))")
+    assert reuse(project, "r1") == reuse(project, "r2") == first
+    project.edit("in_threads(work)", "in_threads(work, 1)")
+    assert reuse(project) != first
+    project.edit("in_threads(work, 1)", "in_threads(work)")
+    assert reuse(project) == first
+
+
+@heavy
+def test_a_request_that_was_tried_again_keeps_its_item(project, record):
+    retrying = """
+once = ask
+def ask(text):
+    while True:
+        try:
+            return once(text)
+        except OSError:
+            time.sleep(0.2)
+"""
+    first = record(retrying + HABITS["an iterator, with sleeps"], refused=(1, 5))
+    assert reuse(project) == first
+
+
+@heavy
+def test_a_reuse_that_is_killed_leaves_nothing_ambiguous_and_resumes_in_order(project, record):
+    dies = 'n == 3 and os.path.exists("/proc") and os.access("../die", os.F_OK) and os._exit(9)\n        out[n] ='
+    first = record(HABITS["a list"].replace("out[n] =", dies))
+    (flag := project.folder.parent / "die").touch()
+    project.run("--reuse", "r1", code=None)
+    assert project.show()["status"] == "open"
+    flag.unlink()
+    assert reuse(project, "r1") == first
+
+
+@heavy
+@pytest.mark.parametrize("name", ["wait", "as_completed", "imap_unordered", "a list"])
+@pytest.mark.parametrize("size", [3, 11])
+def test_a_study_with_other_items_leaves_the_order_and_pays_for_only_the_new_ones(
+    project, provider, record, name, size
+):
+    record(HABITS[name])
+    paid = len(provider.requests)
+    project.edit("{}, 8", f"{{}}, {size}")
+    assert project.run("--reuse", "all").stdout.count("draw") == size
+    assert len(provider.requests) == max(paid, paid * size // 8)
+    project.replay()
+
+
+@heavy
+def test_a_heartbeat_is_not_waited_for(project, provider):
+    provider.handler = lambda request, reply: (time.sleep(2), reply.chat("late"))
+    beats = "future = ThreadPoolExecutor().submit(ask, 'a')\nwhile not future.done():\n    time.sleep(0.05)\n"
+    project.study(START + beats, start=LIGHT)
+    project.run()
+    before = len(project.events("tick"))
+    reuse(project)
+    assert len(project.events("tick")) - before < before / 2
