@@ -7,9 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ledger.chain.store import Store
-from ledger.credentials import Secrets
+from ledger.credentials.contents import LEFT_OUT, comparable
 from ledger.files.places import OUTSIDE, Places, name_outside
-from ledger.files.project import is_secret
+from ledger.files.project import is_secret, secrets_at_hand
 from ledger.files.tracking import measure
 from ledger.state import records as r
 from ledger.state.revision import Revision
@@ -41,7 +41,7 @@ class Outputs:
         self._store, self._revision, self._launch = store, revision, launch
         self._world, self._layout, self._space = launch.world, launch.layout, launch.layout.space
         self._changes = set(changes)
-        self._secrets = Secrets(os.environ)
+        self._secrets = secrets_at_hand(self._layout.today, self._space.key_files())
         self._places = Places(self._layout.today, store.path)
         self._software: dict[str, bool] = {}
         self._cut_short = recorded_exit(revision) is None
@@ -199,7 +199,9 @@ class Outputs:
         was = self._recorded_content(file)
         if was is None or data is None:
             return self._by_digest(file, name, place, data)
-        now = self._secrets.scrub_like(data if b"\0" in data else self._launch.as_recorded(data), was)
+        if LEFT_OUT in (was, logs[0]):
+            return formats.Difference(", and held a credential, so the ledger has no copy to compare", certain=False)
+        was, now = comparable(self._secrets, was, data if b"\0" in data else self._launch.as_recorded(data))
         if any(logs):
             was, now = with_log(was, logs[0]), with_log(now, logs[1])
         in_memory, period = self.writers.in_memory, (self._launch.began, time.time())

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from ledger.credentials import http, prompts, repeats
+from ledger.credentials import binary, http, prompts, repeats
 from ledger.credentials.finding import find
 from ledger.credentials.known import ANY_PLACEHOLDER, PLACEHOLDER, PLACEHOLDER_BYTES, Known, placeholder_for
 from ledger.credentials.names import identifier_name, sdk_setting, secret_name
@@ -28,8 +28,10 @@ class Secrets:
     def __init__(self, environ: Mapping[str, str], *, rules: int = 2) -> None:
         """Under rules 1, a revision's requests were stored with the one placeholder, and not searched."""
         self.known = Known()
+        self.own = Known()
+        """Those that have served as the study's credentials, and don't merely look like one."""
         self.on_learnt: Callable[[str, str], None] | None = None
-        """Is told each new credential, and its placeholder."""
+        """Is told each new credential with its placeholder, and again with the shared one if it turns out to be own."""
         self._first_rules = rules < 2
         self._names: dict[str, str] = {}
         self._headers_read: set[str] = set()
@@ -48,7 +50,9 @@ class Secrets:
         new, placeholder = value not in self.known.placeholders, PLACEHOLDER if self._first_rules else placeholder
         if new or written:
             self.known.add(value, placeholder, written)
-        if new and self.on_learnt is not None:
+        if newly_own := placeholder == PLACEHOLDER and value not in self.own.placeholders:
+            self.own.add(value, placeholder, written)
+        if (new or newly_own) and self.on_learnt is not None:
             self.on_learnt(value, placeholder)
 
     def search(self, data: bytes, *, thorough: bool = False, bare_tokens: bool = True) -> None:
@@ -210,7 +214,7 @@ class Secrets:
                     self.search(link)
         elif len(content) <= MAX_SEARCHED_BYTES and content[:64].lstrip()[:9].lower() not in (b"<!doctype", b"<html>"):
             self.search(content, bare_tokens=False)
-        return self.known.replace(content)
+        return self._replace(content)
 
     def scrub(self, data: bytes) -> bytes:
         """The data without known credentials and those that it shows; the same object if it holds none."""
@@ -218,10 +222,23 @@ class Secrets:
         if may_repeat and self._repeats.is_clean(data):
             return data
         self.search(data)
-        scrubbed = self.known.replace(data)
-        if may_repeat and scrubbed is data:
+        if binary.BYTES_VALUE in data:
+            return self.known.replace(binary.edit_bytes_values(data, self._replace_in_parts))
+        scrubbed = self._replace(data)
+        if may_repeat and scrubbed is data and not data.startswith(binary.COMPRESSED):
             self._repeats.remember(data, spellings)
         return scrubbed
+
+    def _replace(self, data: bytes) -> bytes:
+        return self._replace_in_parts(data) if data.startswith(binary.COMPRESSED) else self.known.replace(data)
+
+    def _replace_in_parts(self, data: bytes) -> bytes:
+        """For bytes that may be compressed, or a pickle."""
+        if len(data) <= MAX_SEARCHED_BYTES and data.startswith((*binary.COMPRESSED, b"\x80")):
+            from ledger.credentials.repacking import repacked
+
+            data = repacked(data, self.known.replace)
+        return self.known.replace(data)
 
     def scrub_text(self, text: str) -> str:
         data = text.encode(errors="surrogatepass")
@@ -249,7 +266,7 @@ class Secrets:
         return tree
 
     def scrub_file(self, data: bytes) -> bytes:
-        """A file's content as it may be stored. Every byte that is no part of a credential is kept."""
+        """A text file's content as it may be stored. Every byte that is no part of a credential is kept."""
         self.search(data, thorough=True)
         return self.known.replace(data)
 

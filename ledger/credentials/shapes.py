@@ -105,6 +105,11 @@ def unlike_prose(value: str) -> bool:
     return not re.fullmatch(rf"(?!sk-){word}(?:[ _-]{word})?|{word}(?: {word}){{2}}|[0-9]{{1,11}}", value)
 
 
+def worth_rotating(value: str) -> bool:
+    """Whether a value that served as a credential is no dummy. A short one has to look random."""
+    return real_credential(value) or (len(value) < 12 and _jumbled(value))
+
+
 def real_credential(value: str) -> bool:
     """Whether a value that serves as a credential is long enough to be a real one, even if it is made of words."""
     if len(value) < 12 or value in PLACEHOLDER or PLACEHOLDER in value:

@@ -6,6 +6,7 @@ from functools import partial
 
 from ledger.chain.event import Event
 from ledger.chain.store import Store
+from ledger.credentials.binary import may_hide_text
 from ledger.credentials.known import PLACEHOLDER, Known
 from ledger.state import records as r
 from ledger.state.exposure import masked, readable
@@ -17,6 +18,8 @@ Masks = dict[int, Callable[[bytes], bytes]]
 
 Spans = dict[int, set[tuple[int, int]]]
 _PIECE_BYTES = 8
+_MAX_BYTES = 20_000
+"""A longer span is no credential, but packed data that holds one."""
 
 
 def exposed_spans(store: Store, exposures: Iterable[Event]) -> Spans:
@@ -41,7 +44,7 @@ def text_mask(store: Store, spans: Spans) -> Callable[[str], str]:
         event = store.event(seq)
         data = readable(event.kind, event.data or b"")
         for value in {data[start:end] for start, end in places}:
-            for at in range(len(value) - _PIECE_BYTES + 1):
+            for at in () if may_hide_text(value) or len(value) > _MAX_BYTES else range(len(value) - _PIECE_BYTES + 1):
                 pieces.add(value[at : at + _PIECE_BYTES].decode(errors="replace"), PLACEHOLDER)
     return lambda text: pieces.replace(text.encode(errors="surrogatepass")).decode(errors="replace") if spans else text
 

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -46,6 +46,14 @@ def learn_keys(secrets: Secrets, path: str | Path) -> bool:
     with open(path, "rb") as file:
         secrets.key_file(file.read(1 << 16))
     return True
+
+
+def secrets_at_hand(root: Path, key_files: Iterable[str]) -> Secrets:
+    """The credentials in the environment, in the key files at the project's top, and in those that are named."""
+    secrets = Secrets(os.environ)
+    for name in sorted({*filter(is_secret, os.listdir(root)), *key_files}):
+        learn_keys(secrets, root / name)
+    return secrets
 
 
 def nameable(text: str) -> bool:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from ledger.credentials import Secrets
+from ledger.credentials.contents import stored_form
 from ledger.evidence.journal import Journal
 from ledger.files.key_named import KeyNamed
 from ledger.files.measuring import measure
@@ -39,9 +40,9 @@ class FileSealer:
         return self.stored(file, data) if file is not None and store else file
 
     def stored(self, file: r.File, data: bytes | None) -> r.File:
-        """Puts the content into the ledger, unless it is there already or is too large."""
-        if data is not None and file.blake3 not in self._stored:
-            content = self._secrets.scrub_file(data)
+        """Puts the content into the ledger, unless it is there already, is too large or may hide a credential."""
+        new = data is not None and file.blake3 not in self._stored
+        if new and (content := stored_form(self._secrets, data or b"")) is not None:
             self._stored[file.blake3] = self._journal.record(r.Content(), payload=content).seq
         file.stored = self._stored.get(file.blake3)
         return file

@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from ledger.credentials import Secrets
+from ledger.credentials.contents import stored_form
 from ledger.evidence.journal import Journal
 from ledger.files import originals
 from ledger.files.measuring import changed, measure
@@ -62,7 +63,7 @@ class Files(FileSealer):
         varies = name.endswith((".log", ".ipynb")) or self._volatile(name) or (data or b"").startswith(_DATED)
         if varies and name in self.workspace.writes:  # then it is an output, which is compared by its content
             return None
-        return file.blake3 if data is None or self._secrets.scrub_file(data) == data else None
+        return file.blake3 if data is None or stored_form(self._secrets, data) in (data, None) else None
 
     @cached_property
     def _volatile(self) -> Callable[[str], bool]:

@@ -5,6 +5,7 @@ import sys
 
 from ledger.chain.event import FORMAT
 from ledger.credentials import Secrets
+from ledger.credentials.contents import stored_form
 from ledger.evidence.journal import Journal
 from ledger.files.measuring import measure
 from ledger.files.project import Project, is_secret, learn_keys
@@ -30,8 +31,8 @@ def register(
         secrets.search(data or b"", thorough=True)
     sources, contents = [], []
     for file, data in measured:
-        if data is not None and file.blake3 not in stored:
-            contents.append(secrets.scrub_file(data))
+        if data is not None and file.blake3 not in stored and (content := stored_form(secrets, data)) is not None:
+            contents.append(content)
             stored[file.blake3] = journal.writer.size + 2 + len(contents)  # after the two events below
         file.stored = stored.get(file.blake3)
         sources.append(file)

@@ -289,12 +289,13 @@ class _Run:
 
         if study.relay is not None:
             study.relay.record(journal, self._secrets)
-        exposures.check()
         exit_code = None if study.killed else code
         stopping, conclusion = session.engine.stopping, session.engine.conclusion()
         outcome = Outcome(revision, None, stopping, exit_code, session.findings, self._savings)
-        if conclusion == "close":
+        if conclusion != "restart":
             files.seal_outputs()
+        exposures.check()
+        if conclusion == "close":
             ran_through = exit_code if stopping is None else None
             outcome.seal = closing.close(journal, self._sealer, self._root, exit_code=ran_through)
             self._tell_of_orphans(journal)
@@ -302,7 +303,6 @@ class _Run:
             writer.commit()
             return None
         else:
-            files.seal_outputs()
             reason = stopping.reason if stopping else "crashed" if code < 0 else "failed"
             outcome.seal = closing.stop(journal, self._sealer, self._root, reason, None if stopping else code)
         return outcome

@@ -102,6 +102,10 @@ class Workspace:
             else:
                 (self.effects if record.path in self.effects else self.unseen)[record.path] = record.file
 
+    def key_files(self) -> list[str]:
+        """Those that the study read."""
+        return [path for path, each in self.inputs.items() if each.secret]
+
     def flags(self) -> set[str]:
         """The empty files outside the project that the last attempt made or removed.
 

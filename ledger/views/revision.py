@@ -40,7 +40,9 @@ class RevisionView(Tasks):
         if path not in files:
             raise Unusable(f"{self.name} has no source or input {path!r}. {tally.nearest(path, files)}")
         if (stored := files[path].stored) is None:
-            raise Unusable(f"{path} was too large to store. Read it from the project, after `seals check`.")
+            raise Unusable(
+                f"{path} wasn't stored, being too large or unsearchable. Read it from the project, after `seals check`."
+            )
         return self.reader.event(stored).payload
 
     def rows(self, table: str) -> list[dict[str, Any]]:

@@ -20,7 +20,7 @@ from ledger.views.summary import Figures, summary
 from seals.console import inert
 
 MAX_VALUES, MAX_FILES, MAX_CHARS = 5, 50, 200
-_WHY = {"private": "private", "outside": "outside the project", "unavailable": "too large to store, and since changed"}
+_WHY = {"private": "private", "outside": "outside the project", "unavailable": "not stored, and since changed"}
 
 
 def readme(copy: Reader, contents: Contents, signer: str) -> str:

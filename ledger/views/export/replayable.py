@@ -12,7 +12,7 @@ from ledger.credentials import PLACEHOLDER
 from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import in_export
-from ledger.files.project import is_secret
+from ledger.files.project import is_secret, secrets_at_hand
 from ledger.state import records as r
 from ledger.state.workspace import Workspace
 from ledger.views.export.contents import Contents, LeftOut, choose_revisions
@@ -56,12 +56,14 @@ def export_replayable(
     *,
     allow_lookalikes: bool = False,
 ) -> Replayable:
-    """Files come from the ledger, as they were sealed. Only one too large to store is read from the current folder."""
+    """Files come from the ledger, as they were sealed. Only one that it lacks is read from the current folder."""
     project = Path.cwd()
     with Reader(ledger, trust=trust) as original, drafting(target) as folder:
         require_proven(original, named or original.names[-1:])
         whole = choose_revisions(original, named)
         contents = Contents(original, whole, project)
+        spaces = {revision.name: Workspace(revision) for revision in contents.revisions}
+        secrets = secrets_at_hand(project, (path for space in spaces.values() for path in space.key_files()))
         _, withheld = split_kinds(original.store, include)
 
         def kept(event: Event) -> bool:
@@ -74,12 +76,11 @@ def export_replayable(
         copied = _write_project(original, contents, project, folder)
         with Reader(folder / LEDGER, trust=trust) as copy:
             bodies = draft.check(copy, whole).withheld
-            screen(copy.store, contents.needed, copied, allow_lookalikes=allow_lookalikes)
+            screen(copy.store, contents.needed, copied, secrets.known, allow_lookalikes=allow_lookalikes)
             own_files = {"README.md": readme(copy, contents, draft.signer.fingerprint), **_GIT_FILES}
         for name, text in own_files.items():
             (folder / name).write_bytes(text.encode(errors="backslashreplace"))
         draft.sign()
-        spaces = {revision.name: Workspace(revision) for revision in contents.revisions}
         values = (pair for each in spaces.values() for pair in each.variables.items())
         variables = {name for name, value in values if value is not None and not value.startswith(PLACEHOLDER)}
         return Replayable(
