@@ -42,6 +42,8 @@ class Files(FileSealer):
         self.unwatched = Unwatched(self)
         self._unnameable = False
         self._must_commit = False
+        self._only_appended: dict[str, bool] = {}
+        """For each input: has nothing been able to read what it held at first?"""
 
     def tracked(self, name: str) -> bool:
         """Is this the name of an ordinary file of the project?"""
@@ -80,12 +82,12 @@ class Files(FileSealer):
         call = self._journal.revision.calls.get(access.owner)
         action = call.seq if call and (call.state == "pending" or call.action == PROGRAM) else None
         for use, path in access.uses():
-            self._use(use, path, action)
+            self._use(use, path, action, appends=access.use == "append")
         if self._must_commit:
             self._must_commit = False
             self.store.commit()
 
-    def _use(self, use: str, path: str, action: int | None) -> None:
+    def _use(self, use: str, path: str, action: int | None, *, appends: bool = False) -> None:
         if (place := self.places.find(path)) is None or holds_no_data(self.root, path):
             return
         kind, name = place
@@ -111,6 +113,10 @@ class Files(FileSealer):
                 self._write(name)
         if use.startswith("named") and kind != HOME and nameable(name):
             self.unwatched.named(name, action)
+        if (read := self.workspace.inputs.get(name)) is not None and read.file and use != "write":
+            only_appended = self._only_appended.setdefault(name, appends)
+            if only_appended and not appends and originals.begins_with(self.root / name, read.file):
+                self._only_appended[name] = False
 
     def load(self, name: str) -> bytes | None:
         """The sealed bytes of a source that the study is about to run. None if it should run the file as it is."""
@@ -191,6 +197,10 @@ class Files(FileSealer):
         self.places = Places(self.root, store.path)  # the study may have made a folder into software
         self.unwatched.find_writes()
         keys = self._sort_key_named() if content else set(filter(is_secret, space.writes))
+        for name in filter(self._only_appended.get, self._only_appended):
+            read = space.inputs[name]
+            if read.file and not read.unread and not originals.begins_with(self.root / name, read.file):
+                self.record(r.Input(path=name, file=read.file, unread=True))  # it was emptied, so nothing rests on it
         for name, write in list(space.writes.items()):
             if self.places.find(name) is not None and name not in keys:
                 file = self.seal(name, store=content)

@@ -511,7 +511,8 @@ class Input(Record, kw_only=True):
     file: File | None = None
     secret: bool = False
     unread: bool = False
-    """Only its time was looked at, or its name was given to a writer. A later `input` says if it is then read."""
+    """Only its time was looked at, its name was given to a writer, or it was appended to and then emptied.
+    The last `input` of a path counts."""
 
 
 class Write(Record, kw_only=True):

@@ -118,7 +118,7 @@ def install(recorder: Recorder) -> None:
     when_audited("os.remove", tracker.changed)
     when_audited("os.rmdir", tracker.changed)
     when_audited("os.mkdir", tracker.made_folder)
-    when_audited("os.truncate", lambda path, length: tracker.touch(path, "update"))
+    when_audited("os.truncate", lambda path, length: tracker.touch(path, "update" if length else "write"))
     when_audited("os.link", lambda source, target, source_fd, dir_fd: tracker.changed(target, dir_fd))
     when_audited("os.symlink", lambda source, target, dir_fd: tracker.changed(target, dir_fd))
     when_audited("os.rename", tracker.renamed)

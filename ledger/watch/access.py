@@ -20,6 +20,7 @@ class Access(NamedTuple):
     | run | a file | its arguments, with a NUL between two |
     | write | a file to be replaced or removed | |
     | update | a file to be changed, which keeps what it holds | |
+    | append | a file to be added to, by a process that can't read it |
     | look | a file whose time `make` asks for | |
     | mode | a file whose permissions a program changes | |
     | named, named to write | with no watch: a file whose name goes to C code or another program | |
@@ -43,7 +44,7 @@ class Access(NamedTuple):
             folder, _, compiled = path.rpartition("/__pycache__/")
             return [(use, f"{folder}/{compiled.partition('.')[0]}.py")]  # Python runs it without opening the source
         if use != "move":
-            return [("update" if use == "mode" else use, path)]
+            return [("update" if use in ("mode", "append") else use, path)]
         inside = [""]
         for folder, folders, files in () if os.path.islink(path) else os.walk(path):
             inside += [f"{folder[len(path) :]}/{name}" for name in (*folders, *files)]
@@ -54,4 +55,6 @@ def use_of(flags: int) -> str:
     """What opening a file with these flags amounts to."""
     if flags & os.O_TRUNC:
         return "write"
-    return "update" if flags & (os.O_WRONLY | os.O_RDWR | os.O_CREAT) else "read"
+    if flags & os.O_WRONLY and flags & os.O_APPEND:
+        return "append"
+    return "update" if flags & (os.O_RDWR | os.O_CREAT) else "read"

@@ -145,10 +145,10 @@ class Tracer:
             return False
         if use == "run":
             self._follow_if_make(tid, path)
-        elif use in ("read", "look", "write", "update"):
+        elif use in ("read", "look", "write", "update", "append"):
             reported = self._reported.setdefault((use, owner), set())
             if path in reported or not os.access(
-                os.path.dirname(path) if use in ("write", "update") else path, os.F_OK
+                os.path.dirname(path) if use in ("write", "update", "append") else path, os.F_OK
             ):
                 return False
             reported.add(path)
