@@ -90,7 +90,10 @@ def _disclosure(made: "Replayable", folder: str) -> Iterator[str]:
     yield "  the command, all that it printed, and the output of the programs that it ran"
     yield f"  the values of {counted(len(made.variables), 'environment variable')}{_listed(made.variables)}"
     yield f"  {counted(len(made.files), 'file')}, whether or not git ignores them{_listed(made.files)}"
-    yield "  the names of all the project's files, the paths of the project and your home folder, and the packages"
+    if made.inherited:
+        yield f"  in the files that it read or added to, what withheld revisions wrote{_listed(made.inherited)}"
+    yield "  the names of all the project's files, and the packages"
+    yield f"  the paths of the project and your home folder, which may name you in a blind review{_listed(made.paths)}"
     if others:
         yield f"Withheld but for their protocols, statuses, scores and accounting{_listed(others)}"
     if made.current_withheld:

@@ -79,6 +79,10 @@ class Contents:
         self.files |= {path: file for path, file in outputs.items() if file and self._public(file)}
         self.files = {path: file for path, file in sorted(self.files.items()) if not outside(path)}
         self.dropped -= self.needed.keys()
+        left = [(file.stored, name) for name, each in footprints.items() for file in each.written.values() if file]
+        drafted = {seq for seq, _ in left} - {seq for seq, name in left if name in names}
+        self.inherited = sorted({path for seq, path in self.needed.items() if seq in drafted})
+        """The files in which a whole revision read, or added to, what a withheld one had left."""
 
     def _public(self, file: r.File) -> bool:
         if outside(file.path) and file.stored is None:  # it is stored only if `sources` names it

@@ -39,6 +39,10 @@ class Replayable(Struct, kw_only=True):
     events: int
     withheld: int
     files: list[str]
+    inherited: list[str]
+    """The files that hold what a withheld revision wrote, because a whole one read that or added to it."""
+    paths: list[str]
+    """The project and home folders of the whole revisions, at which a replay shows them to the study."""
     variables: list[str]
     left_out: list[LeftOut]
     not_on_windows: list[str]
@@ -81,6 +85,7 @@ def export_replayable(
         for name, text in own_files.items():
             (folder / name).write_bytes(text.encode(errors="backslashreplace"))
         draft.sign()
+        registrations = [revision.registration for revision in contents.revisions]
         values = (pair for each in spaces.values() for pair in each.variables.items())
         variables = {name for name, value in values if value is not None and not value.startswith(PLACEHOLDER)}
         return Replayable(
@@ -90,6 +95,8 @@ def export_replayable(
             events=original.store.size,
             withheld=bodies,
             files=list(contents.files),
+            inherited=contents.inherited,
+            paths=sorted({path for each in registrations for path in (each.project, each.home) if path}),
             variables=sorted(variables),
             left_out=sorted(contents.left_out),
             not_on_windows=[path for path in contents.files if _NOT_ON_WINDOWS.search(path)],
