@@ -89,9 +89,6 @@ def test_a_short_one_counts_unless_it_is_a_dummy(project, password, places):
 
 @heavy
 def test_the_second_of_two_is_hidden_even_if_the_run_is_killed(project, provider):
-    project.study(
-        f"ledger.fact('setting', mine)\nclient.post(URL, json=body('a'), headers={{'x-api-key': mine[::-1]}})\n{USE}ask('b')",
-        START,
-    )
+    project.study(f"ledger.fact('setting', mine)\n{USE.replace('mine', 'mine[::-1]')}{USE}ask('last')", START)
     kill_at(project, provider, ["study.py"], arrived=3)
     assert exposed(project) == [("r1", "fact")]

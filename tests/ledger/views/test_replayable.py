@@ -12,8 +12,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from ledger.chain.store import Store
+from ledger.credentials import unpacking
 from ledger.files.project import MAX_STORED_BYTES
-from ledger.views.export import unpacking
 from samples.simulated_provider import SimulatedProvider
 from seals.digests import digest_file
 from seals.envelope import sign
@@ -118,7 +118,8 @@ def test_nothing_that_only_a_withheld_revision_had_is_in_it_but_their_scores_are
     assert b"DRAFT-idea" in author.stored_bytes() and b"DRAFT-prompt" in author.stored_bytes()
     assert b"DRAFT" not in everything(reviewer.folder)
     assert reviewer.show("r1")["scores"][0]["mean"] == 0.25
-    for said in ("every prompt, reply", "COLOUR", "data/questions.txt", "programs", "accounting: r1, r2"):
+    paths = str(author.folder), os.path.realpath(os.path.expanduser("~"))
+    for said in ("every prompt, reply", "COLOUR", "data/questions.txt", "programs", "accounting: r1, r2", *paths):
         assert said in author.said
 
 
@@ -295,7 +296,7 @@ def test_what_looks_like_a_credential_stops_it(project, tmp_path):
     assert "large.txt (ghp_…, 40 characters)" in refusal and LOOKALIKE not in refusal
     mine = {**project.env, "GITHUB_TOKEN": LOOKALIKE}
     refusal = project.ledger("export", "--replayable", "--allow-lookalikes", "../export", code=2, env=mine).stderr
-    assert "from your environment" in refusal
+    assert "a credential of yours" in refusal
     assert sorted(os.listdir(tmp_path)) == ["keys", project.folder.name]
     project.ledger("export", "--replayable", "--allow-lookalikes", "../export")
     assert (tmp_path / "export/large.txt").read_bytes() == (project / "large.txt").read_bytes()
@@ -307,3 +308,37 @@ def test_an_open_revision_and_one_with_a_quarantined_reply_are_refused(project):
     assert "r1 is open" in project.ledger("export", "--replayable", "r1", "../export", code=2).stderr
     project.run(code=3)
     assert "quarantined" in project.ledger("export", "--replayable", "../export", code=2).stderr
+
+
+APPEND = "open(name, 'a').close()\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "watch"),
+    [
+        (f"{APPEND}open(name, 'w').write('final')\nprint(open(name).read())", "on"),
+        pytest.param("with open(name, 'a') as f:\n f.truncate(0)\n f.write('final')", "on", marks=pytest.mark.heavy),
+        pytest.param(f"{APPEND}os.truncate(name, 0)\nprint('emptied')", "off", marks=pytest.mark.heavy),
+        pytest.param("os.system(f'echo a >> {name}; echo final > {name}')", "on", marks=pytest.mark.heavy),
+    ],
+)
+def test_a_draft_stays_private_if_its_file_was_appended_to_and_then_emptied(code, watch, project, tmp_path):
+    project.env["SEALTRAIL_WATCH"] = watch
+    for script in ("open(name, 'a').write('DRAFT')", code):
+        project.study(script, "import os\nname = 'rows.txt'\n")
+        project.run()
+    assert "r2 can be replayed" in project.ledger("export", "--replayable", "r2", "../export").stdout
+    assert b"DRAFT" not in everything(tmp_path / "export")
+    Project(tmp_path / "export", "", project.env["SEALS_HOME"]).replay("--all")
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize(
+    "code", ["open(name, 'a').write('more')", f"{APPEND}text = open(name).read()\nopen(name, 'w').write(text[1:])"]
+)
+def test_a_draft_that_was_kept_or_read_is_public_and_the_export_says_so(code, project, tmp_path):
+    for script in ("open(name, 'a').write('DRAFT')", code):
+        project.study(script, "name = 'rows.txt'\n")
+        project.run()
+    assert "withheld revisions wrote: rows.txt" in project.ledger("export", "--replayable", "r2", "../export").stdout
+    Project(tmp_path / "export", "", project.env["SEALS_HOME"]).replay("--all")
