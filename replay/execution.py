@@ -15,6 +15,7 @@ from ledger.state.entities import Call
 from ledger.state.revision import Revision
 from ledger.wire import messages as wire
 from ledger.wire.config import Config
+from replay.guard.untapped import refuse_untapped
 from replay.launch import Launch
 from replay.receipt import unchecked
 from seals.findings import Finding
@@ -62,15 +63,13 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         history=True,
         replay=True,
         guard="replay.guard.start:start",
-        network_open={"network-namespace", "landlock-tcp"}.isdisjoint(launch.mechanisms),
+        network_open=launch.network_open,
         sign_ins=launch.layout.sign_ins,
         mirror=launch.world.prefix or None,
         environment=launch.variables,
         own_variables=own_variables,
     )
     if config.network_open:
-        from replay.guard.untapped import refuse_untapped
-
         refuse_untapped(revision, program=launch.program)
     gateway = Gateway.open(config.seed, launch.listen) if revision.rules >= 2 else None
     with launch.study() as study:

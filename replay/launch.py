@@ -21,6 +21,7 @@ from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.wire.stdout import TERMINAL, VARIABLES, Terminal
 from replay.guard.kernel import Kernel
+from replay.guard.untapped import NO_SITE
 from replay.world import effects, paths
 from replay.world.base import World
 from replay.world.layout import Layout
@@ -61,6 +62,10 @@ class Launch:
             *([] if self.world.prefix else ["mounts"]),
             *self._kernel.mechanisms(mounted=not self.world.prefix),
         ]
+
+    @property
+    def network_open(self) -> bool:
+        return {"network-namespace", "landlock-tcp"}.isdisjoint(self.mechanisms)
 
     def listen(self, port: int = 0) -> socket.socket:
         """A loopback listener of this process that the study can reach. Call it before `study`."""
@@ -115,7 +120,11 @@ class Launch:
             environment |= {name: value for name, value in self._terminal.variables.items() if name in VARIABLES}
         environment |= self._folders(environment)
         own_paths = [os.path.join(self.root, name) for name in registered.python_path if name == "." or safe_name(name)]
-        search = [*map(os.path.normpath, own_paths), environment.get("PYTHONPATH")]
+        search = [
+            *map(os.path.normpath, own_paths),
+            environment.get("PYTHONPATH"),
+            NO_SITE if self.network_open else "",
+        ]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, search))
         return environment | {"PWD": self.root, **({"TZ": registered.timezone} if registered.timezone else {})}
 

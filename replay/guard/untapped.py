@@ -1,5 +1,6 @@
 """Where the kernel doesn't block connections, only a tap does. A study with a process that has none isn't replayed."""
 
+import os
 import re
 
 from ledger.runner.command import shell_text
@@ -7,6 +8,9 @@ from ledger.state.records import Uncaptured
 from ledger.state.revision import Revision
 from ledger.wire.config import WITHOUT_SITE
 from seals.errors import Unusable
+
+NO_SITE = os.path.join(os.path.dirname(__file__), "no_site")
+"""A folder for PYTHONPATH, for the `python -S` that nothing gave away beforehand."""
 
 
 def refuse_untapped(revision: Revision, *, program: bool) -> None:

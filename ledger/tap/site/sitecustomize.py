@@ -79,6 +79,8 @@ def _install() -> None:
             _refuse(problem)
         if "SEALTRAIL_IN_ACTION" not in os.environ:  # in an action, its result is the record
             problem += " Install sealtrail for that interpreter, or start it inside a @ledger.action."
+            if sys.flags.no_site:
+                problem = "The study starts `python -S`, which was ended to keep a replay from sending. Leave out -S."
             sys.addaudithook(lambda event, values: _refuse(problem) if _goes_unrecorded(event, values) else None)
     sys.path[:] = paths
     if collecting:
