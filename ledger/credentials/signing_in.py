@@ -99,11 +99,19 @@ def _holds_credential(name: str) -> bool:
     return (secret_name(name) and not described) or name.lower() in ("jwt", "accesskeyid", "signedjwt", "device_code")
 
 
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
 def outline(secrets: Secrets, content: bytes) -> str:
     """Learns the credentials in a sign-in's reply or a program's output, and returns it with placeholders."""
 
     def hide(value: str, *, named: bool) -> str:
-        if value.startswith("{"):  # a secret that is itself JSON
+        if value.startswith("{") and _is_json(value):  # a secret that is itself JSON
             return outline(secrets, value.encode(errors="replace"))
         if not (value and (named or known_key(value))):
             return value

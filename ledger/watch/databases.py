@@ -20,10 +20,12 @@ def database_file(database: str) -> tuple[str, bool] | None:
     """The path in a database name or `file:` URI and whether it may be written, or None for no file."""
     options: list[str] = []
     if database.startswith("file:"):
-        from urllib.parse import unquote, urlsplit
+        from urllib.parse import unquote
 
-        parts = urlsplit(database)
-        database, options = unquote(parts.path), parts.query.split("&")
+        path, _, query = database.removeprefix("file:").partition("#")[0].partition("?")
+        if path.startswith("//"):  # the host's name, which SQLite judges for itself
+            path = "".join(path[2:].partition("/")[1:])
+        database, options = unquote(path, errors="surrogateescape").partition("\0")[0], query.split("&")
     if database in ("", ":memory:") or "mode=memory" in options:
         return None
     return database, not {"mode=ro", "immutable=1"}.intersection(options)

@@ -19,9 +19,11 @@ from ledger.state.protocol_file import parse_protocol
 from seals.envelope import BadSeal, open_seal
 from seals.errors import Unusable
 from seals.paths import safe_name
+from tests.fuzz import credential_targets, http_targets, study_targets
 from tests.spec.notation import compact
 from tests.spec.verdicts import agreed
 from tests.support import histories
+from tests.support.aws_events import aws_event
 from tests.support.histories import AUTHOR, Draft, RandomHistory
 
 
@@ -146,6 +148,9 @@ _FORMATS = {
     "anthropic": "v1/messages",
     "gemini": "v1beta/models/m:generateContent",
     "ollama": "api/chat",
+    "bedrock": "model/m/converse-stream",
+    "interactions": "v1beta/interactions",
+    "other": "generate",
 }
 
 
@@ -206,7 +211,9 @@ def _stream_seeds():
     ]
     lines = [b"\n".join(map(compact, each)) for each in streams]
     sent = [b"".join(b"data: %b\n\n" % compact(item) for item in each) + b"data: [DONE]\n\n" for each in streams]
-    return [*lines, *sent, json.dumps(streams[5]).encode(), gzip.compress(lines[1], mtime=0)]
+    events = [("contentBlockDelta", {"delta": text}), ("metadata", {"usage": {"inputTokens": 3, "outputTokens": 1}})]
+    binary = b"".join(aws_event(*each) for each in [*events, ("chunk", {"bytes": "e30="})])
+    return [*lines, *sent, binary, json.dumps(streams[5]).encode(), gzip.compress(lines[1], mtime=0)]
 
 
 TARGETS = {
@@ -216,4 +223,7 @@ TARGETS = {
     "seal": (seal, _seal_seeds),
     "protocol": (protocol, _protocol_seeds),
     "stream": (stream, _stream_seeds),
+    **http_targets.TARGETS,
+    **credential_targets.TARGETS,
+    **study_targets.TARGETS,
 }
