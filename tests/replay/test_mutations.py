@@ -20,11 +20,13 @@ from tests.support.project import BIN, Project
 SAMPLES = Path(__file__).parents[2] / "samples"
 MAX_TRIES, WANTED = 12, 4
 """A mutant counts only if it changes a result under plain Python."""
+NO_STUDY = ("__main__.py", "convert.py", "install.py", "server.py")
+"""These start the real model of local_model. Here the simulated one answers that study, and always the same."""
 
 
 class Sample(Case):
     def lay_out(self, project):
-        return shutil.copytree(SAMPLES / self.name, project, ignore=shutil.ignore_patterns("__pycache__"))
+        return shutil.copytree(SAMPLES / self.name, project, ignore=shutil.ignore_patterns("__pycache__", *NO_STUDY))
 
 
 def sample(name, *command, outputs=(), varies=()):
@@ -38,6 +40,7 @@ STUDIES = [
     sample("persistent_memory", "study.py", "--short"),
     sample("paper", "make", "all", outputs=("results/*.tex",)),
     sample("late_attestation", "study.py", "--items", "2"),
+    sample("local_model", "study.py", outputs=("results.json",)),
 ]
 BY_DEFAULT = {"appended"}
 EACH = [pytest.param(case, id=case.name, marks=[pytest.mark.heavy] * (case.name not in BY_DEFAULT)) for case in STUDIES]
@@ -54,7 +57,7 @@ def laid_out(case, folder, model):
     project.env |= environment(model.openrouter_url if case.name == "late_attestation" else model.base_url)
     project.env["PATH"] = f"{BIN}:{project.env['PATH']}"
     if isinstance(case, Sample):
-        project.env["MODEL"] = f"simulated/{case.name}"
+        project.env["MODEL"] = "simulated/echo" if case.name == "local_model" else f"simulated/{case.name}"
     return project
 
 
