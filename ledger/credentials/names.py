@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+from collections.abc import Callable
 
 
 def _set(words: str) -> frozenset[str]:
@@ -108,9 +109,18 @@ def idempotency_name(name: str) -> bool:
     return "".join(words_of(name)).removeprefix("x") in _IDEMPOTENCY
 
 
+@functools.cache
+def _maybe_secret_file() -> Callable[[str], object]:
+    """A quick test that most names fail. It is made for each file that a study opens."""
+    endings = r"\.(?:env|pem|p8|p12|pfx|ppk|jks|kdbx)"
+    return re.compile(rf"{'|'.join(_SECRET_WORDS)}|key|token|pass|rc$|id_|account|kaggle|{endings}").search
+
+
 def secret_file(name: str) -> bool:
     """Whether a file's name or path says that it holds credentials, so that it must never be stored."""
     base = name.rpartition("/")[2].lower()
+    if not _maybe_secret_file()(base):
+        return False
     stem, _, suffix = base.lstrip(".").partition(".")
     if base.endswith(".py") or base in ("answer.key", "answers.key"):
         return False
