@@ -10,6 +10,7 @@ signatures: one that can't be verified is passed over, and at least one must hol
 
 import base64
 import hashlib
+import io
 import json
 import re
 from collections.abc import Container
@@ -31,6 +32,7 @@ MAX_NAME_CHARS = 4096
 MAX_NESTING = 64
 MAX_SIGNATURES = 16
 
+_ENCODED_AT_ONCE = 3 << 18
 _HEX = re.compile("[0-9a-f]{64}")
 _CHECKED_KEYS: list[tuple[str, Any, str]] = [
     ("scopes", list[str], "a list of globs"),
@@ -97,25 +99,25 @@ def sign(statement: Statement, signer: Signer) -> bytes:
     return sign_with_digest(statement, signer)[0]
 
 
-def sign_with_digest(statement: Statement, signer: Signer) -> tuple[bytes, str]:
-    """The same, and the seal's digest."""
+def sign_with_digest(statement: Statement, signer: Signer, before: bytes = b"") -> tuple[bytes, str]:
+    """The same with `before` in front of it, and the seal's digest. That spares a copy of a large seal."""
     try:
         payload = _payload(statement)
         digest, signature = hashlib.sha256(payload).hexdigest(), signer.sign(_signed_bytes(payload))
-        data = _text(payload, signer.fingerprint, signature)
-        _check_size(data)
+        data = _text(payload, signer.fingerprint, signature, before)
+        _check_size(len(data) - len(before))
     except BadSeal as error:
         raise Unusable(f"This can't be sealed: {error}.") from error
     return data, digest
 
 
-def _payload(statement: Statement) -> bytes | bytearray:
+def _payload(statement: Statement) -> bytearray:
     """The files are written one by one, since there may be hundreds of thousands."""
     content = _Payload(STATEMENT_TYPE, _NO_FILES, statement.predicate_type, statement.predicate)
     empty = json.dumps(msgspec.to_builtins(content), separators=(",", ":")).encode()
     _statement(empty)
     if not statement.files:
-        return empty
+        return bytearray(empty)
     before, _, after = empty.partition(msgspec.json.encode(_NO_FILES))
     payload, reaches_out = bytearray(before + b"["), _reaches_out(statement.predicate)
     for name in sorted(statement.files):
@@ -138,8 +140,8 @@ def _check_subject(name: str, sha256: str, blake3: str, reaches_out: bool) -> No
         raise BadSeal(f"a digest of {name!r} is not 64 hex digits")
 
 
-def _check_size(data: bytes) -> None:
-    if len(data) > MAX_SEAL_BYTES:
+def _check_size(size: int) -> None:
+    if size > MAX_SEAL_BYTES:
         raise BadSeal(f"it is over the limit of {MAX_SEAL_BYTES >> 20} MiB")
 
 
@@ -152,18 +154,25 @@ def open_seal(data: bytes) -> Seal:
 def plain_texts(data: bytes) -> list[bytes]:
     """The seal's text as `sign` would have written it, once for each of its signers."""
     payload, signatures = _open_envelope(data)
-    return [_text(payload, signer, signature) for signer, signature in signatures.items()]
+    return [_text(bytearray(payload), signer, signature) for signer, signature in signatures.items()]
 
 
-def _text(payload: bytes | bytearray, signer: str, signature: bytes) -> bytes:
+def _text(payload: bytearray, signer: str, signature: bytes, before: bytes = b"") -> bytes:
+    """It uses the payload up."""
     envelope = _Envelope(PAYLOAD_TYPE, "?", [{"keyid": signer, "sig": _base64(signature)}])
-    before, _, after = msgspec.json.format(msgspec.json.encode(envelope)).partition(b"?")
-    return b"".join([before, base64.b64encode(payload), after, b"\n"])
+    start, _, end = msgspec.json.format(msgspec.json.encode(envelope)).partition(b"?")
+    text = io.BytesIO()
+    text.write(before + start)
+    while payload:
+        text.write(base64.b64encode(payload[:_ENCODED_AT_ONCE]))
+        del payload[:_ENCODED_AT_ONCE]
+    text.write(end + b"\n")
+    return text.getvalue()
 
 
 def _open_envelope(data: bytes) -> tuple[bytes, dict[str, bytes]]:
     """The payload, and the signatures that hold, by signer."""
-    _check_size(data)
+    _check_size(len(data))
     envelope = _parse(data, _Envelope, "envelope")
     if envelope.payload_type != PAYLOAD_TYPE:
         raise BadSeal(f"its payloadType is not {PAYLOAD_TYPE}")

@@ -17,6 +17,8 @@ _SKIPPED_FOLDER = re.compile(
     r"|\.(mypy|pytest|ruff|import_linter|grimp)_cache|.*\.(seals|aside)",
     re.DOTALL,
 )
+_NO_PARTS = frozenset(("", ".", ".."))
+_ASKED_AT_ONCE = 50_000
 _NO_HARD_LINKS = {errno.EPERM, errno.ENOTSUP, errno.EOPNOTSUPP, errno.ENOSYS}
 
 
@@ -26,7 +28,7 @@ def safe_name(name: str) -> bool:
         name.encode("utf-8", "surrogateescape")
     except UnicodeEncodeError:
         return False
-    return "\0" not in name and {"", ".", ".."}.isdisjoint(name.split("/"))
+    return "\0" not in name and _NO_PARTS.isdisjoint(name.split("/"))
 
 
 def way_up(name: str) -> tuple[str, str]:
@@ -100,7 +102,12 @@ def git_ignored(root: Path, names: Iterable[str]) -> set[str]:
     by_folder: dict[str, list[str]] = {}
     for up, rest in map(way_up, names):
         by_folder.setdefault(up, []).append(rest)
-    return {up + name for up, inner in by_folder.items() for name in _git_ignored(root / up, inner)}
+    return {
+        up + name
+        for up, inner in by_folder.items()
+        for start in range(0, len(inner), _ASKED_AT_ONCE)
+        for name in _git_ignored(root / up, inner[start : start + _ASKED_AT_ONCE])
+    }
 
 
 def _git_ignored(root: Path, names: Iterable[str]) -> set[str]:
@@ -192,7 +199,7 @@ def _compiled(line: str) -> list[tuple[re.Pattern[str], bool]]:
     return []
 
 
-def write_new(path: Path, data: bytes, mode: int = 0o644) -> None:
+def write_new(path: Path, data: bytes | memoryview, mode: int = 0o644) -> None:
     """Write a file durably, whole or not at all, and its folders if need be. Never overwrites."""
     missing = [folder for folder in path.parents if not folder.exists()]
     if missing:

@@ -7,6 +7,8 @@ from ledger.chain.packing import Parts
 
 INSERT = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _INSERT_BLANK = "INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, zeroblob(?))"
+_AT_ONCE = 64
+_INSERT_MANY = INSERT + ", (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)" * (_AT_ONCE - 1)
 LARGE_BYTES = 1 << 20
 
 Row = tuple[tuple[Any, ...], Parts]
@@ -19,7 +21,11 @@ def stored_bytes(rows: list[Row]) -> int:
 
 def insert(connection: sqlite3.Connection, rows: list[Row]) -> None:
     """A large body is written in place, since joining and binding it would make three copies."""
-    for columns, parts in rows:
+    done = 0
+    while len(batch := rows[done : done + _AT_ONCE]) == _AT_ONCE and stored_bytes(batch) < LARGE_BYTES:
+        connection.execute(_INSERT_MANY, [each for columns, parts in batch for each in (*columns, b"".join(parts))])
+        done += _AT_ONCE
+    for columns, parts in rows[done:]:
         if (size := sum(map(len, parts))) < LARGE_BYTES:
             connection.execute(INSERT, (*columns, b"".join(parts)))
             continue

@@ -36,7 +36,7 @@ class Journal(BaseJournal):
 
     def record_origins(self) -> None:
         """Records which revision wrote each file that this one has read, so that it shows if that one is withheld."""
-        if self.revision.phase == "running":
+        if self.revision.phase == "running" and self.earlier.footprints:
             known = recorded_origins(self.revision)
             for origin in self.earlier.origins(Footprint.of(self.revision)):
                 if origin.path not in known:

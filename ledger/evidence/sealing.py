@@ -18,6 +18,8 @@ from seals.store import EXPORT_TYPE as EXPORT_TYPE
 from seals.store import MANIFEST as MANIFEST
 
 LEDGER_TYPE = "urn:sealtrail:ledger:v1"
+_EMPTY_LINE = b"{}\n"
+"""A seal event's body has this before the envelope."""
 
 
 class Predicate(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -119,22 +121,22 @@ class Sealer:
             current=pipeline.current if pipeline else None,
             outputs=self._public_outputs(pipeline, files or {}) if pipeline else {},
         )
-        text, digest = sign_with_digest(
-            Statement(files or {}, LEDGER_TYPE, msgspec.to_builtins(predicate)), self._signer
-        )
-        event = Event(writer.size + 1, revision, "seal", None, None, predicate.time, b"{}\n" + text)
-        del text
+        statement = Statement(files or {}, LEDGER_TYPE, msgspec.to_builtins(predicate))
+        data, digest = sign_with_digest(statement, self._signer, _EMPTY_LINE)
+        event = Event(writer.size + 1, revision, "seal", None, None, predicate.time, data)
         writer.append(event)
         writer.commit()
         self.seals.append(Sealed(event.seq, predicate, digest, self._signer.fingerprint))
-        self.publish()
+        self.publish(event)
         return event, self.newest_file()
 
     def _public_outputs(self, pipeline: Pipeline, files: dict[str, Digest]) -> dict[str, list[str]]:
         """The predicate's `outputs`. A name that no seal lists is private, so it is left out."""
-        held, public = pipeline.held_outputs(), set(files)
+        if not (held := pipeline.held_outputs()):
+            return {}
+        public = set(files)
         last_seals = {sealed.predicate.revision: sealed.seq for sealed in self.seals}
-        for name in last_seals.keys() & {*pipeline.current, *held} if held else ():
+        for name in last_seals.keys() & {*pipeline.current, *held}:
             public.update(open_seal(self._writer.event(last_seals[name]).payload).statement.files)
         return {name: listed for name, paths in held.items() if (listed := [each for each in paths if each in public])}
 
@@ -144,12 +146,13 @@ class Sealer:
     def file_of(self, sealed: Sealed) -> Path:
         return self._folder / sealed.predicate.file_name
 
-    def publish(self) -> None:
+    def publish(self, newest: Event | None = None) -> None:
         """Writes the files that are missing, as after a crash between a seal's commit and its file."""
         present = set(os.listdir(self._folder)) if self._folder.is_dir() else set()
         for sealed in self.seals:
             if sealed.predicate.file_name not in present:
-                write_new(self.file_of(sealed), self._writer.event(sealed.seq).payload)
+                event = newest if newest and newest.seq == sealed.seq else self._writer.event(sealed.seq)
+                write_new(self.file_of(sealed), memoryview(event.data or b"")[len(_EMPTY_LINE) :])
         key_name = f"{self._signer.fingerprint.partition(':')[2][:16]}.pem"
         if key_name not in present and any(each.signer == self._signer.fingerprint for each in self.seals):
             write_new(self._folder / key_name, self._signer.public_pem)

@@ -80,7 +80,7 @@ class Places:
 
     def find(self, path: str) -> Place | None:
         """For a path that is absolute or relative to the project. None if it is no evidence."""
-        given, _, last = os.path.join(self._root, path).rstrip("/").rpartition("/")
+        given, _, last = (path if path.startswith("/") else self._root + path).rstrip("/").rpartition("/")
         if last in ("", ".", ".."):
             return None
         folder = self._folders.get(given) or self._folders.setdefault(given, self._resolve(given or "/"))

@@ -7,7 +7,7 @@ from ledger.credentials import Secrets
 from ledger.credentials.contents import stored_form
 from ledger.evidence.journal import Journal
 from ledger.files.key_named import KeyNamed
-from ledger.files.measuring import measure
+from ledger.files.measuring import measure, path_of
 from ledger.files.project import is_secret
 from ledger.state import records as r
 from ledger.state.workspace import Workspace, outside
@@ -23,7 +23,7 @@ class FileSealer:
         self._stored.update({file.blake3: file.stored for file in self.workspace.files() if file.stored})
 
     def _path(self, name: str) -> str:
-        return os.path.join(self.root, name)
+        return path_of(self.root, name)
 
     def record(self, record: r.Record, payload: bytes = b"") -> int:
         seq = self._journal.record(record, payload=payload).seq

@@ -69,7 +69,7 @@ class Revision(RevisionState):
         if handler and (record is not None or event.kind in _TOLD_BY_HEADER):
             handler(self, event, task, record)
         stands_for_it = event.kind == "terminal" or (event.kind == "task" and self.tasks[event.task].scheduled)
-        if self.detailed and record is not None and not stands_for_it:
+        if self.detailed and record is not None and not stands_for_it and event.kind != "file":
             self.entries.append(Entry(event.seq, event.task, event.ref, event.time, record, key))
 
     def _withheld_call(self, event: Event) -> None:

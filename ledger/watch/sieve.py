@@ -37,8 +37,10 @@ class Sieve:
 
     def __init__(self, root: str) -> None:
         self._root = f"{root.rstrip('/')}/"
-        self._software = tuple(folder for folder in software_folders() if not self._root.startswith(folder))
         self._temporary = temporary_folders()
+        # Python and the tap read these as they start, and mustn't wait for the runner, which is still starting too.
+        at_start = [f"{sys.prefix}/pyvenv.cfg", *(f"{folder}sealtrail-" for folder in self._temporary)]
+        self._software = tuple(each for each in (*software_folders(), *at_start) if not self._root.startswith(each))
         self._private: set[str] = set()
 
     def passes(self, path: str) -> bool:

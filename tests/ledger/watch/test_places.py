@@ -1,8 +1,11 @@
 """Which files are evidence, and under which name."""
 
+import sys
+
 import pytest
 
 from ledger.files.places import HOME, OUTSIDE, PROJECT, Places
+from ledger.watch.sieve import Sieve
 
 FILES = """work/exp/.venv/pyvenv.cfg work/exp/.git/HEAD work/exp/sub/a work/data/q
     home/.cache/x/db far/x node/bin/n node/lib/m"""
@@ -40,3 +43,9 @@ def places(tmp_path, monkeypatch):
 )
 def test_a_path_has_one_place_and_one_name(places, path, place):
     assert places.find(path) == place
+
+
+def test_python_does_not_wait_for_the_runner_as_it_starts():
+    sieve = Sieve("/work/exp")
+    assert not sieve.passes(f"{sys.prefix}/pyvenv.cfg") and not sieve.passes("/tmp/sealtrail-x/config")
+    assert Sieve("/tmp/sealtrail-trial").passes("/tmp/sealtrail-trial/results.csv")
