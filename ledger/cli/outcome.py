@@ -5,6 +5,7 @@ from pathlib import Path
 from ledger.cli.options import counted, say
 from ledger.cli.progress import usage
 from ledger.runner import run as runner
+from ledger.runner.refilling import can_refill
 from ledger.state import resumption
 from ledger.state.accounting import PICO, dollars
 from ledger.state.admission import WITHDRAWN, out_of_retries
@@ -46,7 +47,7 @@ def conclude(outcome: runner.Outcome, where: str, study: str) -> int:
         saved = f"{counted(savings.calls, 'call')}{cost}"
         say(f'`--reuse all` would have saved {saved}. `reuse = "all"` in ledger.toml makes that a habit.')
     if revision.status == "completed":
-        return _completed(revision, outcome.seal, reuse)
+        return _completed(revision, outcome.seal, resume if can_refill(revision) else reuse)
     if revision.status == "frozen":
         say(f"{name} is frozen and not estimable. {revision.freezing.message if revision.freezing else ''}")
         say(_summary(revision))

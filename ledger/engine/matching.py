@@ -306,11 +306,19 @@ class Matching:
         elif elsewhere := self._take_unmatched(lambda step: self._playback(step.task).offers(step.task.id, step.key)):
             self._any_lane = True  # the lanes aren't those that were recorded
             return [each for step in elsewhere if (each := self.match(step))]
+        elif off_track := self._take_unmatched(self._has_left_its_share):
+            self._differs(off_track[0])
+            self._unmatched += off_track[1:]
         elif on_track := self._take_unmatched(self._has_finished_its_record):
             return [Next(step) for step in on_track]  # they fill the pool that the other lanes wait for
         elif self._unmatched:
             self._differs(self._unmatched.pop(0))
         return []
+
+    def _has_left_its_share(self, step: Step) -> bool:
+        """Then another thread may have taken its work, and be asking for a changed request in its place."""
+        lane = step.record.lane
+        return shares_work(lane) and bool(self._playback(step.task).left_in_lane(step.task.id, lane))
 
     def _has_finished_its_record(self, step: Step) -> bool:
         return self._playback(step.task).has_finished(step.task.id, step.record.lane)

@@ -49,8 +49,6 @@ class Playback:
         self.points: list[Point] = []
         """Those of the steps that aren't calls."""
         self._known_lanes = {(call.task, call.lane) for call in calls}
-        self._takers: set[Lane] = set()
-        """The threads that have taken a recorded step."""
         self._swapped_work = False
         """Whether a thread has taken a step that another thread took in the record."""
         self.calls = [call for call in calls if self._offered(call)]
@@ -136,7 +134,6 @@ class Playback:
         if chosen != own and lane and chosen and not shares_work(lane):
             self._renamed.setdefault((task, lane), chosen)
         if shares_work(lane):
-            self._takers.add((task, lane))
             self._swapped_work |= chosen != lane
         step = lanes[chosen].popleft()
         if not lanes[chosen]:
@@ -166,12 +163,12 @@ class Playback:
     def has_finished(self, task: int | None, lane: str) -> bool:
         """Did the lane make calls in the record, and has it asked for its whole share of the record again?
 
-        Once threads have swapped work, any share may be a thread's own, except none at all.
+        Once threads have swapped work, any step that is left may be a thread's own.
         """
         if (task, self.recorded_lane(task, lane)) not in self._known_lanes:
             return False
         if shares_work(lane) and self._swapped_work:
-            return (task, lane) in self._takers
+            return False
         return not self.left_in_lane(task, lane)
 
     def left_in_lane(self, task: int | None, lane: str) -> int:

@@ -22,10 +22,10 @@ def choose(
     """`command` is as it is registered. `named` is what to reuse, by the options or by the project's habit."""
     if (revision := writable.open_revision) is None:
         ended = None if options.new else _unannounced(writable)
-        if ended is not None and _asks_the_same(ended, options, named) and not _changes(ended, project, command):
+        if ended is not None and _asks_the_same(ended, options, named) and not changes_since(ended, project, command):
             return "announce"
         return "begin"
-    changes = _changes(revision, project, command)
+    changes = changes_since(revision, project, command)
     if not changes and not options.new and _asks_the_same(revision, options, named):
         return "resume"
     name, registered = revision.name, " and ".join(spelled(revision.reuses))
@@ -62,7 +62,7 @@ def _unannounced(writable: WritableLedger) -> Revision | None:
     return revision if revision.status == "completed" or revision.freezing is not None else None
 
 
-def _changes(revision: Revision, project: Project, command: list[str]) -> list[str]:
+def changes_since(revision: Revision, project: Project, command: list[str]) -> list[str]:
     registered, workspace = revision.registration, Workspace(revision)
     sources = workspace.binding_sources() if revision.last_start else workspace.sources
     files = [*sources.values(), *workspace.binding_inputs().values()]

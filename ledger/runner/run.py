@@ -19,13 +19,14 @@ from ledger.files.rewinding import rewind
 from ledger.files.tracking import Files, seal_after_crash
 from ledger.runner import closing, registration, reusing
 from ledger.runner.amendments import record_decisions
-from ledger.runner.choosing import choose
+from ledger.runner.choosing import Choice, choose
 from ledger.runner.command import is_program
 from ledger.runner.environment import record_shell_variables, study_environment
 from ledger.runner.exposures import Exposures
 from ledger.runner.gateway.launch import Gateway
 from ledger.runner.ignoring import keep_out_of_git
 from ledger.runner.lookup import load_function
+from ledger.runner.refilling import to_refill
 from ledger.runner.server import Study
 from ledger.runner.session import Recording, Session
 from ledger.runner.start import HeadStart, Options
@@ -125,6 +126,15 @@ class _Run:
         if choice == "announce":
             self._warn(f"{writable.names[-1]} had ended, and lacked only its seal's file. Nothing was run.")
             return Outcome(writable.revision(writable.names[-1]), self._sealer.newest_file())
+        if (lacking := self._to_refill(choice, named)) is not None:
+            self._warn(
+                f"Reusing {lacking.name}, to send only what the provider turned down. `--new` pays for all again."
+            )
+            named = named if Offered() in named else [*named, Offered(revisions=[lacking.name])]
+            if lacking.status == "open":
+                choice = "take over"
+            else:
+                self._start_from_before(lacking)
         if (revision := writable.open_revision) is None:
             return self._begin(start, self._sources.pin(named))
         journal = Journal(writable.writer, revision)
@@ -139,11 +149,21 @@ class _Run:
         seal_after_crash(journal, self._root)
         by_name = any(revision.name in each.revisions for each in named)
         if choice == "take over" and (by_name or revision.registration.command[:1] == self._command[:1]):
-            self._rewind(revision, strict=False)  # the new revision starts from the folder as this one found it
-            self._project = survey(self._project.command, self._project.scripts, writable.writer.path)
+            self._start_from_before(revision)
         closing.close(journal, self._sealer, self._root, reason="superseded")
         self._warn(f"{revision.name} is frozen as superseded.")
         return self._begin(start, offered)
+
+    def _to_refill(self, choice: Choice, named: list[Offered]) -> Revision | None:
+        plain_rerun = choice == "begin" and not named and not self._options.new
+        if self._options.register_only or not (choice == "resume" or plain_rerun):
+            return None
+        return to_refill(self._writable, self._project, self._command)
+
+    def _start_from_before(self, revision: Revision) -> None:
+        """The new revision starts from the folder as this one found it."""
+        self._rewind(revision, strict=False)
+        self._project = survey(self._project.command, self._project.scripts, self._writable.writer.path)
 
     def _decide(self, journal: Journal) -> None:
         """Records --on-ambiguous as the decision on each request that is waiting for one."""

@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Literal
 
 from ledger.state import records as r
+from ledger.state.entities import Call
 from ledger.state.revision import Revision
-from ledger.state.tables import MISSING
+from ledger.state.tables import MISSING, OWN_FAULTS
 
 Shortfall = Literal["missing cells", "unanswered request", "every cell failed", "nothing recorded"]
 
@@ -17,6 +18,16 @@ def cell_counts(revision: Revision) -> Counter[str]:
 
 def missing_cells(revision: Revision) -> int:
     return sum(number for status, number in cell_counts(revision).items() if status in MISSING)
+
+
+def turned_down(revision: Revision) -> list[Call]:
+    """The model requests that went unanswered for want of credit or quota, or for an error inside a 200."""
+    failed = (call for task in revision.tasks.values() for call in task.unanswered())
+    return [
+        call
+        for call in failed
+        if call.asks_model and call.state == "returned" and call.status in (200, 402, 429, *OWN_FAULTS)
+    ]
 
 
 def has_substance(revision: Revision) -> bool:

@@ -46,6 +46,37 @@ ledger.map(cell, [{"n": n} for n in range(3)])
     project.run(code=3)
     shown = project.show()
     assert (shown["cells"], shown["scores"][0]["mean"]) == ({"completed": 2, "provider_missing": 1}, 0.5)
+    replies["1"] = (MESSAGE,)
+    project.run()
+    assert (project.show()["cells"], provider.prompts.count("0")) == ({"completed": 3}, 1)
+
+
+@pytest.mark.heavy
+@pytest.mark.parametrize("code", [0, 4])
+def test_the_same_command_sends_what_a_script_caught_for_want_of_credit(project, provider, code):
+    provider.handler = lambda request, reply: reply.send(*((NO_CREDIT, 400) if request.number == 2 else (MESSAGE,)))
+    study = f"""
+for n in range(3):
+    try:
+        print(claude(n)["type"], file=open("out.txt", "a"))
+    except httpx.HTTPError:
+        print("failed", file=open("out.txt", "a"))
+raise SystemExit({code} if "failed" in open("out.txt").read() else 0)
+"""
+    project.study(CLAUDE + study)
+    project.run(code=code or 3)
+    project.run()
+    assert (provider.prompts, (project / "out.txt").read_text()) == (["0", "1", "2", "1"], "message\n" * 3)
+    project.replay()
+
+
+@pytest.mark.heavy
+def test_another_trial_is_no_refill(project, provider):
+    provider.handler = lambda request, reply: reply.send(*((NO_CREDIT, 400) if request.number == 2 else (MESSAGE,)))
+    project.study('print(os.environ["TRIAL"], [client.post(URL, json=body(n)).status_code for n in "ab"])')
+    project.run(code=3, env=project.env | {"TRIAL": "1"})
+    project.run(env=project.env | {"TRIAL": "2"})
+    assert provider.prompts == ["a", "b", "a", "b"]
 
 
 def chunk(document):

@@ -61,3 +61,22 @@ def test_a_resume_does_not_pay_for_a_threads_changed_request(project, provider):
     (project / "../changed").touch()
     said = project.run(code=None).stderr
     assert provider.prompts == ["a", "c"], said
+
+
+@pytest.mark.heavy
+def test_a_resume_does_not_pay_for_a_changed_request_of_threads_that_swapped_items(project, provider):
+    project.study(
+        """
+        import threading
+        changed = os.path.exists("../changed")
+        shares = [["c", "new"], ["a", "b"]] if changed else [["a", "b"], ["c", "d"]]
+        threads = [threading.Thread(target=list, args=[map(ask, share)]) for share in shares]
+        [each.start() for each in threads], [each.join() for each in threads]
+        raise SystemExit(4)
+        """,
+        LIGHT,
+    )
+    project.run(code=4)
+    (project / "../changed").touch()
+    assert "left its record" in project.run(code=None).stderr
+    assert sorted(provider.prompts) == ["a", "b", "c", "d"]
