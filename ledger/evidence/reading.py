@@ -36,6 +36,8 @@ class Reader:
             if masked and self._exposed:
                 self.store = self._exact.masking(masks_of(self._exact, self._exposed))
         self.names = list(self.begins)
+        self.folds_from = 1
+        """A caller that has seen the very same events pass the rules before may move this to a later revision."""
         self._verdict: Verdict | None = None
         self._masked: set[str] = set()
         self._hidden: dict[str, set[int]] = {}
@@ -62,7 +64,9 @@ class Reader:
     def check(self, wanted: Collection[str] = ()) -> Verdict:
         """Verifies the ledger, and returns the verdict even if it is broken. `verdict` raises in that case."""
         if self._verdict is None:
-            self._verdict = check(self._exact, self._files, self._trust, set(wanted).__contains__)
+            self._verdict = check(
+                self._exact, self._files, self._trust, set(wanted).__contains__, fold_from=self.folds_from
+            )
         return self._verdict
 
     def verdict(self, wanted: Collection[str] = ()) -> Verdict:

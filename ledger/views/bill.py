@@ -4,11 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from msgspec import Struct
+import msgspec
+from blake3 import blake3
 
 from ledger.chain.event import now
 from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
+from ledger.evidence.verify import refusing_damage
 from ledger.providers.jobs import UPLOAD, background_format
 from ledger.providers.read import OTHER, read_reply, read_request
 from ledger.providers.records import Charge
@@ -22,42 +24,10 @@ from ledger.state.revision import Revision
 from ledger.values import canonical, plain
 from ledger.views import tally
 from ledger.views.items import job_items
+from ledger.views.subtotals import Subtotal, Subtotals, Sum
 from seals.errors import Unusable
 
-
-class Sum(Struct):
-    """Amounts are in picodollars. `unpriced` and `priced_today` hold models."""
-
-    paid: int = 0
-    standalone: int = 0
-    lower_bound: bool = False
-    unpriced: set[str] = set()
-    priced_today: set[str] = set()
-
-    def add(self, other: "Sum") -> None:
-        self.paid += other.paid
-        self.standalone += other.standalone
-        self.lower_bound |= other.lower_bound
-        self.unpriced |= other.unpriced
-        self.priced_today |= other.priced_today
-
-    def add_cost(self, usd: float | None, model: str, paid: bool, partial: bool) -> None:
-        if usd is None:
-            self.unpriced.add(model)
-        else:
-            self.standalone += (picodollars := round(usd * PICO))
-            self.paid += picodollars * paid
-        self.lower_bound |= usd is None or partial
-
-    def figures(self) -> dict[str, Any]:
-        return {
-            "paid_usd": self.paid / PICO,
-            "standalone_usd": self.standalone / PICO,
-            "lower_bound": self.lower_bound,
-            "unpriced": sorted(self.unpriced),
-            "priced_today": sorted(self.priced_today),
-        }
-
+_DAY_MICROSECONDS = 86_400 * 10**6
 
 _Sums = dict[tuple[int | None, str | None], Sum]
 """By task and model."""
@@ -72,37 +42,59 @@ class Bill:
     def __init__(self, readers: Sequence[Reader], today: Protocol) -> None:
         self._today, self._now = today, now()
         self._may_price: dict[tuple[str, str | None], bool] = {}
-        found: dict[tuple[int, int], tuple[Reader, Revision]] = {}
+        self._terms = blake3(msgspec.json.encode([today, self._now // _DAY_MICROSECONDS])).digest(16)
         self._uncaptured: dict[Reader, set[str | None]] = {}
-        for reader in readers:
-            reader.verdict(reader.names)
-            self._uncaptured[reader] = tally.with_uncaptured(reader.store)
-            for revision in map(reader.revision, reader.names):
-                key = revision.first_seq, revision.first_time
-                if key not in found or revision.totals.intents > found[key][1].totals.intents:
-                    found[key] = reader, revision
-        self.revisions = list(found.values())
         self._paid_fetches: dict[str, Call] = {}
         self._ended_jobs: set[str] = set()
-        for _, revision in sorted(self.revisions, key=lambda each: each[1].first_time):
+        found: dict[tuple[int, int], tuple[Reader, Subtotal]] = {}
+        for reader in readers:
+            for subtotal in self._subtotals(reader):
+                key = subtotal.first_seq, subtotal.first_time
+                if key not in found or subtotal.intents > found[key][1].intents:
+                    found[key] = reader, subtotal
+        self._revisions = list(found.values())
+        with_jobs = [reader.revision(each.name) for reader, each in self._revisions if each.cost is None]
+        for revision in sorted(with_jobs, key=lambda each: each.first_time):
             for seq, fetch in revision.jobs.fetches.items():
                 self._ended_jobs.add(fetch.job)
                 if revision.calls[seq].reused is None:
                     self._paid_fetches.setdefault(fetch.name, revision.calls[seq])
 
+    def _subtotals(self, reader: Reader) -> list[Subtotal]:
+        with refusing_damage(reader.path):
+            cache = Subtotals(reader, self._terms)
+        new = [name for name in reader.names if name not in cache.known]
+        if cache.known:
+            reader.folds_from = reader.begins[new[0]] if new else reader.store.size + 1
+        reader.verdict(new)
+        self._uncaptured[reader] = tally.with_uncaptured(reader.store)
+        subtotals = [*cache.known.values(), *(self._subtotal(reader, reader.revision(name)) for name in new)]
+        cache.keep(subtotals)
+        return subtotals
+
+    def _subtotal(self, reader: Reader, revision: Revision) -> Subtotal:
+        has_jobs = revision.jobs.started or revision.jobs.fetches
+        cost = None if has_jobs else _total(self._sums(reader, revision, by_task=False))
+        terms = self._terms if cost and (cost.unpriced or cost.priced_today) else None
+        facts = revision.name, revision.first_seq, revision.first_time, revision.status, revision.totals.intents
+        return Subtotal(*facts, _calls(revision), cost, terms)
+
+    def _cost_of(self, reader: Reader, subtotal: Subtotal) -> Sum:
+        return subtotal.cost or _total(self._sums(reader, reader.revision(subtotal.name), by_task=False))
+
     def listing(self) -> list[dict[str, Any]]:
         current = {reader: set(current_revisions(reader)) for reader in self._uncaptured}
         rows = []
-        for reader, revision in self.revisions:
-            total = _total(self._sums(reader, revision, by_task=False))
+        for reader, revision in self._revisions:
+            total, registered = self._cost_of(reader, revision), reader.store.event(revision.first_seq).data
             rows.append({
                 "ledger": str(reader.path),
                 "revision": revision.name,
                 "status": revision.status,
                 "current": revision.name in current[reader],
-                "command": None if revision.public else revision.registration.command,
+                "command": None if registered is None else r.read(r.Registration, registered).command,
                 "time": revision.first_time,
-                "calls": _calls(revision),
+                "calls": revision.calls,
                 "cost_usd": None if total.unpriced and not total.standalone else total.paid / PICO,
                 "lower_bound": total.lower_bound,
             })  # fmt: skip
@@ -110,22 +102,24 @@ class Bill:
 
     def cost(self, name: str | None, by: Sequence[str]) -> dict[str, Any]:
         """Of the named revision, or of all. `model` in `by` is each call's model, where no task has such a label."""
-        chosen = [(reader, revision) for reader, revision in self.revisions if name in (None, revision.name)]
-        known = dict.fromkeys(
-            ["model", *(label for _, revision in chosen if by for label in tally.label_names(revision))]
-        )
+        named, total = [(reader, each) for reader, each in self._revisions if name in (None, each.name)], Sum()
+        if not by:
+            for reader, subtotal in named:
+                total.add(self._cost_of(reader, subtotal))
+            return total.figures()
+        chosen = [(reader, reader.revision(each.name)) for reader, each in named]
+        known = dict.fromkeys(["model", *(label for _, revision in chosen for label in tally.label_names(revision))])
         if unknown := [label for label in by if label not in known]:
             raise Unusable(f"No task has the label {unknown[0]!r}. {tally.nearest(unknown[0], known)}")
-        total = Sum()
         groups: dict[bytes, tuple[dict[str, Any], Sum]] = {}
         for reader, revision in chosen:
-            for (task, model), part in self._sums(reader, revision, by_task=bool(by)).items():
+            for (task, model), part in self._sums(reader, revision, by_task=True).items():
                 total.add(part)
                 trees = {"model": model, **revision.tasks[task].label_trees()}
                 values = [trees.get(label) for label in by]
                 groups.setdefault(canonical(values), (dict(zip(by, plain(values), strict=True)), Sum()))[1].add(part)
         listed = [{"labels": labels, **part.figures()} for labels, part in groups.values()]
-        return total.figures() | ({"groups": listed} if by else {})
+        return total.figures() | {"groups": listed}
 
     def _sums(self, reader: Reader, revision: Revision, by_task: bool) -> _Sums:
         sums: _Sums = defaultdict(Sum)
