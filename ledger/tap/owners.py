@@ -1,18 +1,24 @@
-"""Telling the watch which accesses are an action's, and which connections the tap accounts for itself."""
+"""Telling the watch which accesses are an action's, and which it needn't see or account for."""
 
+import builtins
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ledger.tap.hooks import when_audited
+from ledger.tap.hooks import replace, when_audited
 from ledger.tap.position import here
+from ledger.watch import UNWATCHED_FLAG
 from ledger.watch.access import STUDY, TAP
 from ledger.watch.marks import mark_all, mark_next
 
 _CHANGES = ("os.remove", "os.rmdir", "os.truncate", "os.rename", "sqlite3.connect")
 _STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
-_watched = False
+MANY_READS = 500
+"""Once a process has opened this many installed files, as lm-eval does with its tasks, the rest pass the watch by."""
+_builtin_open = open
+_watched, _installed_reads = False, 0
 
 
 @contextmanager
@@ -34,8 +40,23 @@ def _own_next(*_: Any) -> None:
 
 
 def _opening(path: Any, mode: Any, flags: int) -> None:
-    if not isinstance(path, int) and not flags & os.O_DIRECTORY:  # the watch doesn't see these
+    global _installed_reads
+    if isinstance(path, int) or flags & (os.O_DIRECTORY | UNWATCHED_FLAG):  # the watch doesn't see these
+        return
+    if not _is_installed(path):
         _own_next()
+    elif (_installed_reads := _installed_reads + 1) == MANY_READS and builtins.open is io.open is _builtin_open:
+        builtins.open = replace(io, "open", _open)
+
+
+def _is_installed(path: Any) -> bool:
+    return isinstance(path, str | os.PathLike) and "/site-packages/" in os.fsdecode(path)
+
+
+def _open(original: Any, /, file: Any, mode: Any = "r", *arguments: Any, **options: Any) -> Any:
+    if mode in ("r", "rb", "rt") and len(arguments) < 6 and _is_installed(file):
+        options.setdefault("opener", lambda path, flags: os.open(path, flags | UNWATCHED_FLAG))
+    return original(file, mode, *arguments, **options)
 
 
 def install() -> None:

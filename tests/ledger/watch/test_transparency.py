@@ -193,3 +193,22 @@ def test_the_watch_needs_no_root(watched):
     with tempfile.TemporaryDirectory() as folder:
         os.chmod(folder, 0o777)
         assert subprocess.check_output([sys.executable, "-c", AS_NOBODY, folder], timeout=60) == b"1\n"
+
+
+def test_open_works_and_is_watched_as_before_after_many_reads_of_installed_files(watched):
+    watched.write("data.txt", "x")
+    watched.study(
+        """
+        import io, pathlib, pickle, msgspec
+        from ledger.tap.owners import MANY_READS
+        installed = pathlib.Path(msgspec.__file__)
+        assert len({installed.read_bytes() for _ in range(MANY_READS + 1)}) == 1
+        with open(file=installed, encoding="latin-1") as file:
+            assert (file.name, file.mode, file.encoding) == (str(installed), "r", "latin-1")
+        assert open is io.open is pickle.loads(pickle.dumps(open))
+        print(open("data.txt").read(), file=open("copy.txt", "w"))
+        """,
+        start="",
+    )
+    watched.run()
+    assert "data.txt" in workspace(watched).inputs and "copy.txt" in workspace(watched).outputs
