@@ -141,7 +141,7 @@ class Outputs:
             difference = formats.Difference(
                 f"{difference.where}. Libraries' clocks and ids weren't recorded then", False
             )
-        if difference.certain:
+        if difference.certain and not (path in space.unseen and path in self._layout.unrestored):
             return self._finding("output_differs", path, f"It differs{difference.where}. {advice}")
         self.compared -= 1
         return unchecked(

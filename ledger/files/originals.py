@@ -9,6 +9,7 @@ from blake3 import blake3
 
 from ledger.chain.store import Store
 from ledger.state import records as r
+from seals.paths import write_new
 
 MAX_KEPT_BYTES = 256 << 20
 
@@ -27,9 +28,9 @@ def kept(store: Store, seq: int) -> Path:
     return _folder() / f"{store.event(seq).time}-{seq}"
 
 
-def kept_version(file: r.File) -> Path:
-    """The same for what a program that is an action wrote, which a resume has to write again."""
-    return _folder() / blake3(file.blake3.encode()).hexdigest(16)
+def kept_version(digest: str) -> Path:
+    """The same by its BLAKE3: for what a program that is an action wrote, and what one overwrote with no watch."""
+    return _folder() / blake3(digest.encode()).hexdigest(16)
 
 
 def _folder() -> Path:
@@ -48,6 +49,13 @@ def keep(path: str, copy: Path) -> None:
     except OSError:
         with suppress(OSError):
             copy.with_suffix(".part").unlink()
+
+
+def keep_content(data: bytes, copy: Path) -> None:
+    """For a file that has changed already."""
+    with suppress(OSError):
+        copy.parent.mkdir(0o700, parents=True, exist_ok=True)
+        write_new(copy, data, 0o600)
 
 
 def discard_if_needless(root: Path, write: r.Write, store: Store, seq: int) -> None:

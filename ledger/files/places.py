@@ -85,6 +85,8 @@ class Places:
             return None
         folder = self._folders.get(given) or self._folders.setdefault(given, self._resolve(given or "/"))
         kind, path = self._kind(folder), folder + last
+        if self._root.startswith(f"{path}/"):  # the project's own folder, or one around it
+            return None
         if kind is None or last in _LIBRARIES or path == self._ledger or path.startswith(f"{self._ledger}-"):
             return None
         if last.startswith(".git") or ".ledger" in last:  # noqa: SIM102

@@ -61,14 +61,14 @@ def _same(found: Found | None, status: os.stat_result) -> bool:
     return found is not None and (found.size, found.modified) == (status.st_size, status.st_mtime_ns)
 
 
-def take(root: Path, store: Store) -> bytes:
+def take(root: Path, store: Store, found: Statuses) -> bytes:
     """The payload of a `snapshot` event. A file that hasn't changed since the last one isn't read again."""
     last = max(
         store.select("kind = 'snapshot' AND revision IS NOT NULL", bodies=False), key=lambda e: e.seq, default=None
     )
     earlier, since_ns = (_at(store, last.seq), last.time * 1000) if last else ({}, 0)
     files, left = {}, MAX_READ_BYTES
-    for name, status in sorted(statuses(root, store.path).items(), key=lambda item: item[1].st_size):
+    for name, status in sorted(found.items(), key=lambda item: item[1].st_size):
         digest = earlier[name].blake3 if _same(earlier.get(name), status) and status.st_ctime_ns < since_ns else ""
         if not digest and status.st_size <= left:
             left -= status.st_size

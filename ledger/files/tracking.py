@@ -53,7 +53,7 @@ class Files(FileSealer):
         """Seals a file as an action left it. What the ledger must not or cannot hold is kept on this machine."""
         file = self.seal(name, store=not outside(name) or self.is_temporary(name), anywhere=True)
         if file is not None and originals.exact_content(self.store, file) is None:
-            originals.keep(self._path(name), originals.kept_version(file))
+            originals.keep(self._path(name), originals.kept_version(file.blake3))
         return file
 
     def comparable_digest(self, name: str) -> str | None:

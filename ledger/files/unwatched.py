@@ -1,5 +1,6 @@
 """Where there is no watch: finding out afterwards what C code and other programs changed."""
 
+import heapq
 import os
 from collections.abc import Container
 from contextlib import suppress
@@ -11,9 +12,12 @@ from ledger.files.project import MAX_STORED_BYTES, is_secret
 from ledger.files.sealing import FileSealer
 from ledger.state import records as r
 from ledger.watch.databases import holds_no_data, is_empty_log
+from seals.digests import digest_bytes
 
 MAX_HELD_BYTES = 64 << 20
 """How much of the project is held in memory, smallest files first, in case an action overwrites some of it."""
+MAX_RECENT = 1000
+"""So many of the newest files are held from the start. Those are the ones that a shell's commands change in place."""
 
 
 class Unwatched:
@@ -23,11 +27,22 @@ class Unwatched:
         """The files whose names went to C code or another program."""
         self._named_by_action: dict[str, int] = {}
         self._held: dict[str, tuple[r.File, bytes | None]] | None = None
+        self._recent: dict[str, bytes] = {}
 
     def take_snapshot(self) -> None:
         if self._space.snapshot is None:
-            self._files.record(r.Snapshot(), snapshot.take(self._root, self._store))
+            statuses = snapshot.statuses(self._root, self._store.path)
+            self._files.record(r.Snapshot(), snapshot.take(self._root, self._store, statuses))
             self._store.commit()
+            self._hold_recent(statuses)
+
+    def _hold_recent(self, statuses: snapshot.Statuses) -> None:
+        left = MAX_HELD_BYTES // 2
+        for name in heapq.nlargest(MAX_RECENT, statuses, key=lambda name: statuses[name].st_mtime_ns):
+            if statuses[name].st_size <= min(left, MAX_STORED_BYTES):
+                left -= statuses[name].st_size
+                with suppress(OSError):
+                    self._recent[name] = (self._root / name).read_bytes()
 
     def named(self, name: str, action: int | None) -> None:
         if action is not None:
@@ -42,7 +57,7 @@ class Unwatched:
         read = self._space.inputs.get(name)
         if read is None or read.file is None or read.file.stored or read.file.size > MAX_STORED_BYTES:
             return None
-        return originals.kept_version(read.file).with_suffix(".spare")
+        return originals.kept_version(read.file.blake3).with_suffix(".spare")
 
     def check_named(self, name: str) -> None:
         """A named file that has changed was written by whoever got its name."""
@@ -114,3 +129,5 @@ class Unwatched:
                 later = crashed_ns is not None and (file is None or (file.modified or 0) > crashed_ns)
                 if not later and not (file and is_empty_log(name, file.size)):
                     self._files.record(r.Output(path=name, file=file))
+                    if original := self._recent.get(name):  # a replay has to begin with it
+                        originals.keep_content(original, originals.kept_version(digest_bytes(original).blake3))

@@ -50,7 +50,8 @@ class _Tracker:
         self._told.add(key)
 
     def opened(self, path: Any, mode: Any, flags: int) -> None:
-        self.touch(path, use_of(flags))
+        if not flags & os.O_DIRECTORY:  # which is also how a file with no name is made in a folder
+            self.touch(path, use_of(flags))
 
     def changed(self, path: Any, dir_fd: int | None = None) -> None:
         if dir_fd in (None, -1):

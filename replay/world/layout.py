@@ -2,15 +2,18 @@
 
 import os
 from collections.abc import Collection, Iterable
+from functools import cached_property
 from pathlib import Path
 
 from ledger.chain.store import Store
 from ledger.credentials import stand_ins
+from ledger.evidence.pipeline import read_pipeline
 from ledger.files import originals, snapshot
 from ledger.files.places import in_home
 from ledger.files.project import MAX_STORED_BYTES, is_secret
 from ledger.files.tracking import changed, measure
 from ledger.state import records as r
+from ledger.state.pipeline import Pipeline
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace, outside
 from ledger.watch.databases import SIDE_FILES
@@ -19,6 +22,7 @@ from replay.world.base import World
 from replay.world.beside import named_beside
 from replay.world.listing import Listing
 from replay.world.placing import place
+from seals.digests import blake3_file
 from seals.paths import safe_name, skipped
 
 _USUAL_FOLDERS = (".cache", ".config", ".local/share", ".local/state")
@@ -183,12 +187,27 @@ class Layout:
                 same = status.st_size == found.size and found.blake3 in ("", measure(self.today, path)[0].blake3)
             except OSError:
                 same = False
-            if not same and (not any_change or path in self.space.unseen):
+            if not same and path in self.space.unseen and (original := self._overwritten(path, found)) is not None:
+                self.world.put(self.name(path), original, found.mode | 0o200, found.modified)
+            elif not same and (not any_change or path in self.space.unseen):
+                if found.size and path in self.space.unseen:
+                    self.unrestored.append(path)
                 copy = self.world.put(self.name(path), b"", found.mode | 0o200, found.modified)
                 os.utime(copy, ns=(0, found.modified))
                 self._emptied[path] = copy
             elif same and found.size <= MAX_STORED_BYTES:
                 self.world.put(self.name(path), Path(real), found.mode, found.modified)
+
+    def _overwritten(self, path: str, found: snapshot.Found) -> bytes | Path | None:
+        """What a file held before the run changed it unseen: a copy that was kept, or an earlier revision's output."""
+        if (copy := originals.kept_version(found.blake3)).is_file() and blake3_file(copy) == found.blake3:
+            return copy
+        earlier = self._earlier.output(path)
+        return originals.exact_content(self._store, earlier) if earlier and earlier.blake3 == found.blake3 else None
+
+    @cached_property
+    def _earlier(self) -> Pipeline:
+        return read_pipeline(self._store, self._revision.first_seq)
 
     def emptied_and_read(self) -> list[str]:
         """After the replay: the emptied files that it read, which shows in their time of last access."""

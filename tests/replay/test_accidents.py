@@ -15,7 +15,7 @@ STUDY = """
     import sqlite3
     crash = f"{object()} {(n for n in ())} <Crash at 0x{0x401A30:08x}>"
     open("crash.txt", "w").write(crash)
-    print(crash)
+    print(crash, crash.replace(" at ", " at\\n    ", 1))
     print("\\x1b[32m" + "model a" + "\\x1b[0m")
     with sqlite3.connect("runs.db") as database:
         database.execute("CREATE TABLE runs (model, due DEFAULT (strftime('%Y-%m-%d %H:%M:%f', 'now')))")

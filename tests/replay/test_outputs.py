@@ -1,10 +1,18 @@
 """No difference in a file is excused, and a finding says where the difference is."""
 
+import bz2
+import gzip
+import io
+import lzma
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
+import zstandard
 
+from ledger.views.formats import difference
+from ledger.views.formats.making import Making
 from tests.support.project import Project, codes
 from tests.support.provider import Provider
 
@@ -135,3 +143,27 @@ def test_rows_that_are_still_in_a_databases_log_are_compared(project):
     project.replay()
     project.edit("(60)", "(100)")
     assert "table scores, row 1" in project.replay("--allow-changed-sources", code=1)["findings"][0]["message"]
+
+
+def archive(content, time):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w") as tar:
+        member = tarfile.TarInfo("n.txt")
+        member.size, member.mtime = len(content), time
+        tar.addfile(member, io.BytesIO(content))
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize("compress", [gzip.compress, bz2.compress, lzma.compress, zstandard.compress])
+def test_an_archive_is_compared_by_its_members_however_it_is_compressed(compress):
+    was, later, other = (compress(archive(*each)) for each in [(b"n=5", 1), (b"n=5", 2), (b"n=6", 1)])
+    assert difference("all.tar", was, later, Making()) is None
+    assert "member n.txt at line 1" in difference("all.tar", was, other, Making()).where
+
+
+def test_a_duckdb_file_that_differs_cannot_be_read():
+    was, now = (checksum * 8 + b"DUCK@\0\0\0" for checksum in (b"a", b"b"))
+    assert not difference("r.duckdb", was, now, Making()).certain
+
+
+def test_text_that_begins_like_a_compressed_file_is_compared_as_text():
+    assert difference("fit.txt", b"x^2 + 1", b"x^2 + 2", Making()).certain

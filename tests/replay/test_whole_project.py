@@ -196,3 +196,21 @@ def test_pandas_writes_and_reads_parquet_at_an_absolute_path(project):
     project.run()
     (project / "results.parquet").unlink()
     assert project.replay()["outputs_compared"] == 1 and not (project / "results.parquet").exists()
+
+
+@pytest.mark.heavy
+def test_what_a_shell_changes_in_place_is_put_back(project, home):
+    project.write("paper.tex", "runs: \n")
+    project.ledger("run", "sh", "-c", "sed -i 's/$/I/' paper.tex")
+    project.replay()
+    project.ledger("run", "sh", "-c", "sed -i 's/$/V/' paper.tex")
+    shutil.rmtree(home / ".cache/sealtrail/originals", ignore_errors=True)
+    project.replay()
+    if project.env["SEALTRAIL_WATCH"] == "off":
+        assert project.replay("r1", "--sealed-sources", code=3)["unchecked"] == ["paper.tex"]
+
+
+def test_a_temporary_file_with_no_name_is_no_output(project):
+    project.study('import tempfile\nprint(tempfile.TemporaryFile(dir="..").write(b"x"))', start="")
+    project.run()
+    assert project.replay()["outputs_compared"] == 0

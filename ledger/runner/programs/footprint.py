@@ -93,7 +93,7 @@ def find_content(store: Store, root: Path, file: r.File) -> bytes | Path | None:
     """What an action wrote: from the ledger, else from the author's machine, else as stored without credentials."""
     if (data := originals.exact_content(store, file)) is not None:
         return data
-    if (copy := originals.kept_version(file)).is_file():
+    if (copy := originals.kept_version(file.blake3)).is_file():
         return copy
     aside = store.path.with_name(f"{store.path.stem}.aside")
     for folder in (root, *aside.glob("*")) if well_named(file.path) else ():

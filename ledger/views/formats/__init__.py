@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from msgspec import Struct, json
 
+from ledger.credentials.unpacking import ZIP, Codec, codec_of, is_tar
 from ledger.views.changes import changed_words, describe_change
 from ledger.views.formats import databases
 from ledger.views.formats.addresses import look_alikes, without_addresses
@@ -16,7 +17,9 @@ from ledger.views.formats.making import Making
 
 MAX_EXPANDED_BYTES = 256 << 20
 _MAX_NESTING = 4
-_ZIP, _GZIP, _HDF5, _PDF = b"PK\3\4", b"\x1f\x8b", b"\x89HDF", b"%PDF"
+_PDF = b"%PDF"
+_OPAQUE = rb"(?s)\x89HDF|.{8}DUCK.{2}\0\0"
+"""HDF5 and DuckDB files differ each time that they are made, and only their own libraries can read them."""
 _DRAWN = (".pdf", ".svg", ".ps", ".eps")
 _WHEN_DRAWN = (
     rb"/(?:Creation|Mod)Date ?\([^)]*\)|/ID ?\[[^\]]*\]|<dc:date>[^<]*|%%CreationDate:[^\n]*"
@@ -36,8 +39,9 @@ class Difference(Struct):
 
 def embeds_time(name: str, start: bytes) -> bool:
     """Might two files that begin like this one differ in their bytes, and have the same content?"""
-    magic = start.startswith((_ZIP, _GZIP, _HDF5, _PDF, databases.HEADER)) or _is_tar(start)
-    return magic or name.endswith((*_DRAWN, ".ipynb"))
+    packed = start.startswith(ZIP) or is_tar(start) or _codec(start) is not None
+    magic = start.startswith((_PDF, databases.HEADER)) or re.match(_OPAQUE, start) is not None
+    return packed or magic or name.endswith((*_DRAWN, ".ipynb"))
 
 
 def difference(name: str, was: bytes, now: bytes, making: Making, depth: int = 0) -> Difference | None:
@@ -47,17 +51,18 @@ def difference(name: str, was: bytes, now: bytes, making: Making, depth: int = 0
         was, now = without_addresses(was, kept), without_addresses(now, kept)
     if was == now:
         return None
-    if was.startswith(_HDF5) or depth > _MAX_NESTING:
+    if re.match(_OPAQUE, was) or depth > _MAX_NESTING:
         return Difference(certain=False)
     try:
         if was.startswith(databases.HEADER) and now.startswith(databases.HEADER):
             where = databases.first_change(was, now, making)
             return None if where is None else Difference(f" {where}")
-        if was.startswith(_GZIP) and now.startswith(_GZIP):
-            return difference(name.removesuffix(".gz"), _expanded(was), _expanded(now), making, depth + 1)
-        if was.startswith(_ZIP) and now.startswith(_ZIP):
+        if (codec := _codec(was)) and codec == _codec(now):
+            inner = re.sub(r"\.(gz|bz2|xz|zst)$|(?<=\.svg)z$", "", name)
+            return difference(inner, _expanded(was, codec), _expanded(now, codec), making, depth + 1)
+        if was.startswith(ZIP) and now.startswith(ZIP):
             return _in_members(_zip_members(was), _zip_members(now), making, depth)
-        if _is_tar(was) and _is_tar(now):
+        if is_tar(was) and is_tar(now):
             return _in_members(_tar_members(was), _tar_members(now), making, depth)
         if name.endswith(".ipynb"):
             was, now = _cells(was), _cells(now)
@@ -107,12 +112,17 @@ def _bounded(size: int) -> None:
         raise ValueError("too large to expand")
 
 
-def _expanded(data: bytes) -> bytes:
-    import gzip
+def _codec(start: bytes) -> Codec | None:
+    """Plain text can begin as a zlib stream does, with `x^`."""
+    return None if start[:64].isascii() else codec_of(start)
 
-    content = gzip.GzipFile(fileobj=io.BytesIO(data)).read(MAX_EXPANDED_BYTES + 1)
-    _bounded(len(content))
-    return content
+
+def _expanded(data: bytes, codec: Codec) -> bytes:
+    content = io.BytesIO()
+    for block in codec.expand(io.BytesIO(data)):
+        content.write(block)
+        _bounded(content.tell())
+    return content.getvalue()
 
 
 def _zip_members(data: bytes) -> _Members:
@@ -121,10 +131,6 @@ def _zip_members(data: bytes) -> _Members:
     archive = zipfile.ZipFile(io.BytesIO(data))
     _bounded(sum(member.file_size for member in archive.infolist()))
     return [(each.filename, lambda each=each: archive.read(each)) for each in archive.infolist()]  # type: ignore[misc]
-
-
-def _is_tar(data: bytes) -> bool:
-    return data[257:262] == b"ustar"
 
 
 def _tar_members(data: bytes) -> _Members:

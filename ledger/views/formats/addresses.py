@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable, Container
 
 _COLOURS = rb"(?:\x1b\[[\d;:]*m)*"
-_ADDRESS = rb"( at %b0x)([0-9a-f]{6,16})(?=%b(?:>|&gt;|[,;] ))" % (_COLOURS, _COLOURS)
+_ADDRESS = rb"((?: at |\n| {2})%b0x)([0-9a-f]{6,16})(?=%b(?:>|&gt;|[,;] ))" % (_COLOURS, _COLOURS)
+"""A line may have been wrapped just before it."""
 
 
 def look_alikes(text: bytes, in_memory: Callable[[int], bool]) -> set[bytes]:

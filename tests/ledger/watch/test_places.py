@@ -39,6 +39,7 @@ def places(tmp_path, monkeypatch):
         ("../../home/.toolrc", (HOME, ".toolrc")),
         *((path, None) for path in (".venv/lib/x", ".git/HEAD", "sub/__pycache__/a.pyc", "study.ledger-wal")),
         *((path, None) for path in ("../../node/lib/m", "/etc/hosts", "/usr/share/dict/words")),
+        *((path, None) for path in ("../../work", "../exp")),
     ],
 )
 def test_a_path_has_one_place_and_one_name(places, path, place):

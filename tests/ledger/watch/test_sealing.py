@@ -289,4 +289,4 @@ def test_a_snapshot_lists_files_by_name_whatever_their_depth_and_size(tmp_path):
     for size, name in enumerate(reversed(names)):
         (tmp_path / name).write_bytes(b"x" * size)
     new_ledger = SimpleNamespace(path=tmp_path / "study.ledger", select=lambda *_, **__: [])
-    assert list(json.loads(snapshot.take(tmp_path, new_ledger))) == names
+    assert list(json.loads(snapshot.take(tmp_path, new_ledger, snapshot.statuses(tmp_path, new_ledger.path)))) == names
