@@ -12,15 +12,17 @@ import sys
 from contextlib import suppress
 from time import monotonic, sleep  # bound before the tap replaces them
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ledger.streams import outlive_reader
 from ledger.tap import round_trip
 from ledger.tap.hooks import replace, when_audited, when_imported, wraps
-from ledger.tap.http import exchange
 from ledger.tap.position import MUTED, at
 from ledger.tap.sockets import INTERNET
 from ledger.wire.ending import DRAINED, NOTICE, OUTPUT_CLOSED, RUNNER, STOP_SIGNALS, STOPPING
+
+if TYPE_CHECKING:
+    from ledger.tap.signal_switch import Switch
 
 RUNNER_LAG_S = 1.0
 """How long the runner may take to notice a signal that was sent to every process of the job."""
@@ -28,8 +30,9 @@ _set_handler = _signal.signal
 
 
 class _Signals:
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
+    def __init__(self, folder: str, *, first_process: bool) -> None:
+        self._folder, self._first_process = folder, first_process
+        self._switch: Switch | None = None
         self._chosen = {number: _signal.getsignal(number) for number in STOP_SIGNALS}
         """The handlers that the study has set, or began with."""
         self._armed = False
@@ -40,7 +43,7 @@ class _Signals:
         return posix.access(f"{self._folder}/{name}", os.F_OK)
 
     def _stopping(self) -> bool:
-        deadline = monotonic() + (RUNNER_LAG_S if round_trip.waiting or exchange.unfinished else 0)
+        deadline = monotonic() + (RUNNER_LAG_S if round_trip.in_flight else 0)
         while not self.marked(STOPPING):
             if monotonic() >= deadline:
                 return False
@@ -75,6 +78,11 @@ class _Signals:
     def _apply(self, number: int, handler: Any) -> None:
         guarded = callable(handler) or (self._armed and handler is _signal.SIG_DFL)
         _set_handler(number, self._handle if guarded else handler)
+        if guarded and self._armed and self._switch is None and not self._first_process:
+            with at(MUTED):
+                from ledger.tap.signal_switch import Switch
+
+            self._switch = Switch(number)
 
     def arm(self, armed: bool = True) -> None:
         """Catches the stop signals that would otherwise end this process at once.
@@ -89,12 +97,31 @@ class _Signals:
                         self._apply(number, handler)
             except ValueError:  # only the main thread may set handlers
                 self._armed = not armed
+            self.follow_calls()
+
+    def begin_child(self) -> None:
+        self._first_process = False
+        round_trip.in_flight.clear()
+        self.arm(False)
+
+    def follow_calls(self) -> None:
+        """An armed child catches the signals only while it has calls in flight.
+
+        Python misses a signal that comes just as it begins to wait for a lock, and `Pool.terminate` would then hang.
+        """
+        if self._switch is not None and self._armed:
+            for number in STOP_SIGNALS:
+                self._switch.turn(number, self._should_catch)
+
+    def _should_catch(self, number: int) -> bool:
+        return self._chosen[number] is not _signal.SIG_DFL or bool(round_trip.in_flight)
 
     def signal(self, original: Any, number: Any, handler: Any, /) -> Any:
         if number not in self._chosen:
             return original(number, handler)
         self._apply(number, handler)
         before, self._chosen[number] = self._chosen[number], handler
+        self.follow_calls()
         return before
 
     def getsignal(self, original: Any, number: Any, /) -> Any:
@@ -139,13 +166,14 @@ def _tell_runner(folder: str, fd: int) -> bool:
 
 
 def install(folder: str, *, first_process: bool) -> None:
-    signals = _Signals(folder)
+    signals = _Signals(folder, first_process=first_process)
     replace(_signal, "signal", signals.signal)
     replace(_signal, "getsignal", signals.getsignal)
     if callable(handler := _signal.getsignal(_signal.SIGINT)):
         _signal.signal(_signal.SIGINT, handler)
     signals.arm(first_process)
-    os.register_at_fork(after_in_child=lambda: signals.arm(False))
+    os.register_at_fork(after_in_child=signals.begin_child)
+    round_trip.on_flight = signals.follow_calls
     when_audited("socket.connect", lambda sock, _: signals.arm() if sock.family in INTERNET else None)
     when_imported("threading", signals.patch_threads)
     when_imported("asyncio.unix_events", signals.patch_event_loop)

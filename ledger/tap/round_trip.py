@@ -3,7 +3,7 @@
 It is written once, as coroutines. Those of a blocking call never suspend, so `drive` runs them to their end.
 """
 
-from collections.abc import Coroutine, Iterable
+from collections.abc import Callable, Coroutine, Iterable
 from time import perf_counter_ns
 from typing import Any, NoReturn, TypeVar
 
@@ -29,8 +29,10 @@ R = TypeVar("R", bound=Reply)
 CANCEL_PATIENCE_S = 10
 LONG_REQUEST_BYTES = 16 << 10
 
-waiting = 0
-"""How many live calls of this process are waiting for the outside."""
+in_flight: set["RoundTrip"] = set()
+"""This process's calls, from just before the intent is sent until the ending has been."""
+on_flight: Callable[[], None] | None = None
+"""Hears of each change to `in_flight`."""
 
 
 def drive(coroutine: Coroutine[Any, Any, T]) -> T:
@@ -97,9 +99,11 @@ class RoundTrip:
             intent.item = self.position.item.name
         message = m.Intent(line=recorder.line(intent), payload=stored, credentials=credentials, can_read_ahead=True)
         asked_at, self.position.lead.last_s = virtual.now(), 0.0
+        self._fly(True)
         try:
             reply = await self._ask_to_begin(message, unfinished)
         except BaseException as error:
+            self._fly(False)
             if isinstance(error, Stopped) and error.ends == "call":
                 return Refused(message.id, str(error), "call")
             if is_cancellation(error) or isinstance(error, Exception | KeyboardInterrupt):
@@ -108,6 +112,7 @@ class RoundTrip:
         if isinstance(reply, Go):
             self.seq, self._began_ns = reply.call, perf_counter_ns()
             return reply
+        self._fly(False)
         self.seq = reply.turn.seq if reply.turn else 0
         ending = r.read(r.Return, reply.line) if reply.kind == "return" else r.read(r.Failure, reply.line)
         if not reply.cancelled:
@@ -118,14 +123,17 @@ class RoundTrip:
             stopwatch.credit(self._category, ending.microseconds)
         return Answer(ending, reply.payload, reply.cancelled)
 
+    def _fly(self, flying: bool) -> None:
+        in_flight.add(self) if flying else in_flight.discard(self)
+        if on_flight is not None:
+            on_flight()
+
     def start_clock(self) -> None:
         """For a call whose intent the runner may come to state."""
         self._began_ns = perf_counter_ns()
 
     def timing(self, by: int) -> None:
         """Call with 1 as the study starts to wait for the outside world, and with -1 as it stops."""
-        global waiting
-        waiting += by
         if (stopwatch := self.position.task.stopwatch) is not None:
             stopwatch.change(self._category, by)
 
@@ -142,6 +150,8 @@ class RoundTrip:
             if is_cancellation(error):
                 self.unseen()
             raise
+        finally:
+            self._fly(False)
 
     def unseen(self) -> None:
         """The study cancelled the call after its ending was sent, and so never had it."""
@@ -150,6 +160,7 @@ class RoundTrip:
     def end_at_once(self, ending: r.Ending, payload: bytes = b"") -> None:
         """Sends an ending without waiting for the runner, because the study cancelled the call or dropped it."""
         self.recorder.send(self._ending(ending, payload), self.position)
+        self._fly(False)
 
     def failure(self, error: BaseException, *, unsent: bool = False) -> r.Failure:
         if is_cancellation(error) or isinstance(error, GeneratorExit):

@@ -178,3 +178,22 @@ def test_jobs_that_a_script_leaves_in_the_background_are_waited_for_but_a_server
     assert "left programs running" in project.ledger("run", "run.sh").stderr
     assert sorted(provider.prompts) == ["a0", "a1", "b0", "b1"]
     assert project.replay()["reconstructed_llm_requests"] == 4
+
+
+@pytest.mark.parametrize("call", ["ask('a')", "thread = Thread(target=ask, args='a'); thread.start(); thread.join()"])
+def test_a_child_whose_calls_have_ended_is_ended_by_sigterm_even_inside_c_code(project, call):
+    """A handler in Python would never run there. `Pool.terminate` would then wait for ever."""
+    child = f"from threading import Thread\n{call}\nprint(flush=True), sum(range(1 << 60))"
+    project.write("child.py", LIGHT + child)
+    project.study(
+        """
+        import subprocess, sys, time
+        child = subprocess.Popen([sys.executable, "child.py"], stdout=subprocess.PIPE)
+        child.stdout.readline()
+        time.sleep(0.1)
+        child.terminate()
+        print(child.wait(5))
+        """,
+        "",
+    )
+    assert project.run().stdout == "-15\n"
