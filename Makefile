@@ -30,10 +30,10 @@ lint: .venv/extra-test
 	.venv/bin/lint-imports
 
 test: lint
-	.venv/bin/pytest -q -n auto --dist worksteal
+	.venv/bin/pytest -q -n auto --dist worksteal --timeout 300
 
 test-all: lint .venv/extra-test-all
-	.venv/bin/pytest -q -n auto --dist worksteal -m ""
+	.venv/bin/pytest -q -n auto --dist worksteal --timeout 1800 -m ""
 
 # The tap relies on CPython's private names, so its tests also run on the newest CPython. This needs micromamba.
 NEWEST := $(CURDIR)/build/newest
@@ -43,11 +43,11 @@ NEWEST_TESTS := $(filter-out %/test_other_concurrency.py,$(wildcard tests/ledger
 $(NEWEST)/ready: pyproject.toml
 	micromamba create -y -q -p $(NEWEST) -c conda-forge python pip
 	$(NEWEST)/bin/python -m pip install --quiet --editable . \
-		aiohttp httpx numpy openai psutil pytest pytest-xdist python-dotenv requests tqdm
+		aiohttp httpx numpy openai psutil pytest pytest-timeout pytest-xdist python-dotenv requests tqdm
 	@touch $@
 
 test-newest: $(NEWEST)/ready
-	$(NEWEST)/bin/python -m pytest -q -n auto --dist loadfile $(NEWEST_TESTS)
+	$(NEWEST)/bin/python -m pytest -q -n auto --dist loadfile --timeout 300 $(NEWEST_TESTS)
 
 # The peers bring many packages, so they get an environment of their own.
 .venv-bench/ready: pyproject.toml
