@@ -4,10 +4,12 @@ Cells that ran on a cluster shared no process, so each follows its own part in i
 again on its own. Everything else follows one record in one order.
 """
 
-from collections.abc import Iterator
+import heapq
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
 
 from ledger.engine.effects import Effect
-from ledger.engine.order import Lane, Order, Point, falls_again, points_of
+from ledger.engine.order import Lane, Order, Point, falls_again, point_of, with_endings
 from ledger.engine.playback import Playback
 from ledger.state.entities import Call, Entry, Task
 from ledger.state.records import Worker
@@ -15,25 +17,24 @@ from ledger.state.revision import Revision
 
 
 class Cursor:
-    def __init__(self, revision: Revision, calls: list[Call], entries: list[Entry]) -> None:
+    def __init__(self, revision: Revision, calls: Iterable[Call], entries: Iterable[Entry]) -> None:
+        """Both are in the order of the ledger."""
         self.playback = playback = Playback(revision, calls, entries)
         self.timers: dict[int | None, dict[tuple[str, str, int], Entry]] = {}
         """By task, and then by lane, site and number, the timers that fall again."""
-        points, is_due = playback.points, falls_again(revision)
+        falling, is_due = [], falls_again(revision)
         for entry, tick in playback.ticks:
             if is_due(entry, tick):
                 self.timers.setdefault(entry.task, {})[tick.lane, tick.site, tick.number] = entry
-                points.append(Point(entry.seq, entry.seq, entry.time, (entry.task, tick.lane), "timer"))
-        asked, endings = points_of(playback.calls)
-        self.order: Order[Effect] = Order(points + asked, endings)
+                falling.append(Point(entry.seq, entry.seq, entry.time, (entry.task, tick.lane), "timer"))
+        steps = filter(None, (point_of(revision, step, lane) for step, lane in playback.steps()))
+        self.order: Order[Effect] = Order(with_endings(heapq.merge(steps, falling, key=attrgetter("seq"))))
 
 
 class Cursors:
     def __init__(self, revision: Revision, *, on_cluster: bool) -> None:
         self._revision = revision
-        self._apart = on_cluster or any(isinstance(entry.record, Worker) for entry in revision.entries)
-        self._entries: dict[int | None, list[Entry]] = {}
-        self._sorted = 0
+        self._apart = on_cluster or revision.entries.has(Worker)
         self._cursors: dict[int | None, Cursor] = {}
         self._waiting: dict[Cursor, None] = {}
         self.longest_gap_s = 0.0
@@ -47,14 +48,17 @@ class Cursors:
     def of(self, task: Task) -> Cursor:
         cell = self._cell(task)
         if cell.id not in self._cursors:
-            revision = self._revision
-            for entry in revision.entries[self._sorted :]:
-                self._entries.setdefault(self._cell(revision.tasks[entry.task]).id, []).append(entry)
-            self._sorted = len(revision.entries)
-            calls = [call for each in self._tasks_of(cell) for call in each.calls]
-            cursor = self._cursors[cell.id] = Cursor(revision, calls, self._entries.get(cell.id, []))
+            cursor = self._cursors[cell.id] = Cursor(self._revision, *self._record_of(cell))
             self.longest_gap_s = max(self.longest_gap_s, cursor.order.longest_gap_s)
         return self._cursors[cell.id]
+
+    def _record_of(self, cell: Task) -> tuple[Iterable[Call], Iterable[Entry]]:
+        revision = self._revision
+        if not self._apart:
+            return revision.calls.values(), revision.entries
+        tasks, seq = self._tasks_of(cell), attrgetter("seq")
+        calls = sorted((call for task in tasks for call in task.calls), key=seq)
+        return calls, sorted((entry for task in tasks for entry in revision.entries.in_task(task.id)), key=seq)
 
     def _tasks_of(self, cell: Task) -> list[Task]:
         tasks = [cell]

@@ -51,10 +51,9 @@ class Following:
         timeline = self._timeline
         moments = [(each, "call") for each in timeline.replies.values()]
         moments += [(each, "wait") for waits in timeline.waits.values() for each in waits if each]
-        return Order(
-            [Point(each.asked, each.released, each.asked_time, each.lane, sort) for each, sort in moments],
-            [Point(0, each.released, each.released_time, each.lane, "call") for each in timeline.replies.values()],
-        )
+        points = [Point(each.asked, each.released, each.asked_time, each.lane, sort) for each, sort in moments]
+        points += [Point(0, x.released, x.released_time, x.lane, "ending") for x in timeline.replies.values()]
+        return Order(sorted(points, key=lambda point: point.seq))
 
     def _catch_up(self) -> None:
         """A resumed study has had some of the original's moments already."""

@@ -60,7 +60,7 @@ class Engine:
         """In a replay: the study failed, or hung, where the recorded one went on."""
         self.unreached = 0
         """In a replay: the study failed as it did in the run, but before its other lanes took this many steps."""
-        self._noted = {_once(entry.record) for entry in revision.entries}
+        self._noted = set(map(_once, revision.entries.records(r.Variable)))
 
     # What the runner may ask.
 
@@ -321,7 +321,7 @@ class Engine:
 
     def _end_the_replay(self, code: int | None) -> None:
         revision, playback = self.revision, self._matching.cursors.main.playback
-        endings = (entry.record for entry in revision.entries if isinstance(entry.record, r.Stop | r.Close))
+        endings: list[r.Stop | r.Close] = [*revision.entries.records(r.Stop), *revision.entries.records(r.Close)]
         recorded_codes = {ending.exit_code for ending in endings} - {None}
         cut_short = code != 0 and self.stopping is None and playback.steps_left > 0
         if code != 0 and revision.close is not None and revision.close.exit_code == 0:

@@ -5,16 +5,19 @@ that. One is needed only for a study that has stalled, because it will never tak
 """
 
 import heapq
+from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import count
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, pairwise
 from math import inf
+from operator import attrgetter
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry
+from ledger.state.pages import Pages
 from ledger.state.revision import Revision
 
 T = TypeVar("T")
@@ -26,7 +29,7 @@ _FIRST_STEP_S = 1.5
 _MAX_PATIENCE_S = {"call": 30, "wait": 30, "free call": 1, "timer": 1, "step": 5}
 
 
-class Point(Struct, gc=False):
+class Point(Struct, gc=False, array_like=True):
     """A step that the study took, or a timer that it set, before it had the event `before`.
 
     `patience_s` is how long the study may be idle on its way there, going by how long it took when recorded.
@@ -37,17 +40,18 @@ class Point(Struct, gc=False):
     time: int
     lane: Lane
     sort: str
+    released: tuple[int, int] | None = None
+    """Of a call: the seq and the time of the event that released its reply."""
     patience_s: float = 0
 
 
 class Order(Generic[T]):
-    """`endings` are the releases of the calls among the `points`, which say how long each lane took to go on."""
+    """`moments` are in the order of the ledger. An "ending" among them only says when its lane could go on."""
 
-    def __init__(self, points: list[Point], endings: list[Point]) -> None:
-        self._points = points
-        self.longest_gap_s = self._set_patience(endings)
+    def __init__(self, moments: Iterable[Point]) -> None:
+        self.longest_gap_s = 0.0
         """The longest that the recorded study took from one point to the next, in one lane or in all."""
-        self._points.sort(key=lambda point: point.before)
+        self._points = _by_before(self._with_patience(moments))
         self._next = 0
         self._reached: set[int] = set()
         self._waiting: list[tuple[int, int, T, Lane | None]] = []
@@ -57,17 +61,18 @@ class Order(Generic[T]):
         self._steps_are_missing = False
         self._ended_tasks: set[int | None] = set()
 
-    def _set_patience(self, endings: list[Point]) -> float:
-        """Gives every point its patience. Returns the longest gap."""
-        moments = sorted([*self._points, *endings], key=lambda point: point.seq)
+    def _with_patience(self, moments: Iterable[Point]) -> Iterator[Point]:
+        """Gives each point its patience, and finds the longest gap."""
         latest: dict[Lane, int] = {}
-        previous, longest_s = moments[0].time if moments else 0, 0.0
+        previous: int | None = None
         for point in moments:
             took_s = max(0, point.time - latest[point.lane]) / 1e6 if point.lane in latest else _FIRST_STEP_S
-            longest_s = max(longest_s, took_s, (point.time - previous) / 1e6)
+            gap_s = 0 if previous is None else (point.time - previous) / 1e6
+            self.longest_gap_s = max(self.longest_gap_s, took_s, gap_s)
             latest[point.lane] = previous = point.time
-            point.patience_s = MIN_PATIENCE_S + min(2 * took_s, _MAX_PATIENCE_S[point.sort])
-        return longest_s
+            if point.sort != "ending":
+                point.patience_s = MIN_PATIENCE_S + min(2 * took_s, _MAX_PATIENCE_S[point.sort])
+                yield point
 
     def is_used_up(self) -> bool:
         points = self._points
@@ -87,7 +92,7 @@ class Order(Generic[T]):
         """No reply from this event on has been released yet. 0 once the record is used up."""
         if self.is_used_up():
             return 0
-        ahead = [point.before for point in self._points[self._next : self._next + 1]]
+        ahead = [self._points[self._next].before] if self._next < len(self._points) else []
         return min(ahead + [seq for seq, *_ in self._waiting[:1]])
 
     def reached(self, seq: int) -> None:
@@ -108,6 +113,8 @@ class Order(Generic[T]):
             if point is None or waiting[0][0] < point.before:
                 _, _, waiter, blocked = heapq.heappop(waiting)
                 self._blocked[blocked] -= 1
+                if not self._blocked[blocked]:
+                    del self._blocked[blocked]
                 yield waiter
             elif not self._pass(point):
                 return
@@ -121,9 +128,9 @@ class Order(Generic[T]):
         if self.is_used_up() or self._waiting:
             return
         for at in range(self._next, min(self._next + most, len(points))):
-            if points[at].lane != lane or points[at].sort not in ("call", "free call"):
+            if (point := points[at]).lane != lane or point.sort not in ("call", "free call"):
                 return
-            yield points[at].seq, points[at + 1].before if at + 1 < len(points) else inf
+            yield point.seq, points[at + 1].before if at + 1 < len(points) else inf
 
     def _unreachable(self, point: Point) -> bool:
         return (
@@ -154,16 +161,44 @@ class Order(Generic[T]):
             self._next += 1
 
 
-def points_of(calls: list[Call]) -> tuple[list[Point], list[Point]]:
-    """The points at which recorded calls were made, and their endings."""
-    points, endings = [], []
-    for call in calls:
-        if call.within is None:
-            lane, sort = (call.task, call.lane), "free call" if call.safe else "call"
-            points.append(Point(call.asked_before, call.seq, call.time, lane, sort))
-            if call.released is not None:
-                endings.append(Point(0, call.released, call.released_time, lane, "call"))
-    return points, endings
+def point_of(revision: Revision, step: Call | Entry, lane: Lane) -> Point | None:
+    """None for a call inside an action."""
+    if isinstance(step, Call):
+        if step.within is not None:
+            return None
+        released = None if step.released is None else (step.released, step.released_time)
+        return Point(step.asked_before, step.seq, step.time, lane, "free call" if step.safe else "call", released)
+    # The order of a step matters less where nothing was cancelled, and a looser one is faster.
+    strict = isinstance(step.record, r.Refusal) or revision.status != "completed" or revision.tasks[lane[0]].raised
+    before = step.record.before if strict and isinstance(step.record, r.Step) else 0
+    return Point(before or step.seq, step.seq, step.time, lane, "step")
+
+
+def with_endings(points: Iterable[Point]) -> Iterator[Point]:
+    """The points, with the release of each call's reply in its place among them."""
+    endings: list[tuple[int, int, Lane]] = []
+
+    def up_to(seq: float) -> Iterator[Point]:
+        while endings and endings[0][0] < seq:
+            yield Point(0, *heapq.heappop(endings), "ending")
+
+    for point in points:
+        yield from up_to(point.seq)
+        yield point
+        if point.released is not None:
+            heapq.heappush(endings, (*point.released, point.lane))
+    yield from up_to(inf)
+
+
+def _by_before(points: Iterable[Point]) -> Pages[Point]:
+    """Sorted by `before`, as most records are already."""
+    found, befores = Pages[Point](Point), array("q")
+    for point in points:
+        found.append(point)
+        befores.append(point.before)
+    if all(one <= other for one, other in pairwise(befores)):
+        return found
+    return Pages(Point, map(found.__getitem__, sorted(range(len(befores)), key=befores.__getitem__)))
 
 
 def falls_again(revision: Revision) -> Callable[[Entry, r.Tick], bool]:

@@ -59,9 +59,7 @@ class Outbox(BaseJournal):
         self._last_release = max((call.released or 0 for call in revision.calls.values()), default=0)
         self._turns_sent: defaultdict[int, list[int]] = defaultdict(list)
         """By peer, a heap of the turns that it may not have taken yet."""
-        self._overtaken: dict[int, r.Overtaken] = {
-            entry.record.turn: entry.record for entry in revision.entries if isinstance(entry.record, r.Overtaken)
-        }
+        self._overtaken = {record.turn: record for record in revision.entries.records(r.Overtaken)}
 
     def _stamp(self) -> tuple[int, int]:
         return self.revision.last_seq + 1, self.now

@@ -1,5 +1,7 @@
 """Tasks and schedules, and the steps inside them that aren't calls."""
 
+from typing import cast
+
 from ledger.engine.differences import LEFT_THE_RECORD, Differences
 from ledger.engine.effects import SendRecalled, Warn
 from ledger.engine.matching import Matching
@@ -24,7 +26,6 @@ class Tasks:
         self.ended: set[int | None] = set()
         """The tasks that have ended in this process of the study."""
         self._failures = 0
-        self._results = {each.seq: each.record for each in out.revision.entries if isinstance(each.record, r.Result)}
 
     def record(self, step: Step) -> None:
         """A step that the record doesn't hold yet."""
@@ -64,7 +65,7 @@ class Tasks:
 
     def admit(self, question: Question) -> None:
         out, cell = self._out, question.task
-        begun = cell.result is not None or cell.progress or cell.refused
+        begun = cell.result is not None or cell.work.progress or cell.refused
         is_new = self._live and cell.status is None
         if out.stopping is not None:
             out.refuse(question, out.stopping.message, "run")
@@ -87,7 +88,7 @@ class Tasks:
             out.refuse(question, LEFT_THE_RECORD, "run")
             return
         else:
-            self._results[out.record(result, task.id).seq] = result
+            out.record(result, task.id)
             status = out.end_task(task, time)
             if status == "failed" and task.scheduled and result.error is not None:
                 self._warn_of(task, result.error)
@@ -99,7 +100,7 @@ class Tasks:
             self._out.effects.append(Warn(f"The cell {task.name} failed: {_error_name(error)}: {error.text[:300]}"))
 
     def _compare(self, task: Task, seq: int, now: r.Result) -> None:
-        was = self._results[seq]
+        was = cast(r.Result, self._revision.entries.at(seq).record)
         if (was.error and was.error.type) != (now.error and now.error.type):
             why = f": {now.error.text[:300]}" if now.error else ""
             message = f"The task ended with {_error_name(was.error)}, and now ends with {_error_name(now.error)}{why}."

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 
+from msgspec import structs
+
 from ledger.chain.event import Event
 from ledger.chain.store import Store
 from ledger.credentials.binary import may_hide_text
@@ -51,11 +53,11 @@ def text_mask(store: Store, spans: Spans) -> Callable[[str], str]:
 
 def mask_revision(revision: Revision, store: Store) -> None:
     """Gives a folded revision its exposed records as the masking `store` reads them."""
-    for entry in revision.entries:
-        if entry.seq in store.masks:
-            entry.record = r.decode(entry.record.kind, store.data(entry.seq))
-            if isinstance(entry.record, r.Registration):
-                revision.registration = entry.record
+    for entry in filter(None, map(revision.entries.get, store.masks)):
+        record = r.decode(entry.record.kind, store.data(entry.seq))
+        revision.entries.replace(structs.replace(entry, record=record))
+        if isinstance(record, r.Registration):
+            revision.registration = record
     for task in revision.tasks.values():
         if task.seq in store.masks and (data := store.event(task.seq).data):
-            task.own_labels = r.read(r.Begin, data).labels
+            revision.archive.labels[task.id or 0] = r.read(r.Begin, data).labels

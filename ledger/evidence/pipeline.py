@@ -27,7 +27,7 @@ def read_pipeline(store: Store, before: int | None = None) -> Pipeline:
             retired.add(r.read(r.Retirement, event.data).revision)
         elif event.revision in revisions:
             revision, record = revisions[event.revision], r.decode(event.kind, event.data)
-            revision.entries.append(Entry(event.seq, event.task, event.ref, event.time, record))
+            revision.entries.append(Entry(event.seq, None, event.ref, event.time, record))
             if isinstance(record, r.Start):
                 revision.last_start = event.seq
             elif isinstance(record, r.Close):

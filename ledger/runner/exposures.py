@@ -88,7 +88,7 @@ class Exposures:
             if spans := spans_in(sought, data if event.revision is None else readable(event.kind, data)):
                 places.append(r.Place(seq=event.seq, spans=spans))
                 kinds[event.seq] = event.kind
-        if places and all(entry.record != r.Exposure(places=places) for entry in journal.revision.entries):
+        if places and r.Exposure(places=places) not in journal.revision.entries.records(r.Exposure):
             journal.record(r.Exposure(places=places))
             journal.writer.commit()
         return kinds

@@ -53,7 +53,7 @@ def refused_repeats(revision: RevisionState) -> list[Call]:
     """The ambiguous calls that the study tried to repeat, which stopped the run, and that still await a decision."""
     return [
         call
-        for entry in revision.entries
+        for entry in revision.entries.of(Refusal)
         if isinstance(entry.record, Refusal) and (entry.record.reason, entry.record.ends) == ("ambiguous", "run")
         for call in revision.tasks[entry.task].failed.get(entry.key, ())
         if call.decision is None and not may_resend(call, revision.protocol)

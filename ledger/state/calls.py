@@ -1,10 +1,6 @@
 """The part of the fold that follows a call from its intent to its end."""
 
 import sys
-from functools import lru_cache
-from typing import Any
-
-from msgspec import structs
 
 from ledger.chain.event import Event
 from ledger.state import accounting, admission, attestation, budget
@@ -15,20 +11,12 @@ from ledger.state.tables import CALL, Illegal, after
 
 KINDS = frozenset({"intent", "return", "failure", "metadata", "unseen", "decision"})
 
-# Calls with equal figures share one object, which keeps a long revision small.
-_usage = lru_cache(4096)(lambda usage: usage)
-
-
-@lru_cache(4096)
-def _reserved(*amounts: Any) -> r.Reserved:
-    return r.Reserved(**dict(zip(r.Reserved.__struct_fields__, amounts, strict=True)))
-
 
 def apply(revision: RevisionState, event: Event, task: Task, record: r.Record, key: bytes) -> None:
     if isinstance(record, r.Intent):
         _intent(revision, event, task, record, key)
         return
-    call = revision.calls.get(event.ref or 0)
+    call = revision.calls.edit(event.ref)
     if call is None or call.task != event.task:
         raise Illegal(f"it answers {event.ref}, which is no intent of its task")
     if isinstance(record, r.Return):
@@ -58,7 +46,7 @@ def apply(revision: RevisionState, event: Event, task: Task, record: r.Record, k
 def restore_unseen(revision: RevisionState) -> None:
     """Lets a resume have the replies that were cancelled only because the study was dying. No step follows those."""
     if revision.unseen:
-        last = max(max([task.end or 0, *task.progress.values()]) for task in revision.tasks.values())
+        last = max(max([task.end or 0, *task.work.progress.values()]) for task in revision.tasks.values())
         for seq, call in revision.unseen:
             call.unseen = seq < last
         revision.unseen.clear()
@@ -106,7 +94,7 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
         intent.asks_model,
         intent.format and sys.intern(intent.format),
         intent.model and sys.intern(intent.model),
-        intent.reserved and _reserved(*structs.astuple(intent.reserved)),
+        intent.reserved,
         intent.within,
         intent.reused,
         None if route is None else protocol.attest.index(route),
@@ -118,12 +106,12 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
     call.before, call.draw, call.prompt_secrets = intent.before, intent.draw, intent.prompt_secrets
     call.item = intent.item
     if previous is not None:
-        _settle(task, previous)
+        task.remove_failure(previous)
         call.retry_of, call.attempt = previous, previous.attempt + 1
     if once is not None:
         revision.keyed[once] = call
-    revision.calls[call.seq] = revision.pending[call.seq] = call
-    task.calls.append(call)
+    revision.pending[call.seq] = call
+    task.edit().calls.append(revision.calls.add(call))
     revision.evidence += 1
     accounting.count(revision.totals, call, protocol)
 
@@ -141,7 +129,7 @@ def _return(revision: RevisionState, event: Event, task: Task, call: Call, recor
     _leave(revision, call, "late return" if record.late else "held return" if held else "return")
     _end(call, event, record)
     call.ok = not record.late and answered(record)
-    call.whole, call.usage, call.billed = record.whole, _usage(record.usage), record.billed
+    call.whole, call.usage, call.billed = record.whole, record.usage, record.billed
     call.redrawn = record.redrawn
     if record.charge is not None:
         call.charged, call.partial = record.charge.usd, record.charge.partial
@@ -208,7 +196,7 @@ def _arrive(revision: RevisionState, call: Call) -> None:
     if call.state == "held":
         revision.held[call.seq] = call
     elif not call.ok and not call.doubtful:
-        revision.tasks[call.task].failed.setdefault(call.key, []).append(call)
+        revision.tasks[call.task].add_failure(call)
     if call.state == "ambiguous":
         call.doubtful = True
         if protocol.stop.on_ambiguous == "freeze" and not call.safe:
@@ -220,22 +208,6 @@ def _arrive(revision: RevisionState, call: Call) -> None:
             pace.slowest_microseconds = max(pace.slowest_microseconds, call.microseconds)
         if why := budget.overspent(protocol, revision.totals, call):
             revision.freeze("budget", why)
-    if not revision.detailed and call.ok and call.state == "returned" and call.action is None and call.job != "open":
-        _let_go(revision, call)
-
-
-def _let_go(revision: RevisionState, call: Call) -> None:
-    """Forgets an answered request, to save memory. Its totals go to its task, and one call stands in for them all."""
-    task = revision.tasks[call.task]
-    task.totals = task.totals or r.Totals()
-    accounting.count(task.totals, call, revision.protocol)
-    task.calls.remove(call)
-    if revision.stand_in is None or revision.stand_in.task != call.task:
-        revision.stand_in = call
-    revision.calls[call.seq] = revision.stand_in
-
-
-def _settle(task: Task, call: Call) -> None:
-    task.failed[call.key].remove(call)
-    if not task.failed[call.key]:
-        del task.failed[call.key]
+    # Other parts of the state hold on to actions, jobs, retries and unseen returns, so those stay at hand.
+    if call.ok and call.state == "returned" and call.action is call.job is None and not (call.attempt or call.unseen):
+        revision.calls.put_away(call)

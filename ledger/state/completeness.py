@@ -35,8 +35,8 @@ def has_substance(revision: Revision) -> bool:
     unless the study made connections that nothing recorded."""
     if revision.evidence:
         return True
-    kinds = {type(entry.record) for entry in revision.entries}
-    return bool(kinds & {r.Output, r.Printed}) and r.Uncaptured not in kinds
+    has = revision.entries.has
+    return (has(r.Output) or has(r.Printed)) and not has(r.Uncaptured)
 
 
 def shortfall(revision: Revision) -> Shortfall | None:

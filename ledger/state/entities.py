@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
 
 from blake3 import blake3
 from msgspec import Struct
@@ -15,10 +16,14 @@ from ledger.state import records as r
 from ledger.state.tables import OWN_FAULTS, STATUSES
 from ledger.values import canonical, from_tree, plain
 
+if TYPE_CHECKING:
+    from ledger.state.archive import Archive
+
 NO_USAGE = Usage()
+_NO_FAILURES: Mapping[bytes, list[Call]] = MappingProxyType({})
 
 
-class Call(Struct, eq=False, gc=False):
+class Call(Struct, eq=False, gc=False, array_like=True):
     """An HTTP request or an action. Its bodies stay in the ledger, at `seq` and `end`."""
 
     seq: int
@@ -92,12 +97,38 @@ class Call(Struct, eq=False, gc=False):
     def may_cost(self) -> bool:
         return self.asks_model or self.opaque or self.results > 0
 
+    def __eq__(self, other: object) -> bool:
+        """Copies of one call are equal, and other calls are not."""
+        return isinstance(other, Call) and (self.seq, self.time) == (other.seq, other.time)
 
-class Scored(Struct, gc=False):
+    def __hash__(self) -> int:
+        return self.seq
+
+
+class Scored(Struct, gc=False, array_like=True):
     seq: int
     name: str
     value: float
     within: int | None
+
+
+class Work(Struct, gc=False, array_like=True):
+    """What a task has done. It is packed once the task has ended."""
+
+    calls: list[int] = []
+    """Their numbers in the revision's `Calls`."""
+    scores: list[Scored] = []
+    progress: dict[str, int] = {}
+    """The seq of each lane's last step."""
+    new_work: dict[str, int] | None = None
+    """By lane, the last call, schedule or task that it began while the task had a failed call."""
+    latest_born: int = 0
+    time: r.Timing | None = None
+    totals: r.Totals | None = None
+    """As its `terminal` states them, if its calls are withheld."""
+
+
+_NO_WORK = Work()
 
 
 class Task(Struct, eq=False):
@@ -106,7 +137,7 @@ class Task(Struct, eq=False):
     id: int | None
     seq: int
     parent: Task | None
-    own_labels: r.Tree
+    archive: Archive
     scheduled: bool = False
     lane: str = ""
     phase: str = "open"
@@ -117,21 +148,61 @@ class Task(Struct, eq=False):
     refused: str | None = None
     abstained: bool = False
     rejections: int = 0
-    time: r.Timing | None = None
-    totals: r.Totals | None = None
-    """The totals of the calls that `calls` lacks, because they are withheld or were forgotten to save memory."""
-    children: list[Task] = []
-    calls: list[Call] = []
-    scores: list[Scored] = []
-    failed: dict[bytes, list[Call]] = {}
+    children: Sequence[Task] = ()
+    failed: Mapping[bytes, list[Call]] = _NO_FAILURES
     """By match key, the failed calls that no retry has followed."""
-    progress: dict[str, int] = {}
-    """The seq of each lane's last step."""
-    new_work: dict[str, int] | None = None
-    """By lane, the last call, schedule or task that it began while the task had a failed call."""
-    latest_born: int = 0
     schedules: bool = False
     """Set on the root once the study has scheduled a cell, in any task."""
+    _work: Work | int = -1
+    """Its place in the archive, once it is packed. -1 until the task does something."""
+
+    @property
+    def work(self) -> Work:
+        """For reading only."""
+        work = self._work
+        return work if isinstance(work, Work) else _NO_WORK if work < 0 else self.archive.work[work]
+
+    def edit(self) -> Work:
+        """Its work as an object that stays, and may be changed."""
+        work = self._work
+        if not isinstance(work, Work):
+            work = self._work = Work() if work < 0 else self.archive.work[work]
+        return work
+
+    def put_away(self) -> None:
+        self._work = self.archive.work.append(self.edit())
+
+    @property
+    def calls(self) -> Sequence[Call]:
+        return self.archive.calls_of(self.work)
+
+    @property
+    def scores(self) -> Sequence[Scored]:
+        return self.work.scores
+
+    @property
+    def time(self) -> r.Timing | None:
+        return self.work.time
+
+    @property
+    def own_labels(self) -> r.Tree:
+        return self.archive.labels[self.id or 0]
+
+    def add_child(self, child: Task) -> None:
+        if isinstance(self.children, list):
+            self.children.append(child)
+        else:
+            self.children = [child]
+
+    def add_failure(self, call: Call) -> None:
+        if not isinstance(self.failed, dict):
+            self.failed = {}
+        self.failed.setdefault(call.key, []).append(call)
+
+    def remove_failure(self, call: Call) -> None:
+        self.failed[call.key].remove(call)
+        if not self.failed[call.key] and isinstance(self.failed, dict):
+            del self.failed[call.key]
 
     @property
     def is_cell(self) -> bool:
@@ -145,7 +216,8 @@ class Task(Struct, eq=False):
         return {name: from_tree(tree) for name, tree in self.label_trees().items()}
 
     def label_trees(self) -> dict[str, r.Tree]:
-        inherited = self.parent.label_trees() if self.parent else {}
+        parent = self.parent
+        inherited = parent.label_trees() if parent and parent.id else {}
         return {**inherited, **self.own_labels}
 
     @property
@@ -171,6 +243,8 @@ class Task(Struct, eq=False):
 
     def trouble(self) -> str:
         """The status that its calls, and those of its plain tasks, give it; "completed" if none is bad."""
+        if not self.failed and not self.children:
+            return self.refused or "completed"
         found = {self.refused or "completed"}
         for call in self.unanswered():
             if call.state == "quarantined":
@@ -190,7 +264,7 @@ class Task(Struct, eq=False):
         return "failed" if status == "completed" and self.raised else status
 
 
-class Entry(Struct, gc=False):
+class Entry(Struct, gc=False, array_like=True):
     """An event that is no part of a call."""
 
     seq: int
@@ -255,5 +329,22 @@ def _named_key(enclosing: bytes, kind: str, name: str) -> bytes:
     return _key(enclosing, f"{kind} {name}", b"")
 
 
-def schedule_digest(cells: list[r.Tree]) -> str:
-    return blake3(b"\n".join(map(canonical, cells))).hexdigest(16)
+class ScheduleDigest:
+    """Takes a schedule's labels, cell by cell."""
+
+    def __init__(self) -> None:
+        self._hash, self.size = blake3(), 0
+
+    def add(self, labels: r.Tree) -> None:
+        self._hash.update(b"\n" + canonical(labels) if self.size else canonical(labels))
+        self.size += 1
+
+    def __str__(self) -> str:
+        return self._hash.hexdigest(16)
+
+
+def schedule_digest(cells: Iterable[r.Tree]) -> str:
+    digest = ScheduleDigest()
+    for labels in cells:
+        digest.add(labels)
+    return str(digest)

@@ -68,7 +68,7 @@ class Footprint(Struct, kw_only=True):
 
 def recorded_origins(revision: Revision) -> dict[str, r.Origin]:
     """By path. A revision records them when it stops or closes."""
-    return {each.record.path: each.record for each in revision.entries if isinstance(each.record, r.Origin)}
+    return {origin.path: origin for origin in revision.entries.records(r.Origin)}
 
 
 def made_by_hand(revision: Revision, path: str) -> bool:

@@ -12,14 +12,14 @@ from ledger.state.revision_state import RevisionState
 
 
 def _moved_on(task: Task, lane: str, seq: int) -> bool:
-    return task.progress.get(lane, 0) > seq or task.latest_born >= seq
+    return task.work.progress.get(lane, 0) > seq or task.work.latest_born >= seq
 
 
 def _awaiter_moved_on(task: Task, lane: str, seq: int) -> bool:
     """`asyncio.wait_for` and `gather` make a call in a lane of its own, whose error its parent may catch."""
-    while task.new_work and lane.rpartition("/")[2].startswith("a"):
+    while task.work.new_work and lane.rpartition("/")[2].startswith("a"):
         lane = lane.rpartition("/")[0]
-        if task.new_work.get(lane, 0) > seq:
+        if task.work.new_work.get(lane, 0) > seq:
             return True
     return False
 
@@ -52,7 +52,7 @@ def still_failing(revision: RevisionState) -> list[Call]:
                 continue
             if (
                 call.end is None
-                or (call.lost and (revision.rules == 1 or task.progress.get(call.lane, 0) < call.end))
+                or (call.lost and (revision.rules == 1 or task.work.progress.get(call.lane, 0) < call.end))
                 or call.superseded
                 or (
                     call.end > revision.last_restart

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from bisect import bisect_left
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +13,7 @@ from ledger.chain.event import FORMAT, Event
 from ledger.state import calls, resumption
 from ledger.state import records as r
 from ledger.state.admission import CELL_STATUS, STILL_ABANDONED
-from ledger.state.entities import Entry, Scored, Task, schedule_digest
+from ledger.state.entities import Entry, ScheduleDigest, Scored, Task
 from ledger.state.revision_state import RevisionState
 from ledger.state.tables import MISSING, REVISION, STATUSES, TASK, Illegal, after
 from ledger.values import number
@@ -33,8 +34,7 @@ class Revision(RevisionState):
 
     def __init__(self, name: str, *, detailed: bool = True) -> None:
         super().__init__(name, detailed=detailed)
-        self._task_at: dict[int, Task] = {}
-        self._schedule: tuple[Event, r.Schedule, list[r.Tree]] | None = None
+        self._schedule: tuple[Event, r.Schedule, ScheduleDigest] | None = None
         self._withheld_schedules: dict[int | None, Task] = {}
         self._withheld_intents: set[int | None] = set()
 
@@ -52,9 +52,9 @@ class Revision(RevisionState):
             task = self.root if event.kind == "task" else self.tasks.get(event.task)
             if task is None:
                 raise Illegal(f"its task {event.task} was never begun")
-            if key is None and isinstance(record, r.Step):
+            if key is None and self._schedule is None and isinstance(record, r.Step):
                 key = self._key(event, record)
-            attests = event.kind == "terminal" and (event.ref in self.calls or event.ref in self._withheld_intents)
+            attests = event.kind == "terminal" and event.ref != task.seq and self._is_intent(event.ref)
             if event.kind not in calls.KINDS and not attests:
                 self._other(event, task, record, key or b"")
             elif self.public or record is None:
@@ -62,6 +62,9 @@ class Revision(RevisionState):
             else:
                 calls.apply(self, event, task, record, key or b"")
         self.phase, self.last_seq = phase, event.seq
+
+    def _is_intent(self, seq: int | None) -> bool:
+        return seq in self.calls or seq in self._withheld_intents
 
     def _other(self, event: Event, task: Task, record: r.Record | None, key: bytes) -> None:
         """An event that is no part of a call."""
@@ -117,19 +120,20 @@ class Revision(RevisionState):
 
     def _begin_again(self, record: r.Start) -> None:
         superseded = set(record.superseded)
-        for seq in superseded & self.calls.keys():
-            self.calls[seq].superseded = True
+        for call in filter(None, map(self.calls.edit, superseded)):
+            call.superseded = True
         for task_id in record.reopened:
             task = self.tasks.get(task_id, self.root)
             task.phase = after(TASK, "a task", task.phase, "reopen")
             if self.rules > 1 and task.is_cell and task.status in MISSING:
                 self.missing_cells -= 1
-            task.status = task.end = task.result = task.time = None
+            task.status = task.end = task.result = task.edit().time = None
             task.raised = False
         if superseded:
             self.keyed = {key: call for key, call in self.keyed.items() if not call.superseded}
             for task in self.tasks.values():
-                task.scores = [score for score in task.scores if score.within not in superseded]
+                if any(score.within in superseded for score in task.scores):
+                    task.edit().scores = [score for score in task.scores if score.within not in superseded]
         self.stop = None
 
     def _stop(self, event: Event, task: Task, record: r.Stop) -> None:
@@ -169,7 +173,7 @@ class Revision(RevisionState):
             return
         self.step(event, task, record)
         if record.size:
-            self._schedule = event, record, []
+            self._schedule = event, record, ScheduleDigest()
 
     def _begin(self, event: Event, _: Task, record: r.Begin | None) -> None:
         if record is not None and not isinstance(record.labels, dict):
@@ -181,10 +185,10 @@ class Revision(RevisionState):
             if event.ref != opening.seq:
                 raise Illegal(f"the schedule at {opening.seq} lacks some of its cells")
             parent = self.tasks[opening.task]
-            cells.append(record.labels)
-            if len(cells) == schedule.size:
+            cells.add(record.labels)
+            if cells.size == schedule.size:
                 self._schedule = None
-                if schedule_digest(cells) != schedule.digest:
+                if str(cells) != schedule.digest:
                     raise Illegal("the cells aren't those that their schedule names")
         elif scheduled:
             parent = self._withheld_schedules[event.ref]
@@ -194,19 +198,21 @@ class Revision(RevisionState):
         self._add_task(event, parent, record.labels, scheduled).lane = record.lane
 
     def parent_at(self, ref: int | None) -> Task:
-        if ref is not None and ref not in self._task_at:
+        if ref is None:
+            return self.root
+        task = self.tasks.get(1 + bisect_left(range(1, len(self.tasks)), ref, key=lambda id: self.tasks[id].seq))
+        if task is None or task.seq != ref:
             raise Illegal(f"it refers to {ref}, which is no task")
-        return self.root if ref is None else self._task_at[ref]
+        return task
 
     def _add_task(self, event: Event, parent: Task, labels: r.Tree, scheduled: bool) -> Task:
         if event.task != len(self.tasks):
             raise Illegal(f"it begins task {event.task}, and the next task is {len(self.tasks)}")
         if parent is not self.root and sum(1 for _ in parent.lineage()) > MAX_TASK_DEPTH:
             raise Illegal(f"tasks are nested more than {MAX_TASK_DEPTH} deep")
-        task = self.tasks[event.task] = self._task_at[event.seq] = Task(
-            event.task, event.seq, parent, labels, scheduled
-        )
-        parent.children.append(task)
+        task = self.tasks[event.task] = Task(event.task, event.seq, parent, self.archive, scheduled)
+        self.archive.labels.append(labels)
+        parent.add_child(task)
         self.root.schedules |= scheduled
         return task
 
@@ -226,13 +232,15 @@ class Revision(RevisionState):
         if record.status != status:
             raise Illegal(f"it ends the task as {record.status}, and its events make it {status}")
         if self.public:
-            task.totals = record.totals
+            task.edit().totals = record.totals
         else:
             self._check_totals(record.totals, self.task_totals(task))
         task.phase, task.status, task.end = "ended", status, event.seq
-        task.time = record.time if self.detailed else None
+        work = task.edit()
+        work.time = record.time
         if task.result is not None and (task.scheduled or not task.raised):  # so it is never reopened
-            task.progress.clear()
+            work.progress.clear()
+        task.put_away()
         most = self.protocol.stop.max_missing_cells
         if task.is_cell and status in MISSING:
             self.missing_cells += 1
@@ -266,7 +274,7 @@ class Revision(RevisionState):
         if value is None:
             raise Illegal("its score is no number")
         self._evidence(event, task, record)
-        task.scores.append(Scored(event.seq, record.name, value, record.within))
+        task.edit().scores.append(Scored(event.seq, record.name, value, record.within))
 
     def _abstention(self, event: Event, task: Task, record: r.Abstention) -> None:
         self.step(event, task, record)

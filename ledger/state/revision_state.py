@@ -5,7 +5,8 @@ from msgspec import Struct
 from ledger.chain.event import Event
 from ledger.state import accounting
 from ledger.state import records as r
-from ledger.state.entities import Call, Entry, Task, match_key
+from ledger.state.archive import Archive, Entries
+from ledger.state.entities import Call, Task, match_key
 from ledger.state.jobs import Jobs
 from ledger.state.protocol import Protocol
 from ledger.state.tables import MISSING, TASK, Illegal, after
@@ -27,10 +28,7 @@ class Pace(Struct):
 
 
 class RevisionState:
-    """A `detailed` one keeps every call, and keeps as `entries` the events that no call or task stands for.
-
-    Otherwise it keeps only what the rules still need, and forgets each request once it is answered.
-    """
+    """A `detailed` one keeps as `entries` the events that no call or task stands for. The rules need none."""
 
     registration: r.Registration
 
@@ -46,21 +44,21 @@ class RevisionState:
         self.reuses: list[r.Offered] = []
         self.on_ambiguous: str | None = None
         """The decision that the latest `start` made in advance."""
-        self.root = Task(None, 0, None, {})
+        self.archive = Archive()
+        self.root = Task(None, 0, None, self.archive)
         self.tasks: dict[int | None, Task] = {None: self.root}
-        self.calls: dict[int, Call] = {}
+        self.calls = self.archive.calls
         self.pending: dict[int, Call] = {}
         self.held: dict[int, Call] = {}
         self.unseen: list[tuple[int, Call]] = []
         """The returns that the study's latest process cancelled, each with the seq that says so."""
         self.accepted: list[Call] = []
         self.keyed: dict[tuple[str, str], Call] = {}
-        self.entries: list[Entry] = []
+        self.entries = Entries()
         self.starts: dict[int, r.Start] = {}
         self.totals = r.Totals()
         self.pace = Pace()
         self.jobs = Jobs()
-        self.stand_in: Call | None = None
         self.freezing: Freeze | None = None
         self.stop: r.Stop | None = None
         self.close: r.Close | None = None
@@ -79,9 +77,8 @@ class RevisionState:
     def task_totals(self, task: Task) -> r.Totals:
         """The totals of a task's own calls, without those of the tasks inside it."""
         if self.public:
-            return task.totals if task.status and task.totals else r.Totals()
-        totals = accounting.totals_of(task.calls, self.protocol)
-        return totals if task.totals is None else accounting.combined([totals, task.totals])
+            return (task.work.totals if task.status else None) or r.Totals()
+        return accounting.totals_of(task.calls, self.protocol)
 
     def unanswered(self) -> bool:
         """Did a model request outside every task go without a whole reply?"""
@@ -112,12 +109,13 @@ class RevisionState:
             inside = self.pending.get(step.within)
             if inside is None or inside.action is None:
                 raise Illegal(f"it claims to be inside {step.within}, which is no running action")
-        task.progress[step.lane] = event.seq
+        work = task.edit()
+        work.progress[step.lane] = event.seq
         if task.failed and self.rules > 1 and isinstance(step, r.Intent | r.Schedule | r.Begin):
-            task.new_work = task.new_work or {}
-            task.new_work[step.lane] = event.seq
-        if step.born > task.latest_born and not retry:
-            task.latest_born = step.born
+            work.new_work = work.new_work or {}
+            work.new_work[step.lane] = event.seq
+        if step.born > work.latest_born and not retry:
+            work.latest_born = step.born
 
     def freeze(self, reason: str, message: str) -> None:
         self.freezing = self.freezing or Freeze(reason, message)

@@ -7,7 +7,7 @@ from ledger.state import records as r
 from ledger.state.revision import Revision
 from seals.paths import safe_name
 
-_KINDS = frozenset({"environment", "uncaptured", "start", "snapshot", "cache", "source", "input", "write", "output"})
+_KINDS = (r.Variable, r.Uncaptured, r.Start, r.Snapshot, r.Cache, r.Loaded, r.Input, r.Write, r.Output)
 _shared: "WeakKeyDictionary[Revision, Workspace]" = WeakKeyDictionary()
 _WAY_OUT = re.compile(r"^(/|(\.\./)+)")
 
@@ -64,9 +64,8 @@ class Workspace:
 
     def catch_up(self) -> None:
         """Takes in the events that the revision has had since."""
-        for index in range(self._taken, len(self._entries)):
-            if (entry := self._entries[index]).record.kind in _KINDS:
-                self._add(entry.seq, entry.record)
+        for entry in self._entries.of(*_KINDS, start=self._taken):
+            self._add(entry.seq, entry.record)
         self._taken = len(self._entries)
 
     def _add(self, seq: int, record: r.Record) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -47,7 +47,7 @@ class _Steps:
     def _calls(self) -> Iterable[Call]:
         raise NotImplementedError
 
-    def _entries(self) -> Sequence[Entry]:
+    def _entries(self, *kinds: type[r.Record]) -> Iterable[Entry]:
         raise NotImplementedError
 
     @cached_property
@@ -58,12 +58,13 @@ class _Steps:
     def actions(self) -> list[ActionView]:
         """The actions that ran, and those that were rejected or submitted again."""
         sources: list[Call | Entry] = [call for call in self._calls() if call.action is not None]
-        sources += [entry for entry in self._entries() if isinstance(entry.record, r.Rejection | r.Resubmission)]
+        sources += self._entries(r.Rejection, r.Resubmission)
         return [ActionView(self._view, source) for source in sorted(sources, key=lambda source: source.seq)]
 
     @cached_property
     def recalls(self) -> list[RecallView]:
-        return [RecallView(self._view, e, e.record) for e in self._entries() if isinstance(e.record, r.Recall)]
+        entries = self._entries(r.Recall)
+        return [RecallView(self._view, each, each.record) for each in entries if isinstance(each.record, r.Recall)]
 
     @cached_property
     def facts(self) -> list[ValueView]:
@@ -77,7 +78,7 @@ class _Steps:
     def _values(self, shape: type[r.Fact] | type[r.Score]) -> list[ValueView]:
         return [
             ValueView(self._view, entry, entry.record)
-            for entry in self._entries()
+            for entry in self._entries(shape)
             if isinstance(entry.record, shape) and entry.record.within not in self._view.superseded
         ]
 
@@ -93,8 +94,8 @@ class TaskView(_Steps):
     def _calls(self) -> Iterable[Call]:
         return self.state.calls
 
-    def _entries(self) -> Sequence[Entry]:
-        return self._view.entries_by_task.get(self.id, ())
+    def _entries(self, *kinds: type[r.Record]) -> Iterable[Entry]:
+        return self._view.state.entries.in_task(self.id, *kinds)
 
     @cached_property
     def labels(self) -> dict[str, Any]:
@@ -112,7 +113,7 @@ class TaskView(_Steps):
 
     @property
     def _result(self) -> r.Result:
-        results = (entry.record for entry in reversed(self._entries()) if isinstance(entry.record, r.Result))
+        results = (entry.record for entry in reversed([*self._entries(r.Result)]) if isinstance(entry.record, r.Result))
         return next(results, r.Result()) if self.state.phase != "open" else r.Result()
 
     @property
@@ -158,8 +159,8 @@ class Tasks(Source, _Steps):
     def _calls(self) -> Iterable[Call]:
         return self.state.calls.values()
 
-    def _entries(self) -> Sequence[Entry]:
-        return self.state.entries
+    def _entries(self, *kinds: type[r.Record]) -> Iterable[Entry]:
+        return self.state.entries.of(*kinds)
 
     @property
     def public(self) -> bool:
@@ -184,11 +185,4 @@ class Tasks(Source, _Steps):
     @cached_property
     def superseded(self) -> set[int]:
         """The intents that a later process tried again."""
-        return {seq for e in self.state.entries if isinstance(e.record, r.Start) for seq in e.record.superseded}
-
-    @cached_property
-    def entries_by_task(self) -> dict[int | None, list[Entry]]:
-        found: dict[int | None, list[Entry]] = {}
-        for entry in self.state.entries:
-            found.setdefault(entry.task, []).append(entry)
-        return found
+        return {seq for start in self.state.starts.values() for seq in start.superseded}

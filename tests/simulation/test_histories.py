@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from ledger.state import pages
 from tests.simulation.history import History
 
 BLOCK = 1_000
@@ -23,6 +24,15 @@ def test_what_must_hold_holds_in_every_history(first):
             raise AssertionError(f"seed {seed}: {error}") from error
     assert [name for name in EXERCISED if not seen[name]] == []
     assert seen["unchecked"] <= BLOCK // 200
+
+
+@pytest.mark.parametrize("page_items", [1, 3])
+def test_packing_changes_no_history(monkeypatch, page_items):
+    """These histories are too short to fill a page of the usual size."""
+    usual = [History(seed).play().disk.events for seed in range(150)]
+    monkeypatch.setattr(pages, "PAGE_ITEMS", page_items)
+    monkeypatch.setattr(pages, "_OPEN_PAGES", 1)
+    assert [History(seed).play().disk.events for seed in range(150)] == usual
 
 
 def test_a_seed_gives_one_history():

@@ -79,7 +79,7 @@ class Remote:
         self._holders: dict[int | None, _WorkerProcess] = {}
         self._farms: dict[int, _Farm] = {}
         """By cell, until it is done."""
-        self._workers = [each.record for each in self._revision.entries if isinstance(each.record, r.Worker)]
+        self._workers = list(self._revision.entries.records(r.Worker))
         self._held: list[tuple[Peer, m.AnyMessage]] = []
         self._waiting: list[_Farm] = []
         self._postponed: list[tuple[_WorkerProcess, _Peer, m.Claim]] = []

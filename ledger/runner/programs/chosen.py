@@ -95,7 +95,7 @@ class Replies:
 
     def _catch_up(self) -> None:
         calls = self._revision.calls
-        new = [*islice(reversed(calls.values()), len(calls) - self._calls_seen)][::-1]
+        new = map(calls.numbered, range(self._calls_seen, len(calls)))
         waiting, self._calls_seen = [*self._unanswered, *new], len(calls)
         self._unanswered = [call for call in waiting if call.state == "pending"]
         for call in waiting:

@@ -14,10 +14,10 @@ Place = tuple[int | None, str]
 class History:
     def __init__(self, revision: Revision) -> None:
         self._at: dict[Place, Call | Entry] = {}
-        for entry in revision.entries:
+        for entry in revision.entries.of(r.Program):
             if isinstance(entry.record, r.Program):
                 self._at[entry.task, entry.record.lane] = entry
-        self._at |= {(call.task, call.lane): call for call in revision.calls.values() if call.action == ACTION}
+        self._at |= {(call.task, call.lane): call for call in revision.calls.unusual() if call.action == ACTION}
         self._by_key: defaultdict[str, dict[Place, Call | Entry]] = defaultdict(dict)
         for place, found in self._at.items():
             self._by_key[_key(found)][place] = found

@@ -68,7 +68,7 @@ def compare_cells(diff: Diff, left: Side, right: Side, pairing: Pairing) -> None
 
 
 def _result(side: Side, task: Task) -> r.Tree:
-    record = side.entries(task, "result")[-1].record
+    record = side.entries(task, r.Result)[-1].record
     if not isinstance(record, r.Result):
         return None
     return f"{record.error.type}: {record.error.text}" if record.error else record.value
@@ -90,7 +90,7 @@ def _explain(old: r.Tree, new: r.Tree) -> str:
 
 
 def _facts(side: Side, task: Task) -> list[_Fact]:
-    facts = [entry.record for entry in side.entries(task, "fact") if isinstance(entry.record, r.Fact)]
+    facts = [entry.record for entry in side.entries(task, r.Fact) if isinstance(entry.record, r.Fact)]
     return [(fact, _exact(side, fact.value)) for fact in sorted(facts, key=lambda fact: lane_order(fact.lane))]
 
 

@@ -92,7 +92,7 @@ def _excuse(left: Side, was: r.File, right: Side, now: r.File, any_order: bool) 
 
 def _printed(side: Side, task: Task) -> bytes:
     """A resumed study prints everything again, so only its last process counts."""
-    entries = (entry for entry in side.entries(task, "print") if entry.seq > side.revision.last_start)
+    entries = (entry for entry in side.entries(task, r.Printed) if entry.seq > side.revision.last_start)
     prints = [entry.record for entry in entries if isinstance(entry.record, r.Printed)]
     return "".join(each.text for each in sorted(prints, key=lambda each: lane_order(each.lane))).encode()
 

@@ -11,9 +11,9 @@ from ledger.views.formats.addresses import without_addresses
 
 def concurrent(revision: Revision) -> bool:
     return (
-        any(getattr(entry.record, "lane", "") for entry in revision.entries)
+        any(schedule.concurrency > 1 for schedule in revision.entries.records(r.Schedule))
+        or any(getattr(entry.record, "lane", "") for entry in revision.entries)
         or any(call.lane and call.within is None for call in revision.calls.values())
-        or any(isinstance(e.record, r.Schedule) and e.record.concurrency > 1 for e in revision.entries)
     )
 
 

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 from blake3 import blake3
 
+from ledger.state import records as r
 from ledger.state.entities import Call, Task
 from ledger.views.changes import short
 from ledger.views.diff import replies
@@ -18,7 +19,11 @@ from ledger.views.diff.result import Diff, counted
 from ledger.views.diff.sides import Side
 from ledger.views.tally import family
 
-_UNSENT = {"refusal": "refused requests", "rejection": "rejected actions", "resubmission": "resubmitted actions"}
+_UNSENT: dict[type[r.Record], str] = {
+    r.Refusal: "refused requests",
+    r.Rejection: "rejected actions",
+    r.Resubmission: "resubmitted actions",
+}
 
 
 def reused_actions(side: Side) -> set[bytes]:
@@ -86,7 +91,7 @@ class Requests:
             edits = self._outside if a.id is None else self._first if one is opening else self._later
             if self._left.arm:
                 edits = self._later
-            edits.compared += one is not self._counted
+            edits.compared += one != self._counted
             if self._same_request(edits, a, one, other) and not self._same_reply(one, other):
                 unequal.append((one, other))
         self._add_replies(a, unequal)
@@ -153,7 +158,7 @@ class Requests:
         self._replies.report(diff, "requests", "reply", f"{share} got a different reply")
         self._jobs.report(diff)
         for kind, tally in self._unsent.items():
-            tally.report(diff, "requests", kind, f"{_UNSENT[kind]} on one side only: {tally.count:,}")
+            tally.report(diff, "requests", kind, f"{_UNSENT[r.RECORDS[kind]]} on one side only: {tally.count:,}")
         if self._hidden:
             diff.doubts.append(f"The replies to {counted(self._hidden, 'request')} aren't attested, so weren't read.")
 

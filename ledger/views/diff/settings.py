@@ -53,7 +53,7 @@ def compare_protocol(diff: Diff, left: Side, right: Side) -> None:
 def _set_by_study(side: Side) -> dict[str, str]:
     """The variables that processes got from the study itself, as from a `.env` file, with every value that each had."""
     values: dict[str, set[str]] = {}
-    for entry in side.revision.entries:
+    for entry in side.revision.entries.of(r.Ambient):
         if isinstance(entry.record, r.Ambient) and entry.record.name == "variable":
             for pair in entry.record.values:
                 if isinstance(pair, list) and len(pair) == 2:
@@ -65,7 +65,7 @@ def _environment(side: Side) -> Named:
     registration = side.revision.registration
     variables = {name: value for name, value in side.workspace.variables.items() if name != "PYTHONHASHSEED"}
     variables |= _set_by_study(side)
-    workers = [entry.record for entry in side.revision.entries if isinstance(entry.record, r.Worker)]
+    workers = list(side.revision.entries.records(r.Worker))
 
     def portable(text: str) -> str:
         return side.portable(text.encode()).decode()

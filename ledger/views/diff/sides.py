@@ -1,6 +1,5 @@
 """One side of a comparison: a revision, and the means to read its bodies."""
 
-from collections import defaultdict
 from copy import copy
 from functools import cached_property
 
@@ -9,8 +8,6 @@ from ledger.state import records as r
 from ledger.state.entities import Entry, Task
 from ledger.state.workspace import Workspace
 from ledger.views.changes import short
-
-_BY_TASK = frozenset({"fact", "result", "refusal", "rejection", "resubmission", "print"})
 
 
 class Side:
@@ -22,10 +19,6 @@ class Side:
         self.revision_name = name
         self.public = self.revision.public
         self._project = b"" if self.public else self.revision.registration.project.rstrip("/").encode()
-        self._entries: dict[int | None, list[Entry]] = defaultdict(list)
-        for entry in self.revision.entries:
-            if entry.record.kind in _BY_TASK and self._stands(entry.record):
-                self._entries[entry.task].append(entry)
 
     @property
     def name(self) -> str:
@@ -39,11 +32,11 @@ class Side:
 
     def _stands(self, record: r.Record) -> bool:
         """False inside an action that a resume ran again."""
-        call = self.revision.calls.get(record.within or 0) if isinstance(record, r.Step) else None
+        call = self.revision.calls.get(record.within) if isinstance(record, r.Step) and record.within else None
         return call is None or not call.superseded
 
-    def entries(self, task: Task, *kinds: str) -> list[Entry]:
-        return [entry for entry in self._entries.get(task.id, ()) if entry.record.kind in kinds]
+    def entries(self, task: Task, *kinds: type[r.Record]) -> list[Entry]:
+        return [entry for entry in self.revision.entries.in_task(task.id, *kinds) if self._stands(entry.record)]
 
     def shows(self, kind: str) -> bool:
         """A public copy has either all the bodies of a kind or none."""

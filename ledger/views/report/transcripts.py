@@ -61,7 +61,7 @@ class Transcripts:
 
     def steps(self, task: Task) -> Iterator[Source]:
         """The task's steps in order. Those of a plain task inside it come together, where that task began."""
-        entries = [entry for entry in self.view.entries_by_task.get(task.id, ()) if self._shown(entry)]
+        entries = [entry for entry in self._state.entries.in_task(task.id) if self._shown(entry)]
         inner = [child for child in task.children if not child.is_cell]
         own: list[Source | Task] = [*task.calls, *entries, *inner]
         for each in sorted(own, key=_seq):
@@ -98,16 +98,14 @@ class Transcripts:
     def _programs(self) -> dict[tuple[int | None, str], str]:
         return {
             (entry.task, str(value[0])): str(value[1])
-            for entry in self._state.entries
+            for entry in self._state.entries.of(r.Ambient)
             if isinstance(entry.record, r.Ambient) and entry.record.name == "process"
             for value in entry.record.values
             if isinstance(value, list) and len(value) > 1
         }
 
     def source(self, seq: int) -> Source | None:
-        entries = self._state.entries
-        at = bisect_left(entries, seq, key=_seq)
-        return entries[at] if at < len(entries) and entries[at].seq == seq else self._state.calls.get(seq)
+        return self._state.entries.get(seq) or self._state.calls.get(seq)
 
     def step(self, source: Source) -> Data:
         """`asked` is what went in, less the messages that earlier calls had. `answered` is what came out."""
