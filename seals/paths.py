@@ -6,8 +6,9 @@ import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from seals.errors import Unusable
 
@@ -201,13 +202,20 @@ def _compiled(line: str) -> list[tuple[re.Pattern[str], bool]]:
 
 def write_new(path: Path, data: bytes | memoryview, mode: int = 0o644) -> None:
     """Write a file durably, whole or not at all, and its folders if need be. Never overwrites."""
+    with writing_new(path, mode) as file:
+        file.write(data)
+
+
+@contextmanager
+def writing_new(path: Path, mode: int = 0o644) -> Iterator[BinaryIO]:
+    """As `write_new`, for content that comes in pieces. The file appears only if the block ends well."""
     missing = [folder for folder in path.parents if not folder.exists()]
     if missing:
         path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(data)
+            yield file
             file.flush()
             _sync(file.fileno())
         _publish(draft, path)

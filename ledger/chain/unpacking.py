@@ -10,7 +10,15 @@ import msgspec
 import zstandard
 
 from ledger.chain.event import MAX_BODY_BYTES, Damaged
-from ledger.chain.packing import DICTIONARY_BYTES, MAX_DEPTH, MAX_RATIO, PACKED, dictionary, least_stored
+from ledger.chain.packing import (
+    DICTIONARY_BYTES,
+    MAX_DEPTH,
+    MAX_RATIO,
+    MIN_DIFFERENCE_BYTES,
+    PACKED,
+    dictionary,
+    least_stored,
+)
 
 CACHE_BYTES = 64 << 20
 _ENTRY_BYTES = 8192  # charged besides its body, so that small ones, which are quick to rebuild, don't fill it
@@ -81,6 +89,8 @@ class Unpacker:
             if plan.depth > MAX_DEPTH:
                 break
             data = self._build(path.pop())
+            if path or not plan.bases or len(data) >= MIN_DIFFERENCE_BYTES:  # no other is likely to be a base
+                self._keep(plan, data)
             if not path:
                 return data
             path[-1].resolve(data, plan.depth)
@@ -106,11 +116,13 @@ class Unpacker:
                 self._cache.move_to_end(plan.bases[0], last=False)
         if size > DICTIONARY_BYTES and least_stored(data) > plan.stored_bytes:
             raise Damaged("its JSON line is too long for its stored size", plan.seq)
+        return data
+
+    def _keep(self, plan: _Plan, data: bytes) -> None:
         self._cache[plan.seq] = data, plan.depth
-        self._cached_bytes += size + _ENTRY_BYTES
+        self._cached_bytes += len(data) + _ENTRY_BYTES
         while self._cached_bytes > CACHE_BYTES and len(self._cache) > 1:
             self._cached_bytes -= len(self._cache.popitem(last=False)[1][0]) + _ENTRY_BYTES
-        return data
 
     def _decompressor(self, plan: _Plan) -> zstandard.ZstdDecompressor:
         if plan.copies:

@@ -1,6 +1,5 @@
 """`ledger diff`."""
 
-import gc
 import shutil
 import sys
 from contextlib import ExitStack
@@ -68,7 +67,6 @@ def diff(a: str, b: str, left: dict[str, str], right: dict[str, str], ledger: Pa
             wanted.append((reader, reader.resolve(name)))
         for reader in readers.values():
             reader.verdict([name for owner, name in wanted if owner is reader])
-            gc.collect()  # the ledger's other revisions were folded too, and their tasks form cycles
         found = compare(Side(*wanted[0], a, left), Side(*wanted[1], b, right))
     if as_json:
         console.print_json(wording.as_json(found))

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count, pairwise
 from math import inf
-from operator import attrgetter
 from typing import Generic, TypeVar
 
 from msgspec import Struct

@@ -40,6 +40,8 @@ class Verdict(Struct):
     """Filled in by `stamping.add_stamps`, which only the commands that give a verdict call."""
     statuses: dict[str, str] = {}
     """The status of every revision that was folded, in order."""
+    models: dict[str, set[str]] = {}
+    """By revision, the models that its requests named."""
     revisions: dict[str, Revision] = {}
     """The revisions that the caller asked to keep, each folded in full."""
     manifest: Manifest | None = None
@@ -201,9 +203,12 @@ class _Walk:
             bodies.withheld.setdefault(event.kind, event.seq)
 
     def _finish(self) -> None:
-        if self._revision is not None:
-            self.verdict.statuses[self._revision.name] = self._revision.status
-            self.verdict.cut_mid_commit = self._revision.phase in ("registering", *PURPOSES)
+        if (revision := self._revision) is not None:
+            self.verdict.statuses[revision.name], self.verdict.models[revision.name] = revision.status, revision.models
+            self.verdict.cut_mid_commit = revision.phase in ("registering", *PURPOSES)
+            if not revision.detailed:  # without these cycles, it is freed before the next one is folded
+                for task in revision.tasks.values():
+                    task.children = ()
 
     def _register(self, event: Event) -> Revision:
         if self._revision is not None and self._revision.phase != "closed":

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import reduce
 from typing import Any
 
 from msgspec import structs
@@ -154,8 +155,15 @@ def totals_of(calls: Iterable[Call], protocol: Protocol) -> Totals:
 
 
 def combined(parts: Iterable[Totals]) -> Totals:
-    sums = map(sum, zip(*map(structs.astuple, parts), strict=True))
-    return Totals(**dict(zip(Totals.__struct_fields__, sums, strict=False)))
+    return reduce(add, parts, Totals())
+
+
+def add(totals: Totals, more: Totals) -> Totals:
+    """Adds to `totals` in place, and returns them."""
+    for name, amount in zip(Totals.__struct_fields__, structs.astuple(more), strict=True):
+        if amount:
+            setattr(totals, name, getattr(totals, name) + amount)
+    return totals
 
 
 def call_counts(totals: Totals) -> dict[str, int]:

@@ -59,6 +59,11 @@ class Calls(Mapping[int, Call]):
         """All but the requests that were answered at their first attempt, and are no part of a job."""
         return [self._at_hand[seq] for seq in sorted(self._at_hand)]
 
+    def requests(self) -> Sequence[Call]:
+        """Those that are no actions."""
+        actions = {call.seq for call in self._at_hand.values() if call.action is not None}
+        return SomeCalls(self, array("i", (number for number, seq in enumerate(self._seqs) if seq not in actions)))
+
     def __getitem__(self, seq: int) -> Call:
         if (call := self._at_hand.get(seq)) is not None:
             return call
@@ -190,7 +195,7 @@ class Entries:
             if wanted[self._codes[index]]:
                 found.append(index)
             index = self._earlier[index]
-        return [self._read(index) for index in reversed(found)]
+        return [self._read(index) for index in reversed(found)] if found else []
 
 
 @cache
@@ -200,7 +205,7 @@ def _marks(kinds: tuple[type[r.Record], ...]) -> bytes:
 
 
 class Archive:
-    """What a revision's tasks share. `labels` has each task's own, by its id, and the root's first."""
+    """A revision's `TaskArchive`."""
 
     def __init__(self) -> None:
         self.calls = Calls()

@@ -101,6 +101,8 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
     )
     if intent.asks_model or intent.opaque or intent.format:
         call.url, call.opaque = sys.intern(intent.url), intent.opaque
+    if intent.model:
+        revision.models.add(intent.model)
     if intent.reserved is not None:
         revision.pace.in_flight += 1
     call.before, call.draw, call.prompt_secrets = intent.before, intent.draw, intent.prompt_secrets

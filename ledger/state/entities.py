@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from blake3 import blake3
 from msgspec import Struct
@@ -17,7 +17,7 @@ from ledger.state.tables import OWN_FAULTS, STATUSES
 from ledger.values import canonical, from_tree, plain
 
 if TYPE_CHECKING:
-    from ledger.state.archive import Archive
+    from ledger.state.pages import Pages
 
 NO_USAGE = Usage()
 _NO_FAILURES: Mapping[bytes, list[Call]] = MappingProxyType({})
@@ -101,6 +101,9 @@ class Call(Struct, eq=False, gc=False, array_like=True):
         """Copies of one call are equal, and other calls are not."""
         return isinstance(other, Call) and (self.seq, self.time) == (other.seq, other.time)
 
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
     def __hash__(self) -> int:
         return self.seq
 
@@ -131,13 +134,23 @@ class Work(Struct, gc=False, array_like=True):
 _NO_WORK = Work()
 
 
+class TaskArchive(Protocol):
+    """What a revision's tasks share."""
+
+    labels: Pages[r.Tree]
+    """Each task's own, by its id. The root's come first."""
+    work: Pages[Work]
+
+    def calls_of(self, work: Work) -> Sequence[Call]: ...
+
+
 class Task(Struct, eq=False):
     """A cell of a schedule, a plain task, or (with no id) the script outside every task."""
 
     id: int | None
     seq: int
     parent: Task | None
-    archive: Archive
+    archive: TaskArchive
     scheduled: bool = False
     lane: str = ""
     phase: str = "open"

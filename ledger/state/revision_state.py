@@ -57,6 +57,8 @@ class RevisionState:
         self.entries = Entries()
         self.starts: dict[int, r.Start] = {}
         self.totals = r.Totals()
+        self.models: set[str] = set()
+        """Those that its requests named."""
         self.pace = Pace()
         self.jobs = Jobs()
         self.freezing: Freeze | None = None

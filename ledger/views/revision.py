@@ -47,7 +47,7 @@ class RevisionView(Tasks):
 
     def rows(self, table: str) -> list[dict[str, Any]]:
         """The "cells", "calls", "facts" or "scores" as flat dicts, for `pandas.DataFrame`."""
-        return rows(self, table)
+        return list(rows(self, table))
 
     @cached_property
     def workspace(self) -> Workspace:

@@ -7,29 +7,28 @@ from typing import Any
 from ledger.providers.messages import Message
 from ledger.state import accounting
 from ledger.state import records as r
+from ledger.state.entities import Task
 from ledger.text import storable
 from ledger.values import number, plain
 from ledger.views import tally
-from ledger.views.tasks import Tasks
+from ledger.views.tasks import RequestView, Tasks, TaskView
 from seals.errors import Unusable
 
 Row = dict[str, Any]
 _Rows = Iterator[tuple[int, int | None, Row]]
 
 
-def rows(view: Tasks, table: str) -> list[Row]:
+def rows(view: Tasks, table: str) -> Iterator[Row]:
     """Every row has the same keys: `revision`, `seq`, `task`, one for each label, and the table's own."""
     if table not in TABLES:
         raise Unusable(f"There is no table {table!r}. {tally.nearest(str(table), TABLES)}")
-    found: list[Row] = []
-    columns: dict[str, str] = {}
+    columns: dict[str, str] | None = None
     for seq, task, own in TABLES[table](view):
         row = {"revision": view.name, "seq": seq, "task": task}
-        if not found:
+        if columns is None:
             columns = _label_columns(tally.label_names(view.state), [*row, *own])
         trees = view.state.tasks[task].label_trees()
-        found.append(row | {column: flat(trees.get(name)) for name, column in columns.items()} | own)
-    return found
+        yield row | {column: flat(trees.get(name)) for name, column in columns.items()} | own
 
 
 def _label_columns(labels: list[str], fixed: list[str]) -> dict[str, str]:
@@ -58,9 +57,12 @@ def flat(tree: r.Tree) -> Any:
     return storable(value) if isinstance(value, str) else value
 
 
+_SECONDS = [f"{name}_seconds" for name in tally.TIMES]
+
+
 def _cells(view: Tasks) -> _Rows:
-    for cell in view.cells:
-        used = tally.used(tally.amounts(cell.totals))
+    for cell in (TaskView(view, task) for task in view.state.tasks.values() if task.is_cell):
+        used, timed = tally.used(tally.amounts(cell.totals)), cell.timed
         if view.public and cell.status == "open":
             used = dict.fromkeys(used)
         row = {
@@ -72,7 +74,7 @@ def _cells(view: Tasks) -> _Rows:
             "rejections": sum(task.rejections for task in tally.family(cell.state)),
             **used,
             "lower_bound": accounting.cost_is_lower_bound(cell.totals),
-            **{f"{name}_seconds": figure if cell.timed else None for name, figure in cell.time.items()},
+            **(dict(zip(_SECONDS, cell.time.values(), strict=True)) if timed else dict.fromkeys(_SECONDS)),
         }
         yield cell.seq, cell.id, row
 
@@ -84,7 +86,7 @@ _OF_AN_ITEM = ("model", "status", "answered", *_USE)
 
 def _calls(view: Tasks) -> _Rows:
     """The call that fetched a job's results has a row for each of the job's requests, and none of its own."""
-    for request in view.requests:
+    for request in (RequestView(view, call) for call in view.state.calls.requests()):
         row = {"time": request.call.time, **{name: getattr(request, name) for name in (*_ATTEMPT, *_USE)}}
         for item in request.items:
             own = {name: getattr(item, name) for name in _OF_AN_ITEM}
@@ -106,28 +108,28 @@ def _texts(item: str | None, messages: list[Message], reply: list[Message]) -> R
 
 
 def _facts(view: Tasks) -> _Rows:
-    for fact in view.facts:
-        task = fact.task
-        yield (
-            fact.seq,
-            task.id if task else None,
-            {"status": task and task.status, "name": fact.name, "value": flat(fact.tree)},
-        )
+    for fact in view.each_value(r.Fact):
+        task = fact.task_state
+        yield fact.seq, task.id, {"status": _status(task), "name": fact.name, "value": flat(fact.tree)}
+
+
+def _status(task: Task) -> str | None:
+    return (task.status or "open") if task.id else None
 
 
 def _scores(view: Tasks) -> _Rows:
     """`value` is None for a score that doesn't count, so that a plain mean agrees with `ledger show`."""
-    for score in view.scores:
-        task, figure = score.task, number(score.tree)
-        counts = tally.scores_count(view.state, task.state if task else view.state.root)
+    for score in view.each_value(r.Score):
+        task, figure = score.task_state, number(score.tree)
+        counts = tally.scores_count(view.state, task)
         row = {
-            "status": task and task.status,
+            "status": _status(task),
             "name": score.name,
             "value": figure if counts else None,
             "counts": counts,
             "recorded": figure,
         }
-        yield score.seq, task.id if task else None, row
+        yield score.seq, task.id, row
 
 
 TABLES = {"cells": _cells, "calls": _calls, "facts": _facts, "scores": _scores}

@@ -1,8 +1,7 @@
 """A revision in figures: what `ledger show --json` prints. It reads the fold, and no call's body."""
 
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec import structs
@@ -11,21 +10,19 @@ from ledger.evidence.pipeline import origins
 from ledger.evidence.reading import Reader
 from ledger.state import accounting
 from ledger.state import records as r
-from ledger.state.entities import Call, Task
+from ledger.state.entities import Task
 from ledger.state.revision import Revision
-from ledger.state.tables import STATUSES
 from ledger.values import canonical, plain, to_tree
 from ledger.views import tally
+from ledger.views.group import Figures, Group
 from seals.errors import Unusable
-
-Figures = dict[str, Any]
 
 
 def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> Figures:
     """The result holds only builtins. A sum or a mean is NaN or infinite if one of its scores is."""
     revision = reader.revision(name)
-    tasks = list(revision.tasks.values())
-    names = list(dict.fromkeys(score.name for task in tasks for score in task.scores))
+    whole = Group(revision, revision.tasks.values(), revision.totals)
+    names = list(whole.recorded)
     uncaptured = revision.name in tally.with_uncaptured(reader.store)
     found = {
         "revision": revision.name,
@@ -37,11 +34,11 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
         "restarts": revision.restarts,
         "unanswered": revision.unanswered(),
         "command": None if revision.public else revision.registration.command,
-        **_figures(revision, tasks, revision.totals, names, uncaptured),
+        **whole.figures(names, uncaptured),
         "unanswered_in_jobs": revision.jobs.unanswered(),
         "unpriced": tally.unpriced(revision, revision.calls.values()),
         "budget": tally.ceilings(revision),
-        "quarantined": [call.seq for call in revision.calls.values() if call.state == "quarantined"],
+        "quarantined": [call.seq for call in revision.calls.unusual() if call.state == "quarantined"],
         "unblinded": revision.name in reader.verdict().unblinded,
         "inputs": [structs.asdict(origin) for origin in origins(reader, revision.name)],
         "retired": revision.name in reader.verdict().retired,
@@ -49,7 +46,7 @@ def summary(reader: Reader, name: str | None = None, by: Sequence[str] = ()) -> 
     }
     if by:
         found["groups"] = [
-            {"labels": labels, **_figures(revision, members, totals, names, uncaptured)}
+            {"labels": labels, **Group(revision, members, totals).figures(names, uncaptured)}
             for labels, members, totals in _groups_with_totals(revision, by)
         ]
     return found
@@ -87,116 +84,37 @@ def by_calls_model(revision: Revision, name: str) -> bool:
     return name == "model" and not revision.public and name not in tally.label_names(revision)
 
 
-def _groups_with_totals(revision: Revision, by: Sequence[str]) -> Iterator[tuple[Figures, list[Task], r.Totals]]:
+def _groups_with_totals(revision: Revision, by: Sequence[str]) -> Iterator[tuple[Figures, list[Task], r.Totals | None]]:
     labelled = [name for name in by if not by_calls_model(revision, name)]
     for labels, members in groups(revision, labelled):
         if len(labelled) == len(by):
-            yield labels, members, tally.totals_of(revision, members)
+            yield labels, members, None
             continue
-        for model, (tasks, calls) in _split_by_model(revision, members).items():
+        for model, (tasks, totals) in _split_by_model(revision, members).items():
             ordered = {name: labels.get(name, model) for name in by}
-            yield ordered, tasks, accounting.totals_of(calls, revision.protocol)
+            yield ordered, tasks, totals
 
 
-def _split_by_model(revision: Revision, members: list[Task]) -> dict[str | None, tuple[list[Task], list[Call]]]:
+def _split_by_model(revision: Revision, members: list[Task]) -> dict[str | None, tuple[list[Task], r.Totals]]:
     """A task, and so its scores, goes with a model only if it and the tasks inside it asked no other."""
-    found: dict[str | None, tuple[list[Task], list[Call]]] = defaultdict(lambda: ([], []))
+    found: dict[str | None, tuple[list[Task], r.Totals]] = defaultdict(lambda: ([], r.Totals()))
     for task in members:
         for call in task.calls:
-            found[revision.jobs.model_of(call)][1].append(call)
+            accounting.count(found[revision.jobs.model_of(call)][1], call, revision.protocol)
         models = {revision.jobs.model_of(call) for inner in tally.family(task) for call in inner.calls} - {None}
         if task.id is not None or task.scores:
             found[models.pop() if len(models) == 1 else None][0].append(task)
     return found
 
 
-def counted_scores(revision: Revision, tasks: Sequence[Task]) -> dict[str, list[float]]:
+def counted_scores(revision: Revision, tasks: Iterable[Task]) -> dict[str, list[float]]:
     """By name, the values of the tasks' own scores that count."""
     values: dict[str, list[float]] = {}
     for task in tasks:
-        if task.scores and tally.scores_count(revision, task):
-            for score in task.scores:
+        if (scores := task.scores) and tally.scores_count(revision, task):
+            for score in scores:
                 values.setdefault(score.name, []).append(score.value)
     return values
-
-
-def _figures(
-    revision: Revision, tasks: Sequence[Task], totals: r.Totals, names: list[str], uncaptured: bool
-) -> Figures:
-    cells = Counter(task.status or "open" for task in tasks if task.is_cell)
-    missing = cells.total() - cells["completed"]
-    values = counted_scores(revision, tasks)
-    recorded = Counter(score.name for task in tasks for score in task.scores)
-    usage = {
-        "calls": accounting.call_counts(totals),
-        "accounting": tally.amounts(totals),
-        "unknown_usage": totals.unknown_usage,
-        "actions": totals.actions,
-        "accepted_actions": totals.accepted_actions,
-    }
-    stated = not revision.public or revision.stop or revision.close
-    return {
-        "cells": {status: cells[status] for status in (*reversed(STATUSES), "open") if cells[status]},
-        **(usage if stated else _unknown(usage)),
-        "scores": [
-            _score(name, values.get(name, []), recorded[name], missing, tally.estimable(revision)) for name in names
-        ],
-        "rejections": sum(task.rejections for task in tasks),
-        "abstentions": sum(task.abstained for task in tasks),
-        "failures": cells["failed"],
-        "lower_bounds": tally.lower_bounds(totals, uncaptured),
-        "time": _time(revision, tasks, totals),
-    }
-
-
-def _unknown(figures: Figures) -> Figures:
-    return {name: _unknown(each) if isinstance(each, dict) else None for name, each in figures.items()}
-
-
-def _score(name: str, values: list[float], recorded: int, missing: int, estimable: bool) -> Figures:
-    total = _sum(values) if values and estimable else None
-    return {
-        "name": name,
-        "n": len(values),
-        "missing": missing,
-        "sum": total,
-        "mean": None if total is None else total / len(values),
-        "excluded": recorded - len(values),
-    }
-
-
-def _sum(values: list[float]) -> float:
-    try:
-        return math.fsum(values)
-    except (ValueError, OverflowError):  # it refuses to give an infinity or a NaN of its own making
-        return sum(values)
-
-
-def _time(revision: Revision, tasks: Sequence[Task], totals: r.Totals) -> dict[str, float] | None:
-    """A group's time. Nested tasks overlap, so it sums the outermost ones, less their tasks in other groups."""
-    timed = {task.id for task in tasks if task.time is not None}
-    if not timed:
-        return None
-    shares: dict[int | None, Sequence[int]] = {}
-
-    def visit(task: Task, owner: int | None) -> None:
-        if task.id in timed and owner is None:
-            owner, shares[task.id] = task.id, tally.spent(task)
-        elif task.id not in timed and task.time is not None:
-            if owner is not None:
-                shares[owner] = [max(0, a - b) for a, b in zip(shares[owner], tally.spent(task), strict=True)]
-            return
-        for child in task.children:
-            visit(child, owner)
-        timed.discard(task.id)
-
-    for task in tasks:  # outer tasks come first
-        if task.id in timed:
-            visit(task, None)
-    loading = totals.loading_microseconds
-    if loading and revision.root in tasks:
-        loading -= tally.totals_of(revision, [revision.root]).loading_microseconds
-    return tally.seconds([sum(column) for column in zip(*shares.values(), strict=True)], loading)
 
 
 def _afterwards(reader: Reader, revision: Revision) -> Figures:

@@ -44,9 +44,17 @@ def family(task: Task) -> Iterator[Task]:
 
 def totals_of(revision: Revision, tasks: Iterable[Task]) -> r.Totals:
     """The totals of the tasks' own calls, without those of the tasks inside them."""
-    if not revision.public:
-        return accounting.totals_of((call for task in tasks for call in task.calls), revision.protocol)
-    return accounting.combined(revision.task_totals(task) if task.id else _remainder(revision) for task in tasks)
+    totals = r.Totals()
+    for task in tasks:
+        add_totals(totals, revision, task)
+    return totals
+
+
+def add_totals(totals: r.Totals, revision: Revision, task: Task) -> None:
+    if revision.public:
+        accounting.add(totals, revision.task_totals(task) if task.id else _remainder(revision))
+    for call in task.calls:
+        accounting.count(totals, call, revision.protocol)
 
 
 def _remainder(revision: Revision) -> r.Totals:
@@ -114,7 +122,7 @@ def seconds(microseconds: Sequence[int], loading: int) -> dict[str, float]:
 
 
 def label_names(revision: Revision) -> list[str]:
-    return list(dict.fromkeys(name for task in revision.tasks.values() for name in task.own_labels))
+    return list(dict.fromkeys(name for labels in revision.archive.labels for name in labels))
 
 
 def nearest(word: str, names: Iterable[str]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Any
 
@@ -21,6 +21,10 @@ class _InTask(Step):
     def task(self) -> TaskView | None:
         """None outside every task."""
         return None if self._task is None else self._view.task(self._task)
+
+    @property
+    def task_state(self) -> Task:
+        return self._view.state.tasks[self._task]
 
 
 class RequestView(Request, _InTask):
@@ -68,19 +72,19 @@ class _Steps:
 
     @cached_property
     def facts(self) -> list[ValueView]:
-        return self._values(r.Fact)
+        return list(self.each_value(r.Fact))
 
     @cached_property
     def scores(self) -> list[ValueView]:
         """As recorded, also in tasks that didn't complete."""
-        return self._values(r.Score)
+        return list(self.each_value(r.Score))
 
-    def _values(self, shape: type[r.Fact] | type[r.Score]) -> list[ValueView]:
-        return [
+    def each_value(self, shape: type[r.Fact] | type[r.Score]) -> Iterator[ValueView]:
+        return (
             ValueView(self._view, entry, entry.record)
             for entry in self._entries(shape)
             if isinstance(entry.record, shape) and entry.record.within not in self._view.superseded
-        ]
+        )
 
 
 class TaskView(_Steps):

@@ -96,6 +96,8 @@ def _facts(side: Side, task: Task) -> list[_Fact]:
 
 def compare_facts(diff: Diff, left: Side, right: Side, pairing: Pairing) -> None:
     """By name and occurrence. Where threads recorded them, their order doesn't count."""
+    if not any(side.revision.entries.has(r.Fact) for side in (left, right)):
+        return
     tallies: defaultdict[str, Tally] = defaultdict(Tally)
     for a, b in pairing.pairs:
         old, new = _facts(left, a), _facts(right, b)

@@ -72,6 +72,10 @@ def spellings(tree: r.Tree) -> tuple[str, str]:
     return str(value), json.dumps(value)
 
 
+def _is_spelled(tree: r.Tree, text: str) -> bool:
+    return str(tree) == text if type(tree) is int else tree == text or text in spellings(tree)
+
+
 def pair_revisions(left: Side, right: Side) -> Pairing:
     """The first pair is that of the two scripts, outside every task."""
     pairing = Pairing([(left.revision.root, right.revision.root)])
@@ -83,7 +87,7 @@ def arm_cells(task: Task, arm: dict[str, str]) -> Iterator[Task]:
     """The outermost tasks that have all of the arm's labels."""
     for child in _in_order(task):
         trees = child.label_trees()
-        if all(name in trees and value in spellings(trees[name]) for name, value in arm.items()):
+        if all(name in trees and _is_spelled(trees[name], value) for name, value in arm.items()):
             yield child
         else:
             yield from arm_cells(child, arm)

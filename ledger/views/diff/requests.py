@@ -33,8 +33,9 @@ def reused_actions(side: Side) -> set[bytes]:
 
 def last_attempts(task: Task, side: Side, skipped: Collection[bytes] = ()) -> list[Call]:
     """A request that was retried counts once, with its last ending. Those inside the `skipped` actions don't count."""
-    retried = {call.retry_of.seq for call in task.calls if call.retry_of}
-    calls = [call for call in task.calls if not call.superseded and call.seq not in retried]
+    calls = list(task.calls)
+    retried = {call.retry_of.seq for call in calls if call.retry_of}
+    calls = [call for call in calls if not call.superseded and call.seq not in retried]
     if skipped:
         calls = [call for call in calls if not call.within or side.revision.calls[call.within].key not in skipped]
     return sorted(calls, key=lambda call: lane_order(call.lane))

@@ -1,6 +1,8 @@
 """Paired score differences. A task's value is the mean of the scores of one name that count in it."""
 
+from array import array
 from collections import defaultdict
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
@@ -21,14 +23,12 @@ _NO_ESTIMATE: dict[str, Any] = dict.fromkeys(("left", "right", "difference", "in
 
 class _Score:
     def __init__(self) -> None:
-        self.left: list[float] = []
-        self.right: list[float] = []
-        self.left_values: list[float] = []
-        self.right_values: list[float] = []
+        self.left, self.right = array("d"), array("d")
+        self.left_values, self.right_values = array("d"), array("d")
         self.changed = self.one_sided = self.unpaired = 0
 
 
-def mean(values: list[float]) -> float:
+def mean(values: Sequence[float]) -> float:
     try:
         return fmean(values)
     except (ValueError, OverflowError):  # infinities of both signs, or a sum past the largest float
@@ -58,8 +58,8 @@ def compare_paired(diff: Diff, left: Side, right: Side, pairing: Pairing) -> Non
             if name in old and name in new:
                 score.left.append(mean(old[name]))
                 score.right.append(mean(new[name]))
-                score.left_values += old[name]
-                score.right_values += new[name]
+                score.left_values.extend(old[name])
+                score.right_values.extend(new[name])
                 score.changed += _exact(left, a, name) != _exact(right, b, name)
             else:
                 score.one_sided += 1
@@ -88,7 +88,7 @@ def _report(diff: Diff, left: Side, right: Side, name: str, score: _Score, missi
     differences = [b - a for a, b in zip(score.left, score.right, strict=True)]
     difference, interval = mean(differences), mean_interval(differences)
     was, now = _figures(score.left_values, mean(score.left)), _figures(score.right_values, mean(score.right))
-    if was["n"] == now["n"] and {*score.left_values, *score.right_values} <= {-1, 0, 1}:
+    if was["n"] == now["n"] and {-1, 0, 1}.issuperset(score.left_values + score.right_values):
         text = f"{title} {_movement(was['sum'], now['sum'])}"
     else:
         text = f"the mean of {title} {_movement(was['mean'], now['mean'])}"
@@ -104,7 +104,7 @@ def _no_interval(pairs: int) -> str:
     return "an interval needs two pairs of tasks" if pairs < 2 else "no interval, as a value isn't finite"
 
 
-def _figures(values: list[float], average: float) -> dict[str, Any]:
+def _figures(values: Sequence[float], average: float) -> dict[str, Any]:
     return {"n": len(values), "sum": sum(values), "mean": average}
 
 

@@ -1,5 +1,6 @@
 """What two sides used, in terms that neither reuse nor waiting for a job can change."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import structs
@@ -31,7 +32,8 @@ def compare_spending(diff: Diff, left: Side, right: Side, tasks: tuple[list[Task
 
 def _as_recorded(side: Side, tasks: list[Task], whole: bool) -> Totals:
     totals = side.revision.totals if whole else accounting.combined(map(side.revision.task_totals, tasks))
-    polls = sum(call.job == "running" for task in tasks for call in task.calls)
+    polls_in = Counter(call.task for call in side.revision.calls.unusual() if call.job == "running")
+    polls = sum(polls_in.get(task.id, 0) for task in tasks)
     return structs.replace(totals, intents=totals.intents - polls, returns=totals.returns - polls)
 
 

@@ -35,12 +35,12 @@ def copy_ledger(store: Store, target: Path, kept: Kept) -> None:
 def _rows(store: Store, kept: Kept) -> Iterator[tuple[Any, ...]]:
     """A stored body may be a difference from a private one, so each public body is unpacked and packed again."""
     packer = Packer()
-    query = "SELECT seq, revision, kind, task, ref, time, salt, digest, hash FROM events WHERE seq <= ? ORDER BY seq"
-    for *header, salt, digest, chained in store.connection.execute(query, (store.size,)):
-        event = store.event_of((*header, None))
-        if kept(event):
-            event.data = store.data(event.seq)
-            yield *header, salt, digest, chained, packer.pack(event, event.data)
+    columns = "seq, revision, kind, task, ref, time, salt, digest, hash, body"
+    query = f"SELECT {columns} FROM events WHERE seq <= ? ORDER BY seq"
+    for *header, salt, digest, chained, stored in store.connection.execute(query, (store.size,)):
+        if kept(store.event_of((*header, None))):
+            event = store.event_of((*header, stored))
+            yield *header, salt, digest, chained, packer.pack(event, event.data or store.data(event.seq))
         else:
             yield *header, None, digest, chained, None  # with its salt, a short body could be guessed
 

@@ -12,10 +12,9 @@ from ledger.evidence.reading import Reader
 from ledger.evidence.sealing import EXPORT_TYPE, MANIFEST, Manifest, ledger_id, seals_folder
 from ledger.evidence.stamping import add_stamps
 from ledger.evidence.verify import Verdict, require_intact
-from ledger.state import records as r
 from ledger.views.export.copying import Kept, copy_ledger, copy_seals
 from ledger.views.export.disclosure import split_kinds
-from ledger.views.export.tables import table_files
+from ledger.views.export.tables import write_tables
 from ledger.views.privacy import refuse_inside_export
 from seals.digests import digest_file
 from seals.envelope import Statement, sign
@@ -59,9 +58,8 @@ def export(
         )
         with Reader(folder / LEDGER, trust=trust) as copy:
             bodies = draft.check(copy, [name] if name else []).withheld
-            tables = table_files(copy, name, public) if name else {}
-        for file, data in tables.items():
-            write_new(folder / file, data)
+            if name:
+                write_tables(copy, name, public, folder)
         files, size, signer = [*draft.sign(), MANIFEST], original.store.size, draft.signer.fingerprint
         return Exported(name, original.names, size, bodies, sorted(public), sorted(withheld), files, signer)
 
@@ -130,13 +128,8 @@ class Draft:
 
 
 def _simulated(original: Reader) -> list[str]:
-    found: dict[str, None] = {}
-    for event in original.store.select("kind = 'intent' AND revision NOTNULL", bodies=False):
-        if event.revision not in found:
-            model = r.read(r.Intent, original.store.data(event.seq)).model
-            if (model or "").startswith(SIMULATED_MODELS):
-                found[event.revision or ""] = None
-    return list(found)
+    models = original.verdict().models
+    return [name for name in models if any(model.startswith(SIMULATED_MODELS) for model in models[name])]
 
 
 @contextmanager

@@ -16,7 +16,8 @@ from ledger.state.workspace import Workspace
 from ledger.views.bill import Bill
 from ledger.views.export.contents import Contents
 from ledger.views.export.methods import ModelUse, model_uses
-from ledger.views.summary import Figures, summary
+from ledger.views.group import Figures
+from ledger.views.summary import summary
 from seals.console import inert
 
 MAX_VALUES, MAX_FILES, MAX_CHARS = 5, 50, 200

@@ -1,12 +1,14 @@
 """A revision's calls in time, and by model and step."""
 
+import json
 import re
 from collections import Counter
 from math import ceil
 
+from msgspec import Struct, field
+
 from ledger.state import accounting
 from ledger.state import records as r
-from ledger.state.entities import Call
 from ledger.views.report.transcripts import Transcripts, state_of
 from ledger.views.report.wording import Data, shared_start, used
 from ledger.views.revision import RevisionView
@@ -23,13 +25,16 @@ def timeline(view: RevisionView) -> Data:
     A long run is thinned out evenly, and keeps calls that went wrong.
     """
     store, calls = view.reader.store, view.state.calls
-    intents = [event.seq for event in store.select("revision = ? AND kind = 'intent'", view.name, bodies=False)]
-    troubled = [seq for seq, call in calls.items() if state_of(call) != "returned"]
+    query = "revision = ? AND kind = 'intent'"
+    intents = [event.seq for event in store.select(query, view.name, bodies=False)] if view.public else list(calls)
+    troubled = [call.seq for call in calls.unusual() if state_of(call) != "returned"]
     chosen = {seq for each in (intents, troubled) for seq in each[:: ceil(len(each) / MAX_SPANS) or 1]}
     spans: dict[int | None, Data] = {}
     origin = 0
-    kinds = "kind IN ('intent', 'return', 'failure', 'metadata', 'terminal')"
-    for event in store.select(f"revision = ? AND {kinds}", view.name, bodies=False):
+    kinds = "kind IN ('return', 'failure', 'metadata', 'terminal')"
+    among = "IN (SELECT value FROM json_each(?2))"
+    query = f"revision = ?1 AND (seq {among} OR ref {among} AND {kinds})"
+    for event in store.select(query, view.name, json.dumps(sorted(chosen)), bodies=False):
         origin = origin or (event.time if event.kind == "intent" else 0)
         at = (event.time - origin) / accounting.MICRO
         if event.seq in chosen:
@@ -50,30 +55,38 @@ def timeline(view: RevisionView) -> Data:
     return {"spans": list(spans.values()), "total": len(intents)}
 
 
+class _Step(Struct):
+    first: int
+    openings: list[str] = []
+    failed: int = 0
+    totals: r.Totals = field(default_factory=r.Totals)
+
+
 def by_model_and_step(transcripts: Transcripts) -> list[Data]:
     """For a study with no cells. A step is the requests of one program whose prompts open with the same words."""
     view = transcripts.view
-    calls = [call for call in view.state.calls.values() if call.action is None]
+    calls = view.state.calls.requests()
     openings = [_opening(Request(view, call)) for call in calls]
     keys = [tuple(re.sub(r"\d+", "0", opening).split()[:2]) for opening in openings]
     common = {key for key, count in Counter(keys).most_common(_MAX_OPENINGS) if count > 1}
-    groups: dict[tuple[str | None, str | None, tuple[str, ...] | None], tuple[list[Call], list[str]]] = {}
+    groups: dict[tuple[str | None, str | None, tuple[str, ...] | None], _Step] = {}
     for call, opening, key in zip(calls, openings, keys, strict=True):
-        step = view.state.jobs.model_of(call), transcripts.program(call), key if key in common else None
-        members, texts = groups.setdefault(step, ([], []))
-        members.append(call)
-        texts.append(opening)
+        name = view.state.jobs.model_of(call), transcripts.program(call), key if key in common else None
+        step = groups.setdefault(name, _Step(call.seq))
+        step.openings.append(opening)
+        step.failed += state_of(call) != "returned"
+        accounting.count(step.totals, call, view.protocol)
     return [
         {
             "model": model,
             "program": program,
-            "opening": min(texts)[: shared_start(min(texts), max(texts))],
-            "first": members[0].seq,
-            "requests": len(members),
-            "failed": sum(state_of(call) != "returned" for call in members),
-            "used": used(accounting.totals_of(members, view.protocol), view.uncaptured),
+            "opening": min(step.openings)[: shared_start(min(step.openings), max(step.openings))],
+            "first": step.first,
+            "requests": len(step.openings),
+            "failed": step.failed,
+            "used": used(step.totals, view.uncaptured),
         }
-        for (model, program, _), (members, texts) in groups.items()
+        for (model, program, _), step in groups.items()
     ]
 
 

@@ -15,7 +15,6 @@ from ledger.views import tally
 from ledger.views.export.folder import SIMULATED_MODELS
 from ledger.views.report.wording import Data, figure, summed_use, used
 from ledger.views.revision import RevisionView
-from ledger.views.summary import summary
 
 _DEFAULT_LEDGER = "study.ledger"
 
@@ -72,10 +71,11 @@ def _revisions(reader: Reader) -> list[Data]:
     return list(found.values())
 
 
-def revision_overview(view: RevisionView, groupings: list[list[str]]) -> Data:
-    state, figures = view.state, summary(view.reader, view.name)
+def revision_overview(view: RevisionView, figures: Data, groupings: list[list[str]]) -> Data:
+    """`figures` are its summary."""
+    state = view.state
     limitations = view.protocol.limitations or []
-    models = sorted({model for call in state.calls.values() if (model := state.jobs.model_of(call))})
+    models = sorted(state.models | {fetch.model for fetch in state.jobs.fetches.values() if fetch.model})
     return {
         **{key: each for key, each in figures.items() if key not in ("scores", "quarantined", "inputs")},
         "edited_inputs": [each for each in figures["inputs"] if each["edited"]],
@@ -104,7 +104,7 @@ def _simulated(view: RevisionView, models: list[str]) -> bool:
     if manifest and view.name in manifest.simulated:  # a public copy names no model
         return True
     named = [*models, *(model for route in view.protocol.attest for model in route.models)]
-    named += [str(task.own_labels.get("model")) for task in view.state.tasks.values()]
+    named += {str(labels["model"]) for labels in view.state.archive.labels if "model" in labels}
     return any(model.startswith(SIMULATED_MODELS) for model in named)
 
 

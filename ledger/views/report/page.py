@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import html
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 
@@ -35,8 +36,8 @@ def write_report(ledger: Path, revision: str | None, output: Path, options: Opti
     return verdict, private
 
 
-def render(title: str, answers: bytes | None) -> bytes:
-    """The page, less its doctype. With no answers it fetches them from where it was served, and nothing else."""
+def render(title: str, answers: Iterable[bytes] | None) -> Iterator[bytes]:
+    """The page in pieces, less its doctype. With no answers it fetches them, and nothing else, from its server."""
     style = "\n".join(_static(f"{name}.css") for name in _STYLES)
     script = '"use strict";\n' + "\n".join(_static(f"{name}.js") for name in _SCRIPTS)
     policy = f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; img-src data:"
@@ -48,8 +49,10 @@ def render(title: str, answers: bytes | None) -> bytes:
         policy=f"{policy}; base-uri 'none'; form-action 'none'",
         style=style,
     )
-    escaped = (answers or b"null").replace(b"<", b"\\u003c")  # so that no text can end its element
-    return b"".join([opening.encode(), escaped, after.format(script=script).encode()])
+    yield opening.encode()
+    for piece in answers or [b"null"]:
+        yield piece.replace(b"<", b"\\u003c")  # so that no text can end its element
+    yield after.format(script=script).encode()
 
 
 def _static(name: str) -> str:

@@ -1,6 +1,6 @@
 """Scores by the label that tells a study's arms apart, and each arm's paired difference from one of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from math import isfinite
 
@@ -11,10 +11,11 @@ from ledger.views.diff.pairing import pair_arms, with_inner_tasks
 from ledger.views.diff.result import Diff
 from ledger.views.diff.scores import compare_paired
 from ledger.views.diff.sides import Side
+from ledger.views.group import Figures, Group
 from ledger.views.intervals import mean_interval
 from ledger.views.report.wording import Data, figure, summed_use, text_of
 from ledger.views.revision import RevisionView
-from ledger.views.summary import Figures, counted_scores, groups, summary
+from ledger.views.summary import counted_scores, groups
 
 MAX_ARMS = 24
 """A label with more values than this isn't offered as a grouping, and its groups aren't paired."""
@@ -44,8 +45,9 @@ def groupings(view: RevisionView, asked: Sequence[str]) -> list[list[str]]:
 class Arms:
     """The groups of a revision's tasks under some labels. With no label there is one group."""
 
-    def __init__(self, view: RevisionView, by: Sequence[str]) -> None:
+    def __init__(self, view: RevisionView, by: Sequence[str], summary: Figures) -> None:
         self._view, self._by = view, list(by)
+        self._score_names = [score["name"] for score in summary["scores"]]
         self.groups = groups(view.state, by) if by else [({}, list(view.state.tasks.values()))]
         self.comparable = [
             index
@@ -66,18 +68,19 @@ class Arms:
 
     def figures(self) -> Data:
         view = self._view
-        found = summary(view.reader, view.name, self._by)
         baselines = sorted(self.comparable, key=lambda index: self.name(index).lower() not in _USUAL_BASELINES)
         return {
             "by": self._by,
             "baselines": baselines if len(baselines) > 1 and view.estimable else [],
-            "scores": [score["name"] for score in found["scores"]],
-            "groups": [self._group(index, each) for index, each in enumerate(found.get("groups", [found]))],
+            "scores": self._score_names,
+            "groups": list(map(self._group, range(len(self.groups)))),
         }
 
-    def _group(self, index: int, found: Figures) -> Data:
-        labels, tasks = self.groups[index]
-        values = counted_scores(self._view.state, tasks) if self._view.estimable else {}
+    def _group(self, index: int) -> Data:
+        view, (labels, tasks) = self._view, self.groups[index]
+        group = Group(view.state, tasks, None if self._by else view.state.totals)
+        found = group.figures(self._score_names, view.uncaptured)
+        values: Mapping[str, Sequence[float]] = group.counted if view.estimable else {}
         return {
             "name": self.name(index) if labels else "all",
             "labels": [[name, None if value is None else text_of(value)] for name, value in labels.items()],
@@ -91,12 +94,14 @@ class Arms:
         """For each group, what `ledger diff --left BASELINE --right GROUP` says of its scores."""
         left = self.side(baseline)
         return [
-            _differences(left, self.side(index)) if index in self.comparable and index != baseline else None
+            _differences(left, self.side(index), self._score_names)
+            if index in self.comparable and index != baseline
+            else None
             for index in range(len(self.groups))
         ]
 
 
-def _estimate(score: Figures, values: list[float]) -> Data:
+def _estimate(score: Figures, values: Sequence[float]) -> Data:
     ordered = sorted(filter(isfinite, values))
     count = min(len(ordered), _MAX_DOTS)
     return {
@@ -107,7 +112,8 @@ def _estimate(score: Figures, values: list[float]) -> Data:
     }
 
 
-def _differences(left: Side, right: Side) -> Data:
+def _differences(left: Side, right: Side, names: list[str]) -> Data:
+    """`names` are those of the revision's scores."""
     arms = pair_arms(left, right)
     pairing = with_inner_tasks(arms)
     diff = Diff(left.name, right.name, arms=True)
@@ -118,7 +124,7 @@ def _differences(left: Side, right: Side) -> Data:
     }
     if not diff.left_out:  # the diff lists only the scores that changed
         changed = set(scores)
-        for pair in pairing.pairs:
+        for pair in pairing.pairs if changed != set(names) else ():
             for name in _score_names(left, pair[0]) - changed:
                 scores.setdefault(name, {"pairs": 0, "difference": 0, "interval": None, "same": True})["pairs"] += 1
     return {"pairs": len(arms.pairs), "scores": list(scores.items())}

@@ -1,8 +1,10 @@
 """Choosing what goes into a saved page, when not everything fits."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from heapq import nlargest, nsmallest
 from itertools import chain, zip_longest
 from math import isfinite
+from operator import itemgetter
 from typing import TypeVar
 
 from ledger.state.entities import Call, Task
@@ -44,10 +46,11 @@ def _most_telling(parts: Parts, cells: list[Task]) -> list[Task]:
         for name, value in cell_scores(parts.view, cell).items():
             if isfinite(value) and (name in ranked or len(ranked) < _SCORES_WITH_EXTREMES):
                 ranked.setdefault(name, []).append((value, place))
-    ends = [sorted(each, key=lambda pair: sign * pair[0])[:_EXTREMES] for each in ranked.values() for sign in (1, -1)]
+    ends = [pick(_EXTREMES, each, key=itemgetter(0)) for each in ranked.values() for pick in (nsmallest, nlargest)]
     return list(dict.fromkeys(in_turn([troubled, (cells[place] for _, place in in_turn(ends)), cells])))
 
 
 def calls_in_turn(calls: Sequence[Call]) -> Iterator[Call]:
     """Each model and each way of ending takes its turn."""
-    return in_turn(_split(calls, lambda call: (call.model, state_of(call))))
+    for place in in_turn(_split(range(len(calls)), lambda place: ((call := calls[place]).model, state_of(call)))):
+        yield calls[place]

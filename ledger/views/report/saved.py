@@ -5,6 +5,7 @@ from itertools import pairwise, permutations
 from operator import attrgetter
 from typing import Any
 
+from ledger.state.archive import SomeCalls
 from ledger.state.entities import Call, Task
 from ledger.views.report import sampling, tables
 from ledger.views.report.site import Parts, Site
@@ -34,9 +35,13 @@ class Saved:
         self._texts: dict[int, list[Turn]] = {}
         """What can be searched of the revision that is being added, by the search's numbers."""
 
-    def to_json(self) -> bytes:
-        answers = b",\n".join(b"%b:%b" % (encode(name), answer) for name, answer in self._answers.items())
-        return b'{"answers":{%b},\n"turns":[%b]}' % (answers, b",\n".join(self._turns))
+    def to_json(self) -> Iterator[bytes]:
+        """In pieces."""
+        yield b'{"answers":{'
+        yield from _separated(b"%b:%b" % (encode(name), answer) for name, answer in self._answers.items())
+        yield b'},\n"turns":['
+        yield from _separated(self._turns)
+        yield b"]}"
 
     def add_ledger(self, chosen: str | None) -> None:
         self._put("ledger", {**self._site.get("ledger"), "opens": chosen})
@@ -71,9 +76,12 @@ class Saved:
         arms = sampling.cells_by_arm(parts)
         read = self._transcripts(parts, arms, limit)
         self._tables(parts, arms, read, rows)
-        searchable = [number for number, _ in parts.documents()]
-        texts = [[number, self._texts[number]] for number in searchable if number in self._texts]
-        self._put(f"{name}/documents", {"documents": texts, "total": len(searchable)})
+        texts, total = [], 0
+        for number, _ in parts.documents():
+            total += 1
+            if number in self._texts:
+                texts.append([number, self._texts[number]])
+        self._put(f"{name}/documents", {"documents": texts, "total": total})
         self._texts.clear()
 
     def _results(self, name: str, *, with_pairs: bool) -> None:
@@ -96,7 +104,9 @@ class Saved:
     def _transcripts(self, parts: Parts, arms: list[list[Task]], limit: int) -> dict[Task, list[Source]]:
         """The steps that fitted, by cell. Each arm gets an equal share of the room, or less if it needs less."""
         read: dict[Task, list[Source]] = {}
-        groups = sorted([[parts.view.state.root], *arms], key=lambda cells: sum(len(cell.calls) + 1 for cell in cells))
+        groups = sorted(
+            [[parts.view.state.root], *arms], key=lambda cells: sum(len(cell.work.calls) + 1 for cell in cells)
+        )
         for place, cells in enumerate(groups):
             share = self._bytes + (limit - self._bytes) // (len(groups) - place)
             for cell in cells:
@@ -109,9 +119,9 @@ class Saved:
     def _steps(self, parts: Parts, cell: Task, limit: int) -> Iterator[Source]:
         steps: Iterable[Source] = parts.transcripts.steps(cell)
         if cell.id is None:  # a whole study, whose last model should be in the page as well as its first
-            steps = list(steps)
-            calls = sampling.calls_in_turn([step for step in steps if isinstance(step, Call)])
-            steps = sampling.in_turn([calls, [step for step in steps if not isinstance(step, Call)]])
+            numbers = sorted(number for task in tables.own_tasks(cell) for number in task.work.calls)
+            calls = sampling.calls_in_turn(SomeCalls(parts.view.state.calls, numbers))
+            steps = sampling.in_turn([calls, (step for step in steps if not isinstance(step, Call))])
         for step in steps:
             if self._bytes >= limit:
                 return
@@ -156,6 +166,10 @@ class Saved:
         return list(map(self._shared, value)) if type(value) is list else value
 
 
+def _separated(items: Iterable[bytes]) -> Iterator[bytes]:
+    return (b",\n" + item if place else item for place, item in enumerate(items))
+
+
 def _turns_in(answer: dict[str, Any]) -> Iterator[Turn]:
     for value in answer.values():
         yield from (each for each in (value if type(value) is list else [value]) if type(each) is Turn)
@@ -165,8 +179,7 @@ def _first(most: int, *sources: Iterable[Any]) -> list[Any]:
     """The first `most` different items."""
     found: dict[Any, None] = {}
     for source in sources:
-        for item in source:
-            if len(found) >= most:
-                break
+        items = iter(source)
+        while len(found) < most and (item := next(items, None)) is not None:
             found[item] = None
     return list(found)

@@ -1,11 +1,12 @@
 """Where a report may go, and putting it there whole."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from ledger.views.privacy import refuse_inside_export
 from seals.errors import Unusable
-from seals.paths import write_new
+from seals.paths import writing_new
 
 OPENING = b"<!doctype html>\n<!-- sealtrail report -->\n"
 
@@ -23,14 +24,14 @@ def _is_report(path: Path) -> bool:
         return file.read(len(OPENING)) == OPENING
 
 
-def save(path: Path, html: bytes, *, private: bool) -> None:
+def save(path: Path, html: Iterable[bytes], *, private: bool) -> None:
     """An earlier report is replaced in one step, and passes on none of its permissions."""
-    data, mode = OPENING + html, 0o600 if private else 0o644
-    if not _is_report(path):
-        write_new(path, data, mode)
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp") if _is_report(path) else path
+    with writing_new(draft, 0o600 if private else 0o644) as file:
+        file.write(OPENING)
+        file.writelines(html)
+    if draft == path:
         return
-    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
-    write_new(draft, data, mode)
     try:
         draft.replace(path)
     finally:

@@ -12,6 +12,7 @@ from ledger.evidence.reading import Reader
 from ledger.evidence.stamping import add_stamps
 from ledger.state.entities import Call, Task
 from ledger.views.diff.sides import Side
+from ledger.views.group import Figures
 from ledger.views.report import activity, overview, tables
 from ledger.views.report.comparison import comparison
 from ledger.views.report.files import Files
@@ -19,7 +20,7 @@ from ledger.views.report.results import Arms, groupings
 from ledger.views.report.transcripts import Transcripts, searched_texts
 from ledger.views.report.wording import Turn
 from ledger.views.revision import RevisionView
-from ledger.views.summary import require_labels
+from ledger.views.summary import require_labels, summary
 from seals.errors import Unusable
 
 _REVISIONS_IN_MEMORY = 2
@@ -71,12 +72,16 @@ class Parts:
         return [task for task in self.view.state.tasks.values() if task.is_cell]
 
     @cached_property
-    def requests(self) -> list[Call]:
-        return [call for call in self.view.state.calls.values() if call.action is None]
+    def requests(self) -> Sequence[Call]:
+        return self.view.state.calls.requests()
+
+    @cached_property
+    def summary(self) -> Figures:
+        return summary(self.view.reader, self.view.name)
 
     def arms(self, grouping: int) -> Arms:
         if grouping not in self._arms:
-            self._arms[grouping] = Arms(self.view, self.groupings[grouping])
+            self._arms[grouping] = Arms(self.view, self.groupings[grouping], self.summary)
         return self._arms[grouping]
 
     def documents(self) -> Iterator[tuple[int, str]]:
@@ -84,9 +89,8 @@ class Parts:
 
         A step's number is its seq. Files count down from -1.
         """
-        for source in self.transcripts.every_step():
-            if isinstance(source, Call) or source.record.kind != "score":
-                yield source.seq, source.state if isinstance(source, Call) else ""
+        for source in self.transcripts.searchable():
+            yield source.seq, source.state if isinstance(source, Call) else ""
         for index, (_, path, file) in enumerate(self.files.listed):
             yield -1 - index, f"{path} {file and file.stored}"
 
@@ -141,7 +145,7 @@ class Site:
         state = view.state
         match path:
             case []:
-                return overview.revision_overview(view, parts.groupings)
+                return overview.revision_overview(view, parts.summary, parts.groupings)
             case ["timeline"]:
                 return activity.timeline(view)
             case ["usage"]:

@@ -121,7 +121,7 @@ def calls_table(transcripts: Transcripts, calls: Sequence[Call], total: int) -> 
 def cell_page(transcripts: Transcripts, cell: Task) -> Data:
     """A cell's labels, scores, facts and use, and the seq and kind of each of its steps."""
     view, state = transcripts.view, transcripts.view.state
-    own = [view.task(task.id) for task in _own_tasks(cell)]
+    own = [view.task(task.id) for task in own_tasks(cell)]
     facts: dict[str, list[r.Tree]] = {}
     for fact in sorted((fact for task in own for fact in task.facts), key=lambda fact: fact.seq):
         facts.setdefault(fact.name, []).append(fact.tree)
@@ -158,9 +158,9 @@ def cell_page(transcripts: Transcripts, cell: Task) -> Data:
     }
 
 
-def _own_tasks(cell: Task) -> Iterable[Task]:
+def own_tasks(cell: Task) -> Iterable[Task]:
     """The cell, and the plain tasks inside it."""
     yield cell
     for child in cell.children:
         if not child.is_cell:
-            yield from _own_tasks(child)
+            yield from own_tasks(child)

@@ -1,8 +1,9 @@
 """A cell's steps in order, and each step as text for people to read and search."""
 
+import heapq
 import json
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from operator import attrgetter
@@ -23,9 +24,7 @@ from ledger.views.steps import Action, Recall, Request, error_text
 Source = Call | Entry
 _seq = attrgetter("seq")
 
-_SHOWN = frozenset(
-    {"fact", "score", "print", "recall", "rejection", "resubmission", "refusal", "abstention", "restart", "result"}
-)
+_SEARCHED = (r.Fact, r.Printed, r.Recall, r.Rejection, r.Resubmission, r.Refusal, r.Abstention, r.Restart, r.Result)
 _EARLIER_CALLS = 8
 _LANE_SEARCHED = 200
 _CONVERSATION_KEYS = {"messages", "contents", "input", "prompt", "system", "instructions", "systemInstruction"}
@@ -61,10 +60,10 @@ class Transcripts:
 
     def steps(self, task: Task) -> Iterator[Source]:
         """The task's steps in order. Those of a plain task inside it come together, where that task began."""
-        entries = [entry for entry in self._state.entries.in_task(task.id) if self._shown(entry)]
+        entries = [entry for entry in self._state.entries.in_task(task.id, r.Score, *_SEARCHED) if self._shown(entry)]
         inner = [child for child in task.children if not child.is_cell]
-        own: list[Source | Task] = [*task.calls, *entries, *inner]
-        for each in sorted(own, key=_seq):
+        own: Iterable[Source | Task] = heapq.merge(task.calls, entries, inner, key=_seq)
+        for each in own:
             if not isinstance(each, Task):
                 yield each
                 continue
@@ -72,15 +71,16 @@ class Transcripts:
                 yield begin
             yield from self.steps(each)
 
-    def every_step(self) -> Iterator[Source]:
+    def searchable(self) -> Iterator[Source]:
+        """Every step but the scores."""
         yield from self._state.calls.values()
-        yield from filter(self._shown, self._state.entries)
+        yield from filter(self._shown, self._state.entries.of(*_SEARCHED))
 
     def _shown(self, entry: Entry) -> bool:
         record = entry.record
         if isinstance(record, r.Result):
             return record.value is not None or record.error is not None
-        return record.kind in _SHOWN and getattr(record, "within", None) not in self.view.superseded
+        return getattr(record, "within", None) not in self.view.superseded
 
     def program(self, call: Call) -> str | None:
         """The command of the Python process that made a call, if the study's own command started that process."""
@@ -226,7 +226,7 @@ class Transcripts:
         """
         calls = [] if call.results else self._state.tasks[call.task].calls
         at = bisect_left(calls, call.seq, key=_seq)
-        before = [each for each in reversed(calls[max(0, at - _LANE_SEARCHED) : at]) if each.action is None]
+        before = [each for each in calls[max(0, at - _LANE_SEARCHED) : at] if each.action is None][::-1]
         in_lane = next(([each] for each in before if each.lane == call.lane), [])
         earlier = [self._exchange(each.seq) for each in (*in_lane, *before[:_EARLIER_CALLS])]
         new = [

@@ -42,7 +42,7 @@ class Server(ThreadingHTTPServer):
             raise Unusable(f"Port {port} can't be used: {error.strerror}. Give another with --port, or none.") from None
         self.token = secrets.token_urlsafe(24)
         self.url = f"http://127.0.0.1:{self.server_port}/{self.token}/"
-        self.page = b"<!doctype html>\n" + render(ledger.name, None)
+        self.page = b"<!doctype html>\n" + b"".join(render(ledger.name, None))
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         if not isinstance(sys.exception(), ConnectionError):  # a closed tab is no fault
