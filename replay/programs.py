@@ -14,6 +14,8 @@ from replay.launch import Launch
 from replay.receipt import Receipt, unchecked
 from seals.findings import Finding
 
+_LEFT_BY_A_PROGRAM = ("print_differs", "output_differs", "output_missing", "request_differs")
+
 
 def list_programs(
     revision: Revision, execution: Execution, launch: Launch, findings: list[Finding], receipt: Receipt
@@ -32,6 +34,10 @@ def list_programs(
         why = "It has changed, and no watch saw whether a recorded program read it. Put it back, or record again."
         others = [file for name, file in space.sources.items() if name not in space.loaded and name not in space.writes]
         lacking += [unchecked(file.path, why) for file in changed(Path.cwd(), others)]
+    if programs.cut_off and (doubtful := [each for each in findings if each.code in _LEFT_BY_A_PROGRAM]):
+        why = "It was killed before its output and its files were recorded, and what the study made of them differs."
+        lacking += [unchecked(line, f"{why} End it with a signal other than SIGKILL.") for line in programs.cut_off]
+        findings = [each for each in findings if each not in doubtful]
     return [*lacking, *(finding for finding in findings if finding.path not in programs.lacking)]
 
 

@@ -114,18 +114,23 @@ def _project_file(word: str) -> str | None:
 
 def shell_text(command: Sequence[str]) -> str:
     """The command, with the text of the makefiles and scripts, other than Python's, that it leads to."""
-    texts = [" ".join(command)]
+    return "\n".join([" ".join(command), *shell_scripts(command).values()])
+
+
+def shell_scripts(command: Sequence[str]) -> dict[str, str]:
+    """Those makefiles and scripts, by their names."""
+    texts = {}
     files = [name for name in scripts(command) if not name.endswith(".py")]
     for name in files:  # the list grows by the scripts that these mention
         with Path(name).open("rb") as file:
-            texts.append(file.read(_MAX_SCRIPT_BYTES).decode(errors="replace"))
-        words = re.findall(r"[\w./-]+", texts[-1])
+            text = texts[name] = file.read(_MAX_SCRIPT_BYTES).decode(errors="replace")
+        words = re.findall(r"[\w./-]+", text)
         mentioned = [word for word in words if word.endswith(_SHELL_FILES + _OTHER_SCRIPTS)]
         mentioned += [os.path.join(os.path.dirname(name), word) for word in mentioned]
-        folders = re.findall(r"(?:-C|\bcd) +([\w./-]+)", texts[-1])
+        folders = re.findall(r"(?:-C|\bcd) +([\w./-]+)", text)
         mentioned += [f"{folder}/{makefile}" for folder in folders for makefile in _MAKEFILES]
         files += dict.fromkeys(each for each in map(_project_file, mentioned) if each and each not in files)
-    return "\n".join(texts)
+    return texts
 
 
 def evaluates(text: str) -> str | None:

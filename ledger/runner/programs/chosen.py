@@ -5,7 +5,6 @@ import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice, pairwise
@@ -13,11 +12,10 @@ from typing import Any
 
 from ledger.chain.store import Store
 from ledger.providers.messages import reply_messages
-from ledger.runner.command import evaluates, shell_text
+from ledger.runner.programs.own_scripts import OwnScripts
 from ledger.state import records as r
 from ledger.state.entities import Call
 from ledger.state.revision import Revision
-from ledger.wire.commands import Command
 
 MAX_SEARCHED_CHARS = 16 << 20
 """Only the latest replies are searched, so that a launch takes the same time however long the run has been."""
@@ -61,28 +59,6 @@ def _with_json_opened(text: str) -> str:
     return "\n".join(parts)
 
 
-class OwnScripts:
-    """The text of the study's shell scripts. A command that stands there is the study's, even if a reply has it too."""
-
-    def __init__(self, command: list[str]) -> None:
-        self._read: set[str] = set()
-        self.text, self.evaluates = "", False
-        """The second is true if they run text as commands, with `eval` or `source`."""
-        self._add(command)
-
-    def add(self, command: Command) -> None:
-        for word in {word for part in command.parts for word in part} - self._read:
-            if word.endswith((".sh", ".bash", "make")):
-                self._read.add(word)
-                self._add([word] if word.endswith("make") else ["sh", word])
-
-    def _add(self, command: list[str]) -> None:
-        with suppress(OSError):
-            text = shell_text(command)
-            self.text += f"\n{_plain(text)}\n"
-            self.evaluates |= evaluates(text) is not None
-
-
 class Replies:
     """The text of the model replies that a revision has had so far."""
 
@@ -112,7 +88,7 @@ class Replies:
 
     @cached_property
     def own(self) -> OwnScripts:
-        return OwnScripts(list(self._revision.registration.command))
+        return OwnScripts(self._revision, _plain)
 
     def _latest(self, up_to: int | None = None) -> list[str]:
         self._catch_up()
@@ -130,7 +106,7 @@ class Replies:
         """For a command as a shell has expanded it. `within` is the command line that the study gave that shell."""
         if not (texts := self._latest(up_to)):
             return False
-        own = f"{self.own.text}{_plain(within)}\n"
+        own = self.own.text() + ("" if self.own.evaluates else f"{_plain(within)}\n")
         if any(script_in_reply(each, texts, own) for each in scripts):
             return True
         return expanded_from_reply(words, texts, own, evaluated=self.own.evaluates)
@@ -140,7 +116,7 @@ class Replies:
         if not self.own.evaluates:
             return False
         redirection = re.compile(rf"> ?(\S*/)?{re.escape(name)}(?![\w./-])")
-        return not redirection.search(self.own.text) and any(map(redirection.search, self._latest()))
+        return not redirection.search(self.own.text()) and any(map(redirection.search, self._latest()))
 
 
 def searchable(reply: str) -> str:

@@ -53,6 +53,8 @@ class Programs:
         """The files whose content came from the record."""
         self.lacking: dict[str, str] = {}
         """For each such file or output that the record doesn't hold, the command that made it."""
+        self.cut_off: dict[str, None] = {}
+        """The actions that were killed before their outcome was recorded."""
         self._contents: dict[str, bytes | Path | None] = {}
 
     def handle(self, peer: Peer, message: m.ForPrograms) -> None:
@@ -90,6 +92,8 @@ class Programs:
             return replies.Launched(launch.id, role, outcome=payload)
         if isinstance(found, Call):
             role = "action"
+            if found.key == key and found.doubtful and not found.superseded:
+                self.cut_off[command.line] = None
         elif (isinstance(found, Entry) and found.record.role == "rerun") or command.matches(patterns.rerun):  # type: ignore[attr-defined]
             role = "rerun"
         elif command.prints_token:

@@ -210,7 +210,7 @@ class LivePrograms:
             return False
         if program is not None and program.command.matches(self._journal.revision.protocol.programs.rerun):
             return False
-        if (command := self._unfollowed.chosen(access, program.command.line if program else "")) is None:
+        if (command := self._unfollowed.chosen(access, (program and program.command.script) or "")) is None:
             return False
         if program is None or program.role == "rerun" or program.ended or access.use != "run":
             self._unfollowed.record(command)

@@ -18,6 +18,7 @@ from ledger.wire import shims
 from ledger.wire.commands import WRAPPERS, Command, written_script
 
 _MAX_COMMAND_CHARS = 2000
+_THROUGH_ENV = "#!/usr/bin/env"
 _LAUNCHERS = WRAPPERS | {"xargs", "parallel", "uv", "poetry", "conda"}
 """The command that one of these starts is looked at when it starts."""
 
@@ -32,18 +33,23 @@ class Unfollowed:
         self._found = False
 
     def chosen(self, access: Access, within: str) -> Command | None:
-        """The model's command that this access belongs to. `within` is the command that Python started, if any."""
+        """The model's command that this access belongs to. `within` is what Python gave its shell, if anything."""
         if access.use in ("write", "update"):
             name = os.path.basename(access.path)
             command = Command(["sh", "-c", f"> {name}"]) if self._replies.chose_to_write(name) else None
         elif access.use == "run" and not self._is_judged_later(access.path, words := access.other.split("\0")):
             command = Command([access.path if "/" in words[0] else words[0], *words[1:]])
-            paths = (path for _, path in command.scripts(f"/proc/{access.thread}/cwd"))
-            scripts = [*filter(None, (written_script(path, f"{self._folder}/config") for path in paths))]
+            scripts = self._written_scripts(command, access)
             command = command if self._replies.chose_for_shell(command.words, scripts, within) else None
         else:
             return None
         return None if command is None or command.matches(self._journal.revision.protocol.programs.rerun) else command
+
+    def _written_scripts(self, command: Command, access: Access) -> list[str]:
+        """Not those that `sh -c` or `env` goes on to start, which are looked at then."""
+        named = command.scripts(f"/proc/{access.thread}/cwd") if command.script is None else ()
+        texts = ((word, written_script(path, f"{self._folder}/config")) for word, path in named)
+        return [text for word, text in texts if text and not (word == access.path and text.startswith(_THROUGH_ENV))]
 
     def _is_judged_later(self, program: str, words: list[str]) -> bool:
         """A shim asks whether it is an action, and so does a Python process that has the tap."""

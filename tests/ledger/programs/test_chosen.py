@@ -38,6 +38,8 @@ def comes_from_the_record(project):
         pytest.param('timeout 60 sh -c "cd . && $cmd"', SHELL, marks=heavy),
         pytest.param('echo "$cmd" | sh', SHELL, marks=heavy),
         pytest.param('echo "$cmd" > step.sh; bash step.sh', SHELL, marks=heavy),
+        pytest.param('printf "#!/usr/bin/env bash\\n$cmd" > s.sh; chmod +x s.sh; ./s.sh', SHELL, marks=heavy),
+        pytest.param('echo "$cmd" > step.sh; /bin/sh -c "bash step.sh"', SHELL, marks=heavy),
         pytest.param('echo "$cmd" > step.sh; bash < step.sh', SHELL, marks=heavy),
         pytest.param('f=$(mktemp); echo "$cmd" > $f; sh $f; rm $f', SHELL, marks=heavy),
         pytest.param('python -c "$cmd"', PYTHON, marks=heavy),
@@ -117,6 +119,37 @@ def test_one_that_cannot_be_kept_from_running_is_unchecked_and_nothing_starts(wa
     assert "came out of a model's reply" in shell_agent(watched, script, reply).stderr
     receipt = watched.replay(code=3)
     assert receipt["unchecked"][0].startswith(named) and receipt["reconstructed_llm_requests"] == 0
+
+
+@heavy
+def test_a_wrapper_that_evaluates_its_argument_is_unchecked(watched):
+    watched.write("run.sh", 'eval "$1"')
+    watched.study(f"import subprocess\nsubprocess.run(['bash', 'run.sh', {asking(SHELL)}])", start=LIGHT)
+    watched.run()
+    assert watched.replay(code=3)["unchecked"][0].partition(" ")[0] in ("od", "tee")
+
+
+@heavy
+def test_a_script_that_an_earlier_run_left_is_not_taken_for_the_studys_own(watched):
+    watched.write("step.sh", SHELL)
+    shell_agent(watched, 'echo "$cmd" > step.sh; bash step.sh', SHELL)
+    comes_from_the_record(watched)
+
+
+@heavy
+def test_a_resume_does_not_run_a_shells_action_again(watched):
+    watched.write("ask.py", LIGHT + f"print({asking(SHELL)})")
+    watched.write("agent.sh", 'bash -c "$(python ask.py)"; test -e ../mended')
+    first = watched.ledger("run", "bash", "agent.sh", code=1).stdout
+    (watched / "../mended").touch()
+    assert watched.ledger("run", "bash", "agent.sh").stdout == first == (watched / "made.txt").read_text()
+
+
+@heavy
+def test_one_that_was_killed_before_its_outcome_was_recorded_is_unchecked(watched):
+    reply = "echo begun; sleep 0.2; kill -9 $PPID"
+    assert shell_agent(watched, 'bash -c "$cmd" || true', reply).stdout == "begun\n"
+    assert watched.replay(code=3)["unchecked"] == [reply]
 
 
 @heavy
