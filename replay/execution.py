@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from ledger.chain.store import Store
 from ledger.runner.gateway.launch import Gateway
@@ -85,7 +85,8 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         code = None if study.killed else code
     engine, stopping = session.engine, session.engine.stopping
     reason = stopping.reason if stopping else None
-    seen = [*session.seen, *((None, each) for each in launch.relay.printed())]
+    by_others = (structs.replace(each, text=_as_recorded(each.text, launch)) for each in launch.relay.printed())
+    seen = [*session.seen, *((None, each) for each in by_others)]
     failures = []
     if reason == "interrupted":
         raise KeyboardInterrupt
@@ -117,6 +118,11 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         programs=session.programs,
         downloads=list(downloads),
     )
+
+
+def _as_recorded(text: str, launch: Launch) -> str:
+    """With no mounts, a program that prints its folder, as `make -C` does, names the mirror."""
+    return os.fsdecode(launch.as_recorded(os.fsencode(text)))
 
 
 def _failure(code: int | None, launch: Launch, printed: str) -> Finding:

@@ -23,6 +23,8 @@ from seals.paths import matcher
 def judge(store: Store, revision: Revision, execution: Execution, launch: Launch, receipt: Receipt) -> None:
     changes = launch.world.changes()
     findings = [*_read_unsealed(launch), *execution.findings, *_trespasses(revision, execution, launch, receipt)]
+    if execution.derailed and _denied_by_kernel(launch):  # which is then why the study failed, and left steps out
+        findings = [each for each in findings if each.code != "study_failed" and not each.code.endswith("_missing")]
     receipt.guard["redirected"] = [
         name for name in changes if not paths.under(name, launch.layout.project) and "/__pycache__/" not in name
     ]
@@ -70,7 +72,7 @@ def _trespasses(revision: Revision, execution: Execution, launch: Launch, receip
         else:
             why = "The study was denied a write to this real file. Write inside the project, and record again."
             findings.append(Finding("write_denied", why, path=path))
-    if not denied and not execution.derailed:
+    if not denied:
         findings += _denied_by_kernel(launch)
     if not connections and (uncaptured := launch.layout.space.uncaptured):
         message = (

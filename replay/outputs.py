@@ -25,6 +25,7 @@ from replay.execution import recorded_exit
 from replay.launch import Launch
 from replay.order import Writers, reordered
 from replay.receipt import excuse, unchecked
+from replay.screen import without_redraws
 from replay.world import paths
 from seals.digests import digest_bytes
 from seals.findings import Finding
@@ -204,6 +205,8 @@ class Outputs:
         was, now = comparable(self._secrets, was, data if b"\0" in data else self._launch.as_recorded(data))
         if any(logs):
             was, now = with_log(was, logs[0]), with_log(now, logs[1])
+        if b"\r" in was and b"\0" not in was:  # standard error may have been sent here too
+            was, now = (os.fsencode(without_redraws(os.fsdecode(each))) for each in (was, now))
         in_memory, period = self.writers.in_memory, (self._launch.began, time.time())
         making = Making(in_memory=in_memory, period=period, unordered=self.writers.unordered_tables(name))
         difference = formats.difference(file.path, was, now, making)

@@ -8,6 +8,25 @@ _PROGRESS = re.compile(
     r"\d%\|[ █▏▎▍▌▋▊▉#\d]*\| *[\d.]+\w*/|\d\w* \[\d\d:\d\d[^\]]*/[^\]]*\]"  # tqdm, with a total and without
     r"|(?:━{3}|\[=+[=>.]*\]).*(?:\d:\d\d|/s\b|s/it|s/step)"  # a bar, and then a time or a rate
 )
+_REDRAW = (
+    r"(\n{0,20})\r((?:[^\r\n]{0,200}?\d%\|[^\r\n|]*\| *[\d.]+\w*/[\d.]+\w*|(?:[^\r\n]{0,200}?: )?[\d.]+\w*) "
+    r"\[\d+:\d\d(?=[^\r\n]*?/)(?:[^][\r\n]|\[[^][\r\n]*\])*\])( *)((?:\x1b\[A)*)(\r +\r)?"
+)
+"""How tqdm draws a bar: down to its line, the bar, spaces over a longer one, and up again. It may then wipe it."""
+
+
+def without_redraws(text: str) -> str:
+    """Takes out tqdm's bars, and keeps what was printed between them, even on the same line."""
+    last_length = 0
+
+    def rest(found: re.Match[str]) -> str:
+        nonlocal last_length
+        down, bar, spaces, up, wiped = found.groups()
+        padding, last_length = max(0, last_length - len(bar)), len(bar)
+        followed = not (up or wiped) and text[found.end() : found.end() + 1] not in "\r\n"
+        return down[up.count("A") :] + (spaces[padding:] if followed else "")
+
+    return re.sub(_REDRAW, rest, text) if "\r" in text else text
 
 
 def without_colours(text: str) -> str:
@@ -19,7 +38,7 @@ def as_shown(text: str) -> str:
     if not _CONTROL.search(text.replace("\n", "")) and not any(mark in text for mark in "━%["):
         return text
     lines, overwrite, colours = [""], False, ""
-    for number, piece in enumerate(_CONTROL.split(text)):
+    for number, piece in enumerate(_CONTROL.split(without_redraws(text))):
         if not piece:
             continue
         if number % 2 == 0:

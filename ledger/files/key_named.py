@@ -5,6 +5,7 @@ from pathlib import Path
 from ledger.credentials import Secrets
 from ledger.evidence.journal import Journal
 from ledger.files.measuring import changed, measure
+from ledger.state import records as r
 
 
 class KeyNamed:
@@ -12,8 +13,8 @@ class KeyNamed:
 
     def __init__(self, root: Path, journal: Journal, secrets: Secrets) -> None:
         self._root, self._journal, self._secrets = root, journal, secrets
-        self.made: dict[str, bool] = {}
-        """Those that the study wrote without having read them, and whether each was there before."""
+        self.made: dict[str, r.Write] = {}
+        """Those that the study wrote without having read them, each with what to record if it is a result."""
         self.changed: set[str] = set()
         """All that it wrote."""
 

@@ -146,6 +146,10 @@ class Places:
         """As Node, R and TeX are laid out, wherever they were put."""
         if self._home.startswith(folder) or folder in (f"{self._home}.local/", "/usr/", "/opt/", *self._temporary):
             return False
-        return os.path.isdir(f"{folder}bin") and any(
-            os.path.isdir(folder + name) for name in ("lib", "lib64", "libexec")
-        )
+
+        def has(*names: str) -> bool:
+            return any(os.path.isdir(folder + name) for name in names)
+
+        # A research folder may have `bin` and `lib` too, beside its data.
+        installed = f"{folder}bin/" in self._software or has("include", "share", "libexec", "legal", "pkg")
+        return installed and has("bin") and has("lib", "lib64", "libexec")

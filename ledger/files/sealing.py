@@ -48,5 +48,12 @@ class FileSealer:
         return file
 
     def effect(self, name: str, action: int) -> None:
-        if name not in self.workspace.effects and not is_secret(name) and not os.path.isdir(self._path(name)):
-            self.record(r.Write(path=name, existed=os.path.lexists(self._path(name)), action=action))
+        if name not in self.workspace.effects and not os.path.isdir(self._path(name)):
+            write = r.Write(path=name, existed=os.path.lexists(self._path(name)), action=action)
+            if not is_secret(name):
+                self.record(write)
+            elif name not in self.key_named.changed:
+                self.key_named.changed.add(name)
+                # What an action reads is never seen, so a key file that was there may have been read.
+                if not write.existed or self.key_named.sealed_before(name):
+                    self.key_named.made[name] = write

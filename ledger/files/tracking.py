@@ -161,7 +161,7 @@ class Files(FileSealer):
         if is_secret(name) and not self.key_named.sealed_before(name):
             self.key_named.changed.add(name)
             if name not in self.workspace.inputs:
-                self.key_named.made[name] = existed
+                self.key_named.made[name] = r.Write(path=name, existed=existed)
             return
         original = self.seal(name)
         if existed and not folder and original is None:  # a pipe or a device
@@ -196,7 +196,7 @@ class Files(FileSealer):
         space, store = self.workspace, self.store
         self.places = Places(self.root, store.path)  # the study may have made a folder into software
         self.unwatched.find_writes()
-        keys = self._sort_key_named() if content else set(filter(is_secret, space.writes))
+        keys = self._sort_key_named() if content else set(filter(is_secret, [*space.writes, *space.effects]))
         for name in filter(self._only_appended.get, self._only_appended):
             read = space.inputs[name]
             if read.file and not read.unread and not originals.begins_with(self.root / name, read.file):
@@ -209,17 +209,18 @@ class Files(FileSealer):
                 originals.discard_if_needless(self.root, write, store, space.seqs["write", name])
         if not space.watched:
             self.unwatched.seal_changes(crashed_ns)
-        for name in sorted(space.effects.keys() - space.writes.keys()):
+        for name in sorted(space.effects.keys() - space.writes.keys() - keys):
             if self.places.find(name) is not None:
                 self.record(r.Output(path=name, file=self.seal(name, store=False)))
 
     def _sort_key_named(self) -> set[str]:
         """Only now does their content show which are results. Records those as written, and returns the others."""
-        key_named, writes = self.key_named, self.workspace.writes
-        results = set(filter(key_named.is_result, [*key_named.made, *filter(is_secret, writes)]))
-        for name in sorted(results - writes.keys()):
-            self.record(r.Write(path=name, existed=key_named.made[name]))
-        keys = {name for name in (*key_named.changed, *filter(is_secret, writes)) if os.path.isfile(self._path(name))}
+        key_named, space = self.key_named, self.workspace
+        recorded = set(filter(is_secret, [*space.writes, *space.effects]))
+        results = set(filter(key_named.is_result, [*key_named.made, *recorded]))
+        for name in sorted(results - recorded):
+            self.record(key_named.made[name])
+        keys = {name for name in key_named.changed | recorded if os.path.isfile(self._path(name))}
         if keys := keys - results:
             self._warn(f"{min(keys)} is taken for a key file, so it isn't sealed. If it is a result, rename it.")
         return keys

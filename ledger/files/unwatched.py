@@ -121,7 +121,7 @@ class Unwatched:
         for name in (name for name in names if name not in logs):
             if is_secret(name) and (crashed_ns is not None or not self._is_new_result(name)):
                 continue
-            if name in self._named_by_action:
+            if name in self._named_by_action and not is_secret(name):
                 self._files.effect(name, self._named_by_action[name])
             known = name in space.writes or name in space.effects or name in space.sources
             if not known and not holds_no_data(self._root, name):

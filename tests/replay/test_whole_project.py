@@ -9,6 +9,7 @@ from tests.support.project import Project, codes
 
 WITH, WITHOUT = ("on", "mounts"), ("off", "landlock")
 IDS = ["watch and mounts", "neither"]
+BARS = "import time\nfrom tqdm import tqdm\n"
 
 
 @pytest.fixture(params=[WITH, pytest.param(WITHOUT, marks=pytest.mark.heavy)], ids=IDS)
@@ -214,3 +215,19 @@ def test_a_temporary_file_with_no_name_is_no_output(project):
     project.study('import tempfile\nprint(tempfile.TemporaryFile(dir="..").write(b"x"))', start="")
     project.run()
     assert project.replay()["outputs_compared"] == 0
+
+
+@pytest.mark.heavy
+def test_a_program_may_print_its_folder_and_a_script_may_send_its_progress_bar_to_a_file(project):
+    pytest.importorskip("tqdm")
+    project.study('for n in tqdm(range(3)): print(f"  score {n}", end="; "), time.sleep(0.12)', start=BARS)
+    project.ledger("run", "sh", "-c", "pwd; python -u study.py > job.out 2>&1")
+    project.replay()
+    project.edit("{n}", "{n % 2}")
+    assert found(project.replay("--allow-changed-sources", code=1)) == [("output_differs", "job.out")]
+
+
+@pytest.mark.heavy
+def test_a_study_that_fails_for_want_of_mounts_is_unchecked(project, tmp_path):
+    project.ledger("run", "sh", "-ec", f"t={tmp_path}/scratch; echo 1 > $t; cat $t; rm $t")
+    project.replay(code=0 if project.env["SEALTRAIL_WATCH"] == "on" else 3)

@@ -133,7 +133,9 @@ def test_a_replay_that_no_kernel_guards_refuses_a_python_that_skips_site(project
     assert not project.replay(code=None)["ok"] and len(provider.requests) == sent
 
 
-def test_a_console_script_is_recorded(project):
+@pytest.mark.parametrize("watch", ["on", pytest.param("off", marks=pytest.mark.heavy)])
+def test_a_console_script_is_recorded(project, watch):
+    project.env["SEALTRAIL_WATCH"] = watch
     project.write("test_model.py", ASK + 'def test_it(): assert ask("a") == "re: a"')
     project.ledger(
         "run", "pytest", "-qq", "-p", "no:cacheprovider", env=project.env | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}

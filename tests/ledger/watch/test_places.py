@@ -8,7 +8,7 @@ from ledger.files.places import HOME, OUTSIDE, PROJECT, Places
 from ledger.watch.sieve import Sieve
 
 FILES = """work/exp/.venv/pyvenv.cfg work/exp/.git/HEAD work/exp/sub/a work/data/q
-    home/.cache/x/db far/x node/bin/n node/lib/m"""
+    home/.cache/x/db far/x node/bin/n node/lib/m node/share/doc work/common/bin/a work/common/lib/b"""
 
 
 @pytest.fixture
@@ -33,6 +33,7 @@ def places(tmp_path, monkeypatch):
         ("linked/x", (PROJECT, "linked/x")),
         ("linked/../far/x", (OUTSIDE, "../../far/x")),
         ("sub/../../data/q", (OUTSIDE, "../data/q")),
+        ("../common/results.csv", (OUTSIDE, "../common/results.csv")),
         ("/scratch-space/out.jsonl", (OUTSIDE, "/scratch-space/out.jsonl")),
         ("../../home/notes.txt", (OUTSIDE, "../../home/notes.txt")),
         ("../../home/.cache/x/db", (HOME, ".cache/x/db")),

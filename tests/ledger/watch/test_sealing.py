@@ -240,6 +240,16 @@ def test_a_result_named_like_a_key_file_is_never_stored_and_never_passes_edited(
 
 
 @pytest.mark.heavy
+def test_such_a_result_may_come_from_an_action(either):
+    either.study("ledger.action(lambda: open('secrets.json', 'w').write(str(7**30)))()", start="import ledger\n")
+    either.run()
+    either.replay()
+    assert str(7**30).encode() not in either.stored_bytes()
+    either.write("secrets.json", "99")
+    either.command("seals", "check", code=1)
+
+
+@pytest.mark.heavy
 def test_such_a_result_may_come_from_a_shell_be_added_to_and_be_read_by_the_next_step(either, tmp_path):
     either.ledger("run", "sh", "-c", "expr 123456 '*' 1001 > token.txt")
     either.study("open('token.txt', 'a').write('more')", start="")
