@@ -38,6 +38,7 @@ class OwnScripts:
 
     def text(self) -> str:
         """Without the scripts that the revision writes, since those may hold a reply."""
-        new, self._entries_seen = self._revision.entries[self._entries_seen :], len(self._revision.entries)
+        new = self._revision.entries.of(r.Write, start=self._entries_seen)
         self._written.update(entry.record.path for entry in new if isinstance(entry.record, r.Write))
+        self._entries_seen = len(self._revision.entries)
         return "".join(f"\n{text}\n" for name, text in self._texts.items() if name not in self._written)
