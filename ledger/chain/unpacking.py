@@ -129,7 +129,7 @@ class Unpacker:
             return zstandard.ZstdDecompressor(dict_data=dictionary(plan.resolved))
         key = tuple(plan.bases)
         if key not in self._decompressors:
-            if len(self._decompressors) > 32:
+            if len(self._decompressors) > 8:
                 self._decompressors.clear()
             self._decompressors[key] = zstandard.ZstdDecompressor(dict_data=dictionary(plan.resolved))
         return self._decompressors[key]

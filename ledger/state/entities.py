@@ -302,11 +302,14 @@ def answered(ending: r.Return) -> bool:
     return ending.whole or 300 <= status < 400 or status in OWN_FAULTS or (ending.closed and status < 300)
 
 
+_NAMED = (r.Fact, r.Score)
 _BOUNDARY = re.compile(r'boundary="?([^";]+)')
 
 
 def match_key(step: r.Step, payload: bytes | memoryview = b"", enclosing: bytes = b"") -> bytes:
     """A digest that is equal for two steps of a task just if they ask for the same thing, in whichever lane."""
+    if not payload and isinstance(step, _NAMED):
+        return _named_key(enclosing, step.kind, step.name)
     if isinstance(step, r.Intent) and step.action is None:
         url, content_type = step.url, step.headers.get("content-type", "")
         if content_type.startswith("multipart/") and (boundary := _BOUNDARY.search(content_type)):
@@ -318,9 +321,7 @@ def match_key(step: r.Step, payload: bytes | memoryview = b"", enclosing: bytes 
         name = f"action {step.action}"
     elif isinstance(step, r.Refusal):
         return bytes.fromhex(step.request)
-    elif isinstance(step, r.Fact | r.Score):
-        if not payload:
-            return _named_key(enclosing, step.kind, step.name)
+    elif isinstance(step, _NAMED):
         name = f"{step.kind} {step.name}"
     elif isinstance(step, r.Begin):
         name, payload = "task", canonical(step.labels)

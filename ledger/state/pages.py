@@ -1,8 +1,9 @@
 """A list that keeps its items compressed, so that a revision of a million calls fits in memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from itertools import chain
+from threading import local
 from typing import Any, Generic, TypeVar
 
 import zstandard
@@ -15,6 +16,18 @@ _OPEN_PAGES = 32
 _MAX_PAGE_BYTES = 256 << 10  # a larger one would make reading one item slow
 
 _encode = msgpack.Encoder().encode
+_split: Callable[[bytes], list[Any]] = msgpack.Decoder(list[Raw]).decode
+
+
+class _Zstd(local):
+    """Each thread's own. Making one for each page would be slow, and would fragment the heap."""
+
+    def __init__(self) -> None:
+        self.compress = zstandard.ZstdCompressor(level=1).compress
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_zstd = _Zstd()
 
 
 @cache
@@ -59,7 +72,7 @@ class Pages(Generic[T]):
             stored = self._last if number == len(self._full) else self._full[number]
             if isinstance(stored, list):
                 return stored[at]
-            page = self._keep_open(number, _decoder(list[Raw]).decode(zstandard.decompress(stored)))
+            page = self._keep_open(number, _split(_zstd.decompress(stored)))
         item = page[at]
         if type(item) is Raw:
             item = page[at] = _decoder(self._shape).decode(item)
@@ -80,7 +93,7 @@ class Pages(Generic[T]):
         stored = self._last if number == len(self._full) else self._full[number]
         if isinstance(stored, list):
             return stored
-        return _decoder(list[self._shape]).decode(zstandard.decompress(stored))  # type: ignore[name-defined,no-any-return]
+        return _decoder(list[self._shape]).decode(_zstd.decompress(stored))  # type: ignore[name-defined,no-any-return]
 
     def _keep_open(self, number: int, page: list[T | Raw]) -> list[T | Raw]:
         if len(self._open) >= _OPEN_PAGES:
@@ -96,4 +109,4 @@ def _packed(items: list[T]) -> bytes | list[T]:
     except (OverflowError, RecursionError):
         return items
     # The copy has no room to spare, which the compressor's own result has.
-    return items if len(data) > _MAX_PAGE_BYTES else bytes(memoryview(zstandard.compress(data, 1)))
+    return items if len(data) > _MAX_PAGE_BYTES else bytes(memoryview(_zstd.compress(data)))
