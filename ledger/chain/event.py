@@ -76,14 +76,21 @@ def payload_of(data: bytes) -> bytes:
     return b"" if end < 0 else data[end + 1 :]
 
 
-def body_digest(salt: bytes, data: bytes) -> bytes:
-    if len(data) < 4096:  # copying is cheaper than a second call
-        return blake3(salt + data).digest()
-    return blake3(salt).update(data).digest()
+class Hasher:
+    """Makes the chain's hashes, for one thread. Resetting one state is much quicker than making one for each hash."""
 
+    def __init__(self) -> None:
+        self._state = blake3()
 
-def link(previous: bytes, digest: bytes, header: Header) -> bytes:
-    return blake3(previous + digest + _encode(header)).digest()
+    def body_digest(self, salt: bytes, data: bytes) -> bytes:
+        self._state.reset()
+        if len(data) < 4096:  # copying is cheaper than a second call
+            return self._state.update(salt + data).digest()
+        return self._state.update(salt).update(data).digest()
+
+    def link(self, previous: bytes, digest: bytes, header: Header) -> bytes:
+        self._state.reset()
+        return self._state.update(previous + digest + _encode(header)).digest()
 
 
 def now() -> int:

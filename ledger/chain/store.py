@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-from ledger.chain.event import FORMAT, GENESIS, MAX_BODY_BYTES, SALT_BYTES, Damaged, Event, body_digest, link
+from ledger.chain.event import FORMAT, GENESIS, MAX_BODY_BYTES, SALT_BYTES, Damaged, Event, Hasher
 from ledger.chain.packing import MAX_RATIO, PACKED
 from ledger.chain.unpacking import Unpacker
 from seals.errors import Unusable
@@ -154,7 +154,7 @@ class Store:
         data = self._unpacker.unpack(seq, stored)
         if seq < self._unchecked_before:
             salt, digest = self._row("salt, digest", seq)
-            if type(salt) is not bytes or len(salt) != SALT_BYTES or body_digest(salt, data) != digest:
+            if type(salt) is not bytes or len(salt) != SALT_BYTES or Hasher().body_digest(salt, data) != digest:
                 raise Damaged("its body or salt was changed", seq)
         return data
 
@@ -215,12 +215,13 @@ class Store:
         body = f"CASE WHEN seq >= {bodies_from:d} OR kind = 'seal' THEN body WHEN typeof(body) != 'null' THEN 0 END"
         query = f"SELECT {_HEADER}, salt, digest, hash, {body if bodies_from > 1 else 'body'} FROM events ORDER BY seq"
         previous, expected, unpack = GENESIS, 0, self._unpacker.unpack
+        hasher = Hasher()
         for seq, revision, kind, task, ref, time, salt, digest, stored_hash, data in self.connection.execute(query):
             expected += 1
             if seq != expected:
                 raise Damaged(f"it is missing: the next event is {seq}", expected)
             try:
-                previous = link(previous, digest, (seq, revision, kind, task, ref, time))
+                previous = hasher.link(previous, digest, (seq, revision, kind, task, ref, time))
                 # JSON writes a blob as a string and an infinity as null, so the hash alone can't tell types.
                 if (
                     previous != stored_hash
@@ -239,7 +240,7 @@ class Store:
                 else:
                     if data[:1] == PACKED:
                         data = unpack(seq, data)
-                    if body_digest(salt, data) != digest or len(salt) != SALT_BYTES:
+                    if hasher.body_digest(salt, data) != digest or len(salt) != SALT_BYTES:
                         raise Damaged("its body or salt was changed", seq)
                     if revision is None and loose is not None and kind not in loose:
                         continue

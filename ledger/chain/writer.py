@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ledger.chain import rescue
-from ledger.chain.event import FORMAT, SALT_BYTES, Event, body_digest, check_size, link, now
+from ledger.chain.event import FORMAT, SALT_BYTES, Event, Hasher, check_size, now
 from ledger.chain.lock import Lock
 from ledger.chain.packing import MIN_PACKED_BYTES, Packer
 from ledger.chain.rows import LARGE_BYTES, insert, stored_bytes
@@ -69,7 +69,7 @@ class Writer(Store):
         except BaseException:
             self._lock.close()
             raise
-        self._packer = Packer()
+        self._packer, self._hasher = Packer(), Hasher()
         self._appended: list[tuple[tuple[Any, ...], Event, bool]] = []
         """Each event with its columns, and whether it is growing. They are packed only as they are written: by then
         the message that brought a large body has been freed."""
@@ -102,8 +102,8 @@ class Writer(Store):
             self._salts = os.urandom(SALT_BYTES * 32)
         salt, self._salts = self._salts[:SALT_BYTES], self._salts[SALT_BYTES:]
         header = event.seq, event.revision, event.kind, event.task, event.ref, event.time
-        digest = body_digest(salt, data)
-        self.size, self.head = event.seq, link(self.head, digest, header)
+        digest = self._hasher.body_digest(salt, data)
+        self.size, self.head = event.seq, self._hasher.link(self.head, digest, header)
         self._appended.append(((*header, salt, digest, self.head), event, growing))
         self._row_bytes += len(data)
 
@@ -121,8 +121,8 @@ class Writer(Store):
                     salts, at, time = os.urandom(min(2 * at + SALT_BYTES, SALT_BYTES * 1024)), 0, now()
                 salt = salts[at : at + SALT_BYTES]
                 at += SALT_BYTES
-                digest = body_digest(salt, data)
-                head = link(head, digest, (seq, None, kind, None, None, time))
+                digest = self._hasher.body_digest(salt, data)
+                head = self._hasher.link(head, digest, (seq, None, kind, None, None, time))
                 if len(data) >= MIN_PACKED_BYTES:
                     check_size(data)
                     data = self._packer.pack(Event(seq, None, kind, None, None, time, data), data)

@@ -106,9 +106,9 @@ def test_every_value_tag_is_listed():
 
 def test_the_example_hashes_as_shown():
     example = dict(line.split() for line in notation.block("example").splitlines())
-    digest = event.body_digest(bytes(16), example["body"].encode())
+    digest = event.Hasher().body_digest(bytes(16), example["body"].encode())
     assert digest.hex() == example["digest"]
-    assert event.link(event.GENESIS, digest, tuple(json.loads(example["header"]))).hex() == example["hash"]
+    assert event.Hasher().link(event.GENESIS, digest, tuple(json.loads(example["header"]))).hex() == example["hash"]
 
 
 def test_canonical_bytes_are_as_described():

@@ -180,15 +180,15 @@ def test_a_broken_ledger_is_neither_extended_nor_shown(recorded, provider):
 
 
 def test_a_ledger_chained_again_fails_at_the_next_seal(recorded):
-    from ledger.chain.event import GENESIS, body_digest, link
+    from ledger.chain.event import GENESIS, Hasher
 
     path, head, target = recorded / "study.ledger", GENESIS, recorded.events("score")[0].seq
     with Store(path) as store:
         bodies = {event.seq: event.data for event in store.select()}
     bodies[target] = b'{"name":"length","value":9}'
     for *header, salt in sql(path, "SELECT seq, revision, kind, task, ref, time, salt FROM events ORDER BY seq"):
-        digest = body_digest(salt, bodies[header[0]])
-        head = link(head, digest, tuple(header))
+        digest = Hasher().body_digest(salt, bodies[header[0]])
+        head = Hasher().link(head, digest, tuple(header))
         sql(
             path,
             "UPDATE events SET digest = ?, hash = ?, body = ? WHERE seq = ?",
