@@ -22,7 +22,7 @@ SUITES = {
         *(billing.bill, billing.polling),
         *(programs.programs, programs.ambient),
         *(overheads.cluster, overheads.syncing, gateway.gateway),
-        *(growth.shapes, growth.revisions, growth.million, growth.views, worlds.unread),
+        *(growth.shapes, growth.revisions, growth.million, growth.views, growth.cells, growth.calls, worlds.unread),
     )
 }
 
