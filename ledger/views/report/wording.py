@@ -8,6 +8,8 @@ import math
 from bisect import bisect_left
 from typing import Any, NamedTuple
 
+import msgspec
+
 from ledger.state import records as r
 from ledger.values import plain
 from ledger.views import tally
@@ -70,4 +72,7 @@ def summed_use(figures: Data) -> Data:
 
 def encode(value: Any) -> bytes:
     """Strict JSON in UTF-8, in which a lone surrogate is its escape."""
-    return _to_json(value).encode(errors="backslashreplace")
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return _to_json(value).encode(errors="backslashreplace")
