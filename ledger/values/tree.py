@@ -19,7 +19,9 @@ FACTORIES = {kind.__name__: kind for kind in (bool, dict, float, int, list, set,
 SHAPE_ERRORS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What taking a tree apart raises when it isn't shaped as its tags say."""
 
+_encode = msgspec.json.Encoder().encode
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
+_MOST_KEYS_FOR_MSGSPEC = 2000  # its sort is quadratic on keys that are nearly in order
 
 
 class Unstorable(Unusable, TypeError):
@@ -64,21 +66,23 @@ def canonical(tree: Tree) -> bytes:
     NaN equals NaN. 1, 1.0 and True differ, as do 0.0 and -0.0, and Decimal("1.0") and Decimal("1.00").
     """
     try:
-        data = _encode_sorted(tree)
-        return _encode_sorted(_sort_pairs(tree)) if data.find(b'{"$dict":') >= 0 else data
+        data = _encode(tree)
+        if data.count(b'":') > _MOST_KEYS_FOR_MSGSPEC or data.find(b'{"$dict":') >= 0:
+            return _encode(_in_order(tree))
+        return _encode_sorted(tree)
     except SHAPE_ERRORS as error:
         raise malformed(error) from None
 
 
-def _sort_pairs(tree: Tree) -> Tree:
-    if type(tree) is list:
-        return list(map(_sort_pairs, tree))
+def _in_order(tree: Tree) -> Tree:
+    if type(tree) in (list, tuple):
+        return list(map(_in_order, tree))
     if type(tree) is not dict:
         return tree
-    inner = dict(zip(tree, map(_sort_pairs, tree.values()), strict=True))
+    inner = {key: _in_order(tree[key]) for key in sorted(tree)}
     tag, pairs = untag(inner)
     if tag == "$dict":
-        pairs.sort(key=_encode_sorted)
+        pairs.sort(key=_encode)
     return inner
 
 

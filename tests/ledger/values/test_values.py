@@ -10,6 +10,7 @@ import os
 import pathlib
 import subprocess
 import sys
+import time
 import uuid
 import zoneinfo
 from decimal import Decimal
@@ -435,3 +436,11 @@ def test_number_reads_real_numbers_only():
     assert math.isnan(number(to_tree(Decimal("sNaN"))))
     others = ["1", None, [1], 1j, np.timedelta64(1, "s"), np.array([1.0]), {"a": 1}]
     assert {number(to_tree(other)) for other in others} == {None}
+
+
+def test_a_huge_dict_that_is_nearly_in_order_has_its_canonical_bytes_at_once():
+    keys = [*(f"{n:06}" for n in range(1, 100_000)), "\uffff", "\U0001f600", "000000"]
+    began = time.process_time()
+    data = canonical(dict.fromkeys(keys, 1))
+    assert time.process_time() - began < 2
+    assert data == b"{%b}" % b",".join(b'"%b":1' % key for key in sorted(map(str.encode, keys)))
