@@ -108,6 +108,8 @@ class LiveCalls:
         if reused is not None:
             self._repeat(step, call, reused)
         else:
+            if call.may_cost:
+                self._following.paying(call)
             has_deadline = call.reserved is not None and revision.protocol.budget.seconds_per_call is not None
             out.reply(step, Go(step.id, call.seq, call.attested is not None or has_deadline))
         return None
@@ -255,6 +257,8 @@ class LiveCalls:
             and isinstance(ending, r.Return)
         ):
             ending.redrawn = True
+        if call.may_cost and isinstance(ending, r.Return) and ending.whole:
+            self._following.paid(call)
         out.must_commit = True
         try:
             out.record(ending, call.task, call.seq, payload)
@@ -270,8 +274,6 @@ class LiveCalls:
         else:
             out.deliver(question, call, tap_has_it=True)
         self._landed(call)
-        if call.may_cost and call.whole:
-            self._following.leave()
 
     def _landed(self, call: Call) -> None:
         step = self._flying.pop(call.seq).step

@@ -5,12 +5,15 @@ identical requests. So each reply waits for its turn in the original's order of 
 does the end of what takes real time again, such as a sleep. Nothing is recorded before its turn, and the new
 revision has that order too.
 
+A request that has changed is paid for, and stands in for the one that its lane made there. Later replies wait for it.
+
 That lasts until the study leaves its original. From then on nothing waits.
 """
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from functools import cached_property
+from math import inf
 
 from ledger.engine.order import Lane, Order, Point
 from ledger.engine.questions import Question
@@ -22,6 +25,9 @@ from ledger.state.timeline import Moment, Timeline, name_of_wait
 
 MAX_SKIPS = 3
 """So many times a study may go without a wait that its original had, as when a cache has become warm."""
+MAX_STAND_INS = 10
+"""While the reused replies wait for a paid one, the study asks for nothing more. So only a few are waited for."""
+STAND_IN_PATIENCE_S = 30.0
 
 _NO_TASK = -1
 
@@ -40,7 +46,11 @@ class Following:
         self._held_in: Counter[int | None] = Counter()
         self._renamed: dict[Lane, Lane] = {}
         """By lane, the original's lane whose replies it has been getting."""
-        self._skips, self._has_begun = 0, False
+        self._stand_ins: dict[Lane, tuple[bytes, Moment]] = {}
+        """By lane, the match key of a request that is being paid for, and the moment that it stands in for."""
+        self._had: set[int] = set()
+        """The replies that have been asked for, by the events that released them."""
+        self._skips, self._paid, self._has_begun = 0, 0, False
 
     @cached_property
     def _timeline(self) -> Timeline:
@@ -54,6 +64,13 @@ class Following:
         points = [Point(each.asked, each.released, each.asked_time, each.lane, sort) for each, sort in moments]
         points += [Point(0, x.released, x.released_time, x.lane, "ending") for x in timeline.replies.values()]
         return Order(sorted(points, key=lambda point: point.seq))
+
+    @cached_property
+    def _replies_by_lane(self) -> dict[Lane, deque[Moment]]:
+        found: dict[Lane, deque[Moment]] = {}
+        for moment in sorted(self._timeline.replies.values(), key=lambda moment: moment.released):
+            found.setdefault(moment.lane, deque()).append(moment)
+        return found
 
     def _catch_up(self) -> None:
         """A resumed study has had some of the original's moments already."""
@@ -72,6 +89,7 @@ class Following:
     def _reply(self, task: int | None, lane: str, draw: str) -> Moment | None:
         if (moment := self._timeline.replies.get(draw)) is not None:
             self._renamed[task, lane] = moment.lane
+            self._had.add(moment.released)
         return moment
 
     def _wait(self, task: int | None, lane: str, waited: Call | r.Tick) -> Moment | None:
@@ -92,13 +110,49 @@ class Following:
         """Calls `then` in the turn of the reused reply. False if it needn't wait."""
         if not self._is_on():
             return False
-        if (moment := self._reply(question.task.id, question.lane or "", draw)) is None:
+        lane = question.task.id, question.lane or ""
+        if (moment := self._reply(*lane, draw)) is None or lane in self._stand_ins:
             self.leave()
+            return False
         return self._holds(question, moment, then)
+
+    def paying(self, call: Call) -> None:
+        """A request has left that may cost money. It is the original's that failed there, or else a changed one."""
+        lane = call.task, call.lane
+        if not self._is_on() or self._stand_ins.get(lane, (None,))[0] == call.key:  # a retry
+            return
+        failed = self._timeline.waits.get((self._in_original(*lane), name_of_wait(call)))
+        replies = self._replies_by_lane.get(self._in_original(*lane), deque())
+        while replies and replies[0].released in self._had:
+            replies.popleft()
+        if (moment := failed[0] if failed else replies.popleft() if replies else None) is not None:
+            self._stand_ins[lane] = call.key, moment
+            self._order.reached(moment.released)
+
+    def paid(self, call: Call) -> None:
+        """Its reply has come, and goes into the ledger at once. If that is before its turn, the order is lost."""
+        if self.has_left:
+            return
+        self.advance()
+        _, moment = self._stand_ins.pop((call.task, call.lane), (None, None))
+        self._wait(call.task, call.lane, call)
+        self._paid += 1
+        in_turn = moment is not None and moment.released < self._last() and self._order.has_come_to(moment.released)
+        if not in_turn or self._paid >= MAX_STAND_INS:
+            self.leave()
+
+    def _last(self) -> float:
+        """Nothing after this event of the original may be released yet."""
+        return min((moment.released for _, moment in self._stand_ins.values()), default=inf)
 
     def holds_wait(self, question: Question, waited: Call | r.Tick, then: Then) -> bool:
         """The same for a timer that has fallen, or a live call that has ended."""
-        return self._is_on() and self._holds(question, self._wait(question.task.id, waited.lane, waited), then)
+        if not self._is_on():
+            return False
+        lane = question.task.id, waited.lane
+        if (moment := self._wait(*lane, waited)) and self._stand_ins.get(lane, (None, None))[1] is moment:
+            del self._stand_ins[lane]  # it has failed again
+        return self._holds(question, moment, then)
 
     def _holds(self, question: Question, moment: Moment | None, then: Then) -> bool:
         if moment is None:
@@ -116,7 +170,7 @@ class Following:
         return self._timeline.completions.get((self._in_original(task, lane), name), []) if self._is_on() else None
 
     def advance(self) -> None:
-        for waiter in self._order.due() if self._held else ():
+        for waiter in self._order.due(self._last()) if self._held else ():
             self._release(waiter)
 
     def _release(self, waiter: tuple[int, int]) -> None:
@@ -141,7 +195,9 @@ class Following:
 
     def patience_s(self) -> float | None:
         """How long the study may be idle before `stalled` is due. None if nothing waits."""
-        return self._order.patience_s() if self._held else None
+        if not self._held:
+            return None
+        return self._order.patience_s() if self._order.waits_up_to(self._last()) else STAND_IN_PATIENCE_S
 
     @property
     def longest_gap_s(self) -> float:
@@ -149,7 +205,7 @@ class Following:
 
     def stalled(self) -> None:
         self._skips += 1
-        if self._order.stuck_at().sort == "wait" and self._skips <= MAX_SKIPS:
+        if self._order.waits_up_to(self._last()) and self._order.stuck_at().sort == "wait" and self._skips <= MAX_SKIPS:
             self._order.skip()
         else:
             self.leave()

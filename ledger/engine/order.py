@@ -105,9 +105,21 @@ class Order(Generic[T]):
         heapq.heappush(self._waiting, (seq, self._arrival(), waiter, blocked))
         self._blocked[blocked] += 1
 
-    def due(self) -> Iterator[T]:
+    def has_come_to(self, seq: int) -> bool:
+        """Has all happened that came before the event `seq`?"""
+        points = self._points
+        while self._next < len(points) and points[self._next].before <= seq and not self.waits_up_to(seq):
+            if not self._pass(points[self._next]):
+                return False
+        return not self.waits_up_to(seq)
+
+    def waits_up_to(self, last: float) -> bool:
+        return bool(self._waiting) and self._waiting[0][0] <= last
+
+    def due(self, last: float = inf) -> Iterator[T]:
+        """Those whose turn has come, as far as the event `last`."""
         points, waiting = self._points, self._waiting
-        while waiting:
+        while waiting and waiting[0][0] <= last:
             point = points[self._next] if self._next < len(points) else None
             if point is None or waiting[0][0] < point.before:
                 _, _, waiter, blocked = heapq.heappop(waiting)

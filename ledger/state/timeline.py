@@ -98,7 +98,7 @@ class _Reading:
 
     def _live_calls(self) -> Iterator[tuple[int, int, Lane, str]]:
         for call in self._calls:
-            if call.seq not in self._draws and call.state == "returned" and not call.unseen:
+            if call.seq not in self._draws and call.released and not call.unseen:
                 yield call.released or 0, call.released_time, (call.task, call.lane), name_of_wait(call)
 
     def _timers(self) -> Iterator[tuple[int, int, Lane, str]]:

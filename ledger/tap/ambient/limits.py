@@ -21,7 +21,7 @@ from ledger.tap.turns import end_turn
 MAX_HEAD_START_S = 5.0
 PATIENCE_S = 60.0
 """Added in a replay to a limit that didn't fall, since another machine may be much slower."""
-_CUT = "_sealtrail_cut"
+_CUT, _ENDED = "_sealtrail_cut", "_sealtrail_ended"
 
 
 def _limited(recorder: Recorder, timeout: Any, wait: Callable[[Any], Any], fall: Callable[[], Any], **how: Any) -> Any:
@@ -108,7 +108,11 @@ def _patch_subprocess(recorder: Recorder, module: Any) -> None:
             _head_start(operation, timeout, expired)
             raise expired(self.args, timeout)
 
-        return _limited(recorder, timeout, operation, fall, raised=expired)
+        result = _limited(recorder, timeout, operation, fall, raised=expired)
+        if (position := here()).lane and not position.quiet and not vars(self).get(_ENDED):
+            vars(self)[_ENDED] = True
+            waits.in_turn(recorder, position)  # what its thread does next may depend on which program ended first
+        return result
 
     @wraps(wait)
     def timed_wait(self: Any, timeout: float | None = None) -> Any:

@@ -95,6 +95,12 @@ def start(seconds: float | None, *, sleep: bool = False) -> Timer | None:
     return Timer(recorders.active, position, seconds, sleep=sleep)
 
 
+def in_turn(recorder: Recorder, position: Position) -> None:
+    """Gives this moment a place in the recorded order, as if a sleep of no time had ended."""
+    timer = Timer(recorder, position, 0, sleep=True)
+    timer.take_turn() if timer.recorded else timer.fell()
+
+
 def limited(
     timeout: float | None,
     wait: Callable[[float | None], T],

@@ -41,6 +41,16 @@ def work():
         check(n)
 in_threads(work)
 """,
+    "a list, with a program after each request": """
+import subprocess, sys
+todo = list(range(N))
+def work():
+    while todo:
+        n = todo.pop()
+        out[n] = ask("same")
+        subprocess.run([sys.executable, "-c", "import os, time; time.sleep(os.urandom(1)[0] / 1e3)"])
+in_threads(work)
+""",
     "a queue whose items go back into it": """
 todo = queue.Queue()
 [todo.put(n) for n in range(4)]

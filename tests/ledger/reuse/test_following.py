@@ -2,6 +2,7 @@
 
 import random
 import time
+from ast import literal_eval
 
 import pytest
 
@@ -47,6 +48,15 @@ def test_the_order_lasts_through_edits_that_change_no_request_and_through_a_retu
     assert reuse(project) != first
     project.edit("in_threads(work, 1)", "in_threads(work)")
     assert reuse(project) == first
+
+
+@heavy
+def test_a_changed_request_leaves_the_other_items_their_replies(project, provider, record):
+    first = literal_eval(record(HABITS["a list"].replace('ask("same")', 'ask("same" if n != 5 else "old")')))
+    project.edit('"old"', '"new"')
+    again = literal_eval(project.run("--reuse", "all").stdout)
+    assert (list(again.items()), provider.prompts[8:]) == (list((first | {5: "draw 9"}).items()), ["new"])
+    project.replay()
 
 
 @heavy
