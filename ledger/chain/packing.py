@@ -32,6 +32,8 @@ parsing that takes more memory.
 """
 
 MIN_PACKED_BYTES = 320
+MIN_REPEAT_BYTES = 96
+"""A body between these two sizes is packed only if it repeats the one before it of its kind, as a poll does."""
 MIN_DIFFERENCE_BYTES = 2048
 ANCHOR_USES = 256
 MAX_TIPS = 1024
@@ -81,6 +83,7 @@ class Packer:
     def __init__(self) -> None:
         self._plain = _compressor([])
         self._anchors: dict[str, _Anchor] = {}
+        self._last_small: dict[str, bytes] = {}
         self._tips: dict[int, _Tip] = {}
         self._tip_bytes = 0
 
@@ -90,7 +93,7 @@ class Packer:
 
     def pack_in_parts(self, event: Event, data: bytes, *, growing: bool) -> Parts:
         if len(data) < MIN_PACKED_BYTES:
-            return (data,)
+            return self._if_repeated(event, data) if len(data) >= MIN_REPEAT_BYTES else (data,)
         if not growing or len(data) < MIN_DIFFERENCE_BYTES:
             if event.ref in self._tips and len(data) <= DICTIONARY_BYTES * 2:
                 self._tips[event.ref].answer = event.seq, data  # the next turn will quote it
@@ -110,12 +113,21 @@ class Packer:
         distances = [event.seq - seq for seq, _ in bases]
         return _frame(data, distances, copies, _compressor([body for _, body in bases]))
 
-    def _against_anchor(self, event: Event, data: bytes) -> Parts:
-        anchor = self._anchors.get(event.kind)
+    def _if_repeated(self, event: Event, data: bytes) -> Parts:
+        """Only its payload has to repeat, if it has one: a reply's line has a date and a duration."""
+        content, sort = data[data.find(b"\n") + 1 :], f"small {event.kind}"
+        if self._last_small.get(sort) == content:
+            return self._against_anchor(event, data, sort)
+        self._last_small[sort] = content
+        self._anchors.pop(sort, None)
+        return (data,)
+
+    def _against_anchor(self, event: Event, data: bytes, sort: str = "") -> Parts:
+        anchor = self._anchors.get(sort := sort or event.kind)
         if len(data) > 16 * DICTIONARY_BYTES:
             return _frame(data, [], [], self._plain)
         if anchor is None or anchor.uses == ANCHOR_USES:
-            self._anchors[event.kind] = _Anchor(event.seq, _compressor([data]))
+            self._anchors[sort] = _Anchor(event.seq, _compressor([data]))
             return _frame(data, [], [], self._plain)
         anchor.uses += 1
         return _frame(data, [event.seq - anchor.seq], [], anchor.compressor)

@@ -99,6 +99,16 @@ def test_conversations_grow_with_their_new_text_only(shape):
     assert sum(map(len, shelf.bodies)) > 5 * new_bytes
 
 
+def test_a_small_body_that_repeats_costs_little():
+    shelf = Shelf()
+    for number in range(300):
+        shelf.add(
+            "return", b'{"microseconds":%d,"headers":"%b"}\n{"status":"running"}' % (number, bytes(range(48, 200)))
+        )
+    assert sum(map(len, shelf.stored)) < sum(map(len, shelf.bodies)) / 3
+    shelf.check(random.Random(1))
+
+
 def test_depth_stays_bounded_in_an_endless_conversation():
     rng = random.Random(2)
     shelf, _ = converse(rng, chats=1, turns=2 * MAX_DEPTH + 50, window=7)
