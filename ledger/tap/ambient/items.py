@@ -13,6 +13,7 @@ from blake3 import blake3
 
 from ledger.state.records import PUT_BACK
 from ledger.tap.frames import called_by_study
+from ledger.tap.hooks import wraps
 from ledger.tap.position import CurrentItem, Position, here
 
 _THROUGH = ("queue", "asyncio.queues", "asyncio.tasks")
@@ -54,6 +55,20 @@ def follow(*kinds: Any) -> None:
     for kind in kinds:
         kind._sealtrail_names = None
         kind._put, kind._get = _naming(kind._put), _adopting(kind._get)
+
+
+def follow_between_processes(kind: Any) -> None:
+    """Who put an item in isn't known to the process that takes it, so its own numbers and texts have to name it."""
+    get = kind.get
+
+    @wraps(get)
+    def get_and_adopt(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
+        value = get(queue, block, timeout)
+        if called_by_study(kind.__module__) and not (position := here()).muted:
+            position.item = CurrentItem(_digest(str(hint))) if (hint := _hint(value)) else None
+        return value
+
+    kind.get = get_and_adopt
 
 
 def _naming(put: Callable[[Any, Any], None]) -> Any:

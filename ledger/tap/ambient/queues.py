@@ -31,6 +31,8 @@ def install(recorder: Recorder) -> None:
     when_imported("queue", lambda module: _patch(recorder, module))
     for name in ("queue", "asyncio.queues") if recorder.config.rules >= 2 else ():
         when_imported(name, lambda module: items.follow(module.Queue, module.LifoQueue, module.PriorityQueue))
+    for package in ("multiprocessing", "multiprocess") if recorder.config.rules >= 2 else ():
+        when_imported(f"{package}.queues", lambda module: items.follow_between_processes(module.Queue))
 
 
 def _counted(take: Callable[[Any], Any]) -> Any:

@@ -36,6 +36,20 @@ with ThreadPoolExecutor(4) as pool:
         n = done.get()
         out[n] = ask("same")
 """,
+    "processes": """
+import multiprocessing
+fork = multiprocessing.get_context("fork")
+todo, done = fork.Queue(), fork.Queue()
+def work():
+    global client
+    client = httpx.Client(verify=False)
+    while (n := todo.get()) is not None:
+        done.put((n, ask("same")))
+        first(n)
+[fork.Process(target=work).start() for _ in range(2)]
+[todo.put(n) for n in [*range(9), None, None]]
+out = dict(done.get() for _ in range(9))
+""",
     "asyncio tasks": """
 async def work(todo):
     while not todo.empty():
@@ -96,11 +110,12 @@ def rerun(project, provider):
         time.sleep(0.7 * (request.prompt == "slow"))
         usual(request, reply)
 
-    def run(study):
+    def run(study, replays=True):
         provider.handler = respond
         project.study(f"{START}{study}print(sorted(out.items()))")
         first = project.run().stdout
-        project.replay()
+        if replays:
+            project.replay()
         paid = len(provider.requests)
         project.edit("out = {}", "out = {}; ask('new')")
         assert (project.run("--reuse", "r1").stdout, len(provider.requests)) == (first, paid + 1)
@@ -108,9 +123,11 @@ def rerun(project, provider):
     return run
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.heavy] * (name != "threads")) for name in STUDIES]
+)
 def test_each_item_keeps_its_reply(rerun, name):
-    rerun(STUDIES[name])
+    rerun(STUDIES[name], replays=name != "processes")  # which of those takes the first item is a race
 
 
 def test_a_key_that_is_borrowed_from_a_queue_is_no_item(rerun):
