@@ -15,6 +15,8 @@ from collections.abc import Callable
 from functools import cached_property
 from math import inf
 
+from msgspec import Struct
+
 from ledger.engine.order import Lane, Order, Point
 from ledger.engine.questions import Question
 from ledger.state import records as r
@@ -34,6 +36,14 @@ _NO_TASK = -1
 Then = Callable[[], None]
 
 
+class _Held(Struct):
+    """`then` records and answers it. The ending of a call has to be recorded, whether or not anyone still waits."""
+
+    question: Question
+    then: Then
+    is_ending: bool
+
+
 class Following:
     """`load` gives the original's timeline. It is called once the study has something to keep in order."""
 
@@ -41,7 +51,7 @@ class Following:
         self._revision, self._load = revision, load or Timeline
         self._name_of = CallSites(revision).name_of
         self.has_left = load is None
-        self._held: dict[tuple[int, int], tuple[Question, Then]] = {}
+        self._held: dict[tuple[int, int], _Held] = {}
         """By peer and question."""
         self._held_in: Counter[int | None] = Counter()
         self._renamed: dict[Lane, Lane] = {}
@@ -152,15 +162,15 @@ class Following:
         lane = question.task.id, waited.lane
         if (moment := self._wait(*lane, waited)) and self._stand_ins.get(lane, (None, None))[1] is moment:
             del self._stand_ins[lane]  # it has failed again
-        return self._holds(question, moment, then)
+        return self._holds(question, moment, then, is_ending=isinstance(waited, Call))
 
-    def _holds(self, question: Question, moment: Moment | None, then: Then) -> bool:
+    def _holds(self, question: Question, moment: Moment | None, then: Then, *, is_ending: bool = False) -> bool:
         if moment is None:
             return False
         self._order.reached(moment.released)
         if not question.id:  # the study didn't wait for the answer
             return False
-        self._held[question.peer, question.id] = question, then
+        self._held[question.peer, question.id] = _Held(question, then, is_ending)
         self._held_in[question.task.id] += 1
         self._order.wait(moment.released, (question.peer, question.id), moment.lane)
         return True
@@ -174,9 +184,10 @@ class Following:
             self._release(waiter)
 
     def _release(self, waiter: tuple[int, int]) -> None:
-        question, then = self._held.pop(waiter)
-        self._held_in[question.task.id] -= 1
-        then()
+        held = self._held.pop(waiter)
+        self._held_in[held.question.task.id] -= 1
+        if held.is_ending or not held.question.withdrawn:
+            held.then()
 
     def leave(self) -> None:
         """Lets all that waits go, in the original's order."""
@@ -186,8 +197,14 @@ class Following:
 
     def leave_if_holding(self, gives_up: Callable[[Question], bool]) -> None:
         """What the study no longer waits for has to be recorded now."""
-        if any(gives_up(question) for question, _ in self._held.values()):
+        if any(gives_up(held.question) for held in self._held.values()):
             self.leave()
+
+    def lose(self, peer: int) -> None:
+        """Its process is gone. What it never had stays unrecorded, so that a resume can have it in its turn."""
+        for held in self._held.values():
+            held.question.withdrawn |= held.question.peer == peer
+        self.leave_if_holding(lambda question: question.peer == peer)
 
     def end_task(self, task: int | None) -> None:
         if self._held_in[task]:

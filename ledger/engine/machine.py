@@ -300,7 +300,7 @@ class Engine:
         out.in_turn(question, replies.Proceed(question.id, replies.Turn(seq, out.now, True)), seq, blocking=False)
 
     def _disconnected(self, peer: int) -> None:
-        self._following.leave_if_holding(lambda held: held.peer == peer)
+        self._following.lose(peer)
         self._matching.withdraw(peer, None)
         self._out.drop_stops(peer)
         if self._calls is not None:

@@ -171,11 +171,11 @@ def _pool(recorder: Recorder, module: Any) -> None:
             pass_on(self, index)
         if self._early and not self._watched:
             self._watched = True
-            start_new_thread(watch, (self, self._index))
+            start_new_thread(watch, (self, len(self._original)))
 
-    def watch(self: Any, delivered: int) -> None:
+    def watch(self: Any, left: int) -> None:
         """The pool's own thread brings the results, so it can't wait for the one that the original had next."""
-        came = original.comes(recorder, self._position, lambda: self._index > delivered)
+        came = original.comes(recorder, self._position, lambda: len(self._original) < left)
         with self._ordering:
             self._watched = False
             if not came:
