@@ -62,7 +62,7 @@ class Matching:
         if playback.offers(task.id, step.key):
             # Only a request costs money, so only a request waits to be sure that it isn't a new one.
             renamed = not isinstance(record, r.Intent) and self._has_other_work(step)
-            any_lane = self._any_lane or renamed or shares_work(record.lane)
+            any_lane = self._any_lane or renamed or (shares_work(record.lane) and not self._was_cut_off(step))
             found = playback.take(task.id, step.key, record.lane, any_lane=any_lane, fits=_fit(record))
         if not self._live and isinstance(record, r.Intent) and not self._prefetcher.matched(step, found):
             message = "Two lanes made this call, which the record has in only one."
@@ -86,6 +86,17 @@ class Matching:
             step.lane = lane_of(found)
             return self._call(step, found) if isinstance(found, Call) else self._entry(step, found)
         return None
+
+    def _was_cut_off(self, step: Step) -> bool:
+        """May the run have ended while this lane waited for this request? Then an identical one is another item's.
+
+        A request that waits for its turn in a reuse leaves no trace in the record.
+        """
+        if not self._live or not isinstance(step.record, r.Intent):
+            return False
+        lane, failed = step.record.lane, step.task.failed.get(step.key, ())
+        was_waiting = bool(self._revision.reuses) or any(call.superseded and call.lane == lane for call in failed)
+        return was_waiting and not self._playback(step.task).left_in_lane(step.task.id, lane)
 
     def _call(self, step: Step, call: Call) -> Next | None:
         if call.action is not None:

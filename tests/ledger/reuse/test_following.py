@@ -76,8 +76,8 @@ def ask(text):
 
 @heavy
 def test_a_reuse_that_is_killed_leaves_nothing_ambiguous_and_resumes_in_order(project, record):
-    dies = 'n == 3 and os.path.exists("/proc") and os.access("../die", os.F_OK) and os._exit(9)\n        out[n] ='
-    first = record(HABITS["a list"].replace("out[n] =", dies))
+    dies = 'n == 3 and os.access("../die", os.F_OK) and os._exit(9)\n        out[n] ='
+    first = record("N = 20" + HABITS["a list"].replace("out[n] =", dies))
     (flag := project.folder.parent / "die").touch()
     project.run("--reuse", "r1", code=None)
     assert project.show()["status"] == "open"
