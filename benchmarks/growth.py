@@ -27,14 +27,19 @@ COMMANDS = [
     "ledger diff r1 r1",
     "ledger report -o ../report.html",
     "ledger export ../public",
+    "ledger export --replayable ../replayable",
     "ledger restore r1 ../restored",
+    "ledger restore --outputs r1 ../with-outputs",
+    "ledger ls",
+    "ledger cost",
     "seals check",
 ]
 
 
 def _name(command: str) -> str:
-    words = command.split()
-    return words[1] if words[0] == "ledger" else " ".join(words[:2])
+    """Without its arguments, and with an option only if that tells it from another command."""
+    words = command.removeprefix("ledger ").split()
+    return " ".join(words[: 2 if words[0] == "seals" or {"--replayable", "--outputs"} & {*words} else 1])
 
 
 def _commands(bench: Bench, folder: Path) -> dict[str, float]:
