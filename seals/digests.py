@@ -4,7 +4,7 @@ import hashlib
 import os
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +12,7 @@ import msgspec
 from blake3 import blake3
 
 CHUNK_BYTES = 1 << 20
+WINDOW_BYTES = 32 << 20
 MAPPED_BYTES = 16 << 20
 MAX_THREADS = 8
 
@@ -44,12 +45,27 @@ def digest_file(path: str | Path) -> Digest:
 def blake3_file(path: str | Path) -> str:
     """BLAKE3 alone, on every core if the file is large."""
     with _opened(path) as (fd, size_bytes):
-        if size_bytes >= MAPPED_BYTES:
-            return blake3(max_threads=blake3.AUTO).update_mmap(path).hexdigest()
         blake = blake3()
+        if size_bytes >= MAPPED_BYTES:
+            blake = blake3(max_threads=blake3.AUTO)
+            os.lseek(fd, _hash_mapped(blake, fd, size_bytes), os.SEEK_SET)
         while chunk := os.read(fd, CHUNK_BYTES):
             blake.update(chunk)
         return blake.hexdigest()
+
+
+def _hash_mapped(blake: blake3, fd: int, size_bytes: int) -> int:
+    """Maps a window at a time, to bound the memory that it takes. Returns how far it came."""
+    import mmap
+
+    done = 0
+    with suppress(OSError, ValueError):  # the file can't be mapped, or has become shorter
+        while done < size_bytes:
+            length = min(WINDOW_BYTES, size_bytes - done)
+            with mmap.mmap(fd, length, access=mmap.ACCESS_READ, offset=done) as window:
+                blake.update(window)
+            done += length
+    return done
 
 
 def in_parallel(work: Callable[[str], _T], names: Sequence[str]) -> list[_T]:

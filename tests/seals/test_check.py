@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from seals.digests import MAPPED_BYTES, digest_file
+from seals.digests import MAPPED_BYTES, WINDOW_BYTES, blake3_file, digest_file
 from seals.envelope import Statement, open_seal, sign
 from seals.errors import Unusable
 from seals.keys import load_signer
@@ -202,3 +202,9 @@ def test_show_prints_only_what_is_signed(sealed, seals):
     sealed.write_text(sealed.read_text().replace('"eyJ', '"eyK'))
     result = seals("show", str(sealed))
     assert (result.exit_code, "notes.md" in result.stdout) == (1, False)
+
+
+def test_a_file_that_is_mapped_in_several_windows_has_the_digest_of_all_of_it(tmp_path):
+    path = tmp_path / "large"
+    path.write_bytes(b"first" + bytes(WINDOW_BYTES) + b"last")
+    assert blake3_file(path) == digest_file(path).blake3
