@@ -2,7 +2,7 @@
 
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Iterable, Iterator, Mapping, Sequence, ValuesView
 from functools import cache
 from itertools import compress
 from typing import Any, TypeVar, overload
@@ -59,10 +59,14 @@ class Calls(Mapping[int, Call]):
         """All but the requests that were answered at their first attempt, and are no part of a job."""
         return [self._at_hand[seq] for seq in sorted(self._at_hand)]
 
+    def some(self, seqs: Iterable[int]) -> Sequence[Call]:
+        """Those with these seqs, in the ledger's order."""
+        return _SomeCalls(self, sorted(bisect_left(self._seqs, seq) for seq in seqs))
+
     def requests(self) -> Sequence[Call]:
         """Those that are no actions."""
         actions = {call.seq for call in self._at_hand.values() if call.action is not None}
-        return SomeCalls(self, array("i", (number for number, seq in enumerate(self._seqs) if seq not in actions)))
+        return _SomeCalls(self, array("i", (number for number, seq in enumerate(self._seqs) if seq not in actions)))
 
     def __getitem__(self, seq: int) -> Call:
         if (call := self._at_hand.get(seq)) is not None:
@@ -91,7 +95,7 @@ class _InOrder(ValuesView[Call]):
         return map(self._mapping.numbered, range(len(self._mapping)))
 
 
-class SomeCalls(Sequence[Call]):
+class _SomeCalls(Sequence[Call]):
     """The calls with these numbers."""
 
     __slots__ = ("_calls", "_numbers")
@@ -111,7 +115,7 @@ class SomeCalls(Sequence[Call]):
     def __getitem__(self, index: slice) -> Sequence[Call]: ...
     def __getitem__(self, index: int | slice) -> Call | Sequence[Call]:
         if isinstance(index, slice):
-            return SomeCalls(self._calls, self._numbers[index])
+            return _SomeCalls(self._calls, self._numbers[index])
         return self._calls.numbered(self._numbers[index])
 
 
@@ -213,4 +217,4 @@ class Archive:
         self.work: Pages[Work] = Pages(Work)
 
     def calls_of(self, work: Work) -> Sequence[Call]:
-        return SomeCalls(self.calls, work.calls) if work.calls else ()
+        return _SomeCalls(self.calls, work.calls) if work.calls else ()

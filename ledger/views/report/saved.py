@@ -5,7 +5,6 @@ from itertools import pairwise, permutations
 from operator import attrgetter
 from typing import Any
 
-from ledger.state.archive import SomeCalls
 from ledger.state.entities import Call, Task
 from ledger.views.report import sampling, tables
 from ledger.views.report.site import Parts, Site
@@ -101,9 +100,9 @@ class Saved:
                 self._copy(f"{parts.view.name}/file/{index}")
                 self._texts[-1 - index] = parts.texts(-1 - index)
 
-    def _transcripts(self, parts: Parts, arms: list[list[Task]], limit: int) -> dict[Task, list[Source]]:
-        """The steps that fitted, by cell. Each arm gets an equal share of the room, or less if it needs less."""
-        read: dict[Task, list[Source]] = {}
+    def _transcripts(self, parts: Parts, arms: list[list[Task]], limit: int) -> dict[Task, list[int]]:
+        """By cell, the seqs of the requests that fitted. Each arm gets an equal share of the room, or what it needs."""
+        read: dict[Task, list[int]] = {}
         groups = sorted(
             [[parts.view.state.root], *arms], key=lambda cells: sum(len(cell.work.calls) + 1 for cell in cells)
         )
@@ -113,14 +112,14 @@ class Saved:
                 if self._bytes >= share:
                     break
                 self._copy(f"{parts.view.name}/cell/{cell.id or 0}")
-                read[cell] = list(self._steps(parts, cell, share))
+                read[cell] = [step.seq for step in self._steps(parts, cell, share) if kind_of(step) == "request"]
         return read
 
     def _steps(self, parts: Parts, cell: Task, limit: int) -> Iterator[Source]:
         steps: Iterable[Source] = parts.transcripts.steps(cell)
         if cell.id is None:  # a whole study, whose last model should be in the page as well as its first
-            numbers = sorted(number for task in tables.own_tasks(cell) for number in task.work.calls)
-            calls = sampling.calls_in_turn(SomeCalls(parts.view.state.calls, numbers))
+            seqs = (call.seq for task in tables.own_tasks(cell) for call in task.calls)
+            calls = sampling.calls_in_turn(parts.view.state.calls.some(seqs))
             steps = sampling.in_turn([calls, (step for step in steps if not isinstance(step, Call))])
         for step in steps:
             if self._bytes >= limit:
@@ -134,17 +133,16 @@ class Saved:
                 self._texts[step.seq] = searched_texts(next(iter(answers.values())))
                 yield step
 
-    def _tables(self, parts: Parts, arms: list[list[Task]], read: dict[Task, list[Source]], rows: int) -> None:
+    def _tables(self, parts: Parts, arms: list[list[Task]], read: dict[Task, list[int]], rows: int) -> None:
         """Rows whose transcripts are in the page come first."""
         view = parts.view
         ranked = list(sampling.in_turn(arms))
         cells = _first(rows, [cell for cell in ranked if cell in read], ranked)
         self._put(f"{view.name}/cells", tables.cells_table(view, sorted(cells, key=_seq), len(parts.cells)))
         kept = sampling.in_turn(read[cell] for cell in (view.state.root, *ranked) if cell in read)
-        requests = (step for step in kept if isinstance(step, Call) and step.action is None)
-        by_arm = (call for cell in ranked for call in cell.calls if call.action is None)
-        calls = _first(rows, requests, by_arm, sampling.calls_in_turn(parts.requests))
-        table = tables.calls_table(parts.transcripts, sorted(calls, key=_seq), len(parts.requests))
+        by_arm = (call.seq for cell in ranked for call in cell.calls if call.action is None)
+        seqs = _first(rows, kept, by_arm, map(_seq, sampling.calls_in_turn(parts.requests)))
+        table = tables.calls_table(parts.transcripts, view.state.calls.some(seqs), len(parts.requests))
         self._put(f"{view.name}/calls", table)
 
     def _copy(self, name: str) -> None:
