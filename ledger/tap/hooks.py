@@ -41,7 +41,9 @@ class _Loader:
         name = module.__spec__.name
         module.__loader__ = module.__spec__.loader = self._loader
         self._loader.exec_module(module)
-        _apply(name, module, _on_import.get(name, []))
+        # A stand-in, such as the guard's `socket`, imports the real module in its place, which is patched then.
+        if getattr(sys.modules.get(name), "__spec__", None) in (module.__spec__, None):
+            _apply(name, module, _on_import.get(name, []))
 
 
 def _apply(name: str, module: Any, functions: list[Callable[[Any], None]]) -> None:
