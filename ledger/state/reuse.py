@@ -16,6 +16,7 @@ from ledger.state.revision_state import RevisionState
 from ledger.state.timeline import Timeline
 
 _LANE_SITES = re.compile(r"(?<=[a-z])[^/]*(?=\.\d+(?:/|$))")
+_KEY = re.compile(b".{%d}" % KEY_BYTES, re.DOTALL)
 _STEERING_HEADER = re.compile("model|provider|beta|target")
 _COULD_REUSE = "Paying for a request that an earlier revision answered. With `--reuse all`, such requests are free."
 
@@ -340,8 +341,14 @@ def _steering(intent: r.Intent) -> dict[str, str]:
 
 
 def _by_key(listed: Iterable[tuple[Shelf, bytes]]) -> dict[bytes, list[Shelf]]:
+    """Keys that the same shelves hold share one list, since a ledger may have hundreds of thousands."""
     found: dict[bytes, list[Shelf]] = {}
-    for shelf, keys in listed:
-        for at in range(0, len(keys), KEY_BYTES):
-            found.setdefault(keys[at : at + KEY_BYTES], []).append(shelf)
+    for shelf, packed in listed:
+        keys = dict.fromkeys(_KEY.findall(packed), [shelf])  # noqa: RUF024
+        longer: dict[int, list[Shelf]] = {}
+        for key in keys.keys() & found.keys():
+            if id(holders := found[key]) not in longer:
+                longer[id(holders)] = [*holders, shelf]
+            keys[key] = longer[id(holders)]
+        found |= keys
     return found
