@@ -279,7 +279,7 @@ class _Run:
             record_shell_variables(journal, self._project.command, self._secrets)
         exposures = Exposures(journal, self._secrets, self._warn)
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)
-        if not study.watched:
+        if not study.watched or (revision.rules >= 2 and not revision.registration.watch):
             files.unwatched.take_snapshot()
         for script in self._project.scripts:
             files.load(script)

@@ -114,3 +114,11 @@ def test_two_names_that_differ_only_in_their_normal_form_are_two_files(project, 
     project.write(NFD, "changed")
     found = json.loads(project.command("seals", "check", "--json", code=1).stdout)["findings"]
     assert [finding["path"] for finding in found] == [NFD]
+
+
+def test_a_revision_that_was_registered_with_no_watch_and_runs_with_one(project):
+    project.write("notes.txt", "nothing reads this")
+    project.write("study.py", "print(1)")
+    project.run("--register-only", env=project.env | {"SEALTRAIL_WATCH": "off"})
+    project.run()
+    assert project.events("output") == [] and project.replay()["findings"] == []
