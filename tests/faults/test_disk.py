@@ -7,12 +7,14 @@ import shutil
 import subprocess
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import pytest
 
 from tests.faults import studies
 from tests.faults.history import RUN, History, kill
 from tests.support.project import BIN
+from tests.support.sizes import sized
 
 CALLS = 2
 CHANGES = "write,pwrite64,fsync,fdatasync,ftruncate,truncate,/^(link|rename|unlink|mkdir)(at2?)?$"
@@ -88,7 +90,7 @@ def test_the_disk_fills_in_the_middle_of_a_run(small_disk, provider, launcher, u
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("pages", range(48))
+@pytest.mark.parametrize("pages", range(0, 48, sized(6, 1)))
 def test_a_disk_with_any_room_left(small_disk, provider, launcher, unbroken, pages):
     expected, history = unbroken("sequential", 3), History(small_disk / "study", provider, launcher, "sequential", 3)
     fill(small_disk, leaving=pages * 4096)
@@ -129,7 +131,16 @@ def test_a_read_only_disk_is_read_and_not_run_on(small_disk, provider, launcher,
     history.finish(expected)
 
 
-def fail_in_turn(strace, start, expected, fault, choose=lambda places: places):
+def share_of(places, fault):
+    """Every place in the long form. Otherwise one in nine of each system call's, other ones for each fault."""
+    step, by_name = sized(9, 1), {}
+    for place in places:
+        by_name.setdefault(place[0], []).append(place)
+    start = 3 * list(FAULTS).index(fault)
+    return [place for each in by_name.values() for place in each[start % min(step, len(each)) :: step]]
+
+
+def fail_in_turn(strace, start, expected, fault, choose):
     """Makes each call fail that changes the project, each in a history of its own. Returns how many did."""
     run(start())  # makes the signing key, so that the later runs count their calls alike
     model, numbers, places = start(), Counter(), []
@@ -189,9 +200,10 @@ def test_a_full_disk_as_a_resume_opens_the_ledger_is_not_called_damage(strace, b
 @pytest.mark.heavy
 @pytest.mark.parametrize("fault", FAULTS)
 def test_each_write_sync_and_link_of_a_run_fails_in_turn(strace, begin, unbroken, fault):
-    struck = fail_in_turn(strace, lambda: begin("sequential", CALLS), unbroken("sequential", CALLS), fault)
+    start, expected = partial(begin, "sequential", CALLS), unbroken("sequential", CALLS)
+    struck = fail_in_turn(strace, start, expected, fault, partial(share_of, fault=fault))
     print(f"run, {fault}: {struck} faults")
-    assert struck > 50
+    assert struck > sized(10, 50)
 
 
 @pytest.mark.heavy
@@ -203,11 +215,11 @@ def test_each_write_sync_and_rename_of_a_resume_fails_in_turn(strace, begin, unb
         return history
 
     def all_but_most_pages(places):
-        return [(name, number) for name, number in places if name != "pwrite64" or number % 4 == 0]
+        return share_of([(name, number) for name, number in places if name != "pwrite64" or number % 4 == 0], fault)
 
     struck = fail_in_turn(strace, crashed, unbroken("files", 3), fault, all_but_most_pages)
     print(f"resume, {fault}: {struck} faults")
-    assert struck > 20
+    assert struck > sized(5, 20)
 
 
 @pytest.mark.parametrize("study", ["sequential", "streamed"])

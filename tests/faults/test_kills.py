@@ -9,6 +9,7 @@ import pytest
 
 from tests.faults.history import RUN, kill
 from tests.faults.studies import STUDIES
+from tests.support.sizes import sized
 
 VICTIMS = ("runner", "study", "both")
 CALLS = 12
@@ -102,7 +103,7 @@ def test_several_kills_in_one_history(begin, unbroken, seed):
 @pytest.mark.heavy
 def test_the_sweep(begin, unbroken):
     seeds, kills, failures = os.environ.get("SWEEP_SEEDS"), [], []
-    for seed in range(*map(int, (seeds or "0:160").split(":"))):
+    for seed in range(*map(int, (seeds or sized("0:16", "0:160")).split(":"))):
         try:
             kills += survive(seed, begin, unbroken)
         except Exception as error:
@@ -112,4 +113,4 @@ def test_the_sweep(begin, unbroken):
     print(Counter(victim for victim, _ in kills), Counter(point.split()[0] for _, point in kills))
     if failures:
         raise ExceptionGroup("Some histories failed.", failures)
-    assert seeds or len(kills) >= 1000
+    assert seeds or len(kills) >= sized(100, 1000)

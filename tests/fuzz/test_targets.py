@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from tests.fuzz.targets import TARGETS
+from tests.support.sizes import sized
 
 TOKENS = [b"null", b"true", b"-1", b"0", b"1e999", b"1.5", b"9" * 30, b"[]", b"{}", b'""', b'"\\ud800"', b"\xff", b""]
 
@@ -18,7 +19,7 @@ def mutated(seed, rng):
     return seed[:start] + rng.choice([*TOKENS, *[other] * 4]) + seed[end:]
 
 
-@pytest.mark.parametrize("count", [150, pytest.param(20_000, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("count", [150, pytest.param(sized(1_000, 20_000), marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("name", TARGETS)
 def test_seeded_mutations_find_no_fault(name, count):
     target, make_seeds = TARGETS[name]
@@ -31,7 +32,7 @@ def test_seeded_mutations_find_no_fault(name, count):
 @pytest.mark.parametrize("name", TARGETS)
 def test_atheris_finds_no_fault(name, tmp_path):
     pytest.importorskip("atheris")
-    command = [sys.executable, "-m", "tests.fuzz.run", name, tmp_path, "-max_total_time=30"]
+    command = [sys.executable, "-m", "tests.fuzz.run", name, tmp_path, f"-max_total_time={sized(2, 30)}"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, errors="replace", check=False)
     assert done.returncode == 0, (done.stdout + done.stderr)[-4000:]
     print(re.search(r"Done \d+ runs", done.stderr)[0])

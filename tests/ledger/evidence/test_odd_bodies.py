@@ -19,6 +19,7 @@ from seals.errors import Unusable
 from tests.spec.notation import FIELDS, compact
 from tests.spec.verdicts import HOLDS, ours
 from tests.support.histories import Draft, RandomHistory, write
+from tests.support.sizes import sized
 
 
 def nested(depth, wrap=lambda inner: [inner]):
@@ -122,7 +123,7 @@ def crash(*arguments):
     return f"{arguments[0]}: {error!r:.90} at {place.filename.rpartition('/ledger/')[2]}:{place.lineno}"
 
 
-@pytest.mark.parametrize("share", [0.015, pytest.param(1, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("share", [0.015, pytest.param(sized(0.15, 1), marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("source", ["recorded", "generated"])
 def test_reading_commands_never_crash(watched, tmp_path, source, share):
     drafts = drafts_of(watched) if source == "recorded" else richest_history().drafts
@@ -151,7 +152,7 @@ def richest_history():
     return max(histories, key=lambda history: len({draft.kind for draft in history.drafts}))
 
 
-@pytest.mark.parametrize("count", [6, pytest.param(150, marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("count", [6, pytest.param(sized(25, 150), marks=pytest.mark.heavy)])
 def test_a_replay_never_crashes(watched, count):
     drafts = drafts_of(watched)
     cases = list(oddities(drafts))
