@@ -8,7 +8,7 @@ from types import GeneratorType
 from typing import Any
 
 from ledger.tap.ambient import items, original, tape, waits
-from ledger.tap.frames import site
+from ledger.tap.frames import called_by_study, site
 from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import MUTED, CurrentItem, Position, at, here
 from ledger.tap.recorder import Recorder
@@ -39,11 +39,19 @@ def _all_done(futures: set[Any]) -> bool:
     return all(future.done() for future in futures)
 
 
+def _in_original(recorder: Recorder, position: Position, name: str, futures: list[Any]) -> set[Any]:
+    """The futures that the original's next wait there found done. One that found none doesn't count."""
+    if (waits := position.tapes.get(key := f"original {name}")) is None:
+        waits = position.tapes[key] = (each for each in original.tape(recorder, position, name) if each[1:])
+    count, *indexes = next(waits, [0])
+    return {futures[index] for index in indexes} if count == len(futures) else set()
+
+
 def install(recorder: Recorder) -> None:
     when_imported("concurrent.futures._base", partial(_futures, recorder))
     when_imported("multiprocessing.pool", partial(_pool, recorder))
     when_imported("multiprocess.pool", partial(_pool, recorder))
-    when_imported("asyncio.tasks", _asyncio)
+    when_imported("asyncio.tasks", partial(_asyncio, recorder))
 
 
 def _futures(recorder: Recorder, module: Any) -> None:
@@ -99,13 +107,6 @@ def _futures(recorder: Recorder, module: Any) -> None:
             tape.keep(recorder, position, name, index := indexes.pop(future))
             yield from hand_over(position, future, index)
 
-    def in_original(position: Position, name: str, futures: list[Any]) -> set[Any]:
-        """The futures that the original's next wait there found done. One that found none doesn't count."""
-        if (waits := position.tapes.get(key := f"original {name}")) is None:
-            waits = position.tapes[key] = (each for each in original.tape(recorder, position, name) if each[1:])
-        count, *indexes = next(waits, [0])
-        return {futures[index] for index in indexes} if count == len(futures) else set()
-
     @wraps(wait)
     def wait_as_recorded(fs: Any, timeout: float | None = None, return_when: str = module.ALL_COMPLETED) -> Any:
         if (position := here()).quiet:
@@ -124,7 +125,7 @@ def _futures(recorder: Recorder, module: Any) -> None:
 
         done = waits.limited(timeout, real, partial(real, 0), (), fell)
         if done and return_when == module.FIRST_COMPLETED and recorder.config.reuses:
-            first = in_original(position, name, futures)
+            first = _in_original(recorder, position, name, futures)
             if first and recorded is tape.NOTHING and original.comes(recorder, position, partial(_all_done, first)):
                 done = first
         if recorded is tape.NOTHING:
@@ -185,7 +186,7 @@ def _pool(recorder: Recorder, module: Any) -> None:
     iterator.__init__, iterator._set = create_with_order, deliver_in_order
 
 
-def _asyncio(module: Any) -> None:
+def _asyncio(recorder: Recorder, module: Any) -> None:
     as_completed, wait = module.as_completed, module._wait
 
     @wraps(as_completed)
@@ -205,7 +206,26 @@ def _asyncio(module: Any) -> None:
         finally:
             position.item = item
 
-    async def wait_in_order(*args: Any) -> Any:
-        return tuple(map(_Futures, await wait(*args)))
+    async def wait_in_order(fs: Any, timeout: Any, return_when: str, loop: Any) -> Any:
+        """Which futures a wait for the first finds done is a race, if threads complete them."""
+        position, name, futures = here(), f"waited {site()}", _listed(fs)
+        is_race = return_when == module.FIRST_COMPLETED and called_by_study("asyncio.tasks")
+        done, _ = await wait(fs, timeout, return_when, loop)
+        if is_race and done and not position.quiet and recorder.config.rules >= 2:
+            recorded, first = tape.recorded(recorder, position, name), _in_original(recorder, position, name, futures)
+            if recorded is not tape.NOTHING:
+                first = {futures[index] for index in recorded[1:]} if recorded[0] == len(futures) else set()
+            if left := {each for each in first if not each.done()}:
+                with at(MUTED):
+                    await wait(left, original.PATIENCE_S, module.ALL_COMPLETED, loop)
+            if first and _all_done(first):
+                done = first
+            elif first:  # the study has gone another way
+                position.tapes[f"original {name}"] = iter(())
+            if recorded is tape.NOTHING:
+                tape.keep(
+                    recorder, position, name, [len(futures), *(n for n, each in enumerate(futures) if each in done)]
+                )
+        return _Futures(done), _Futures(set(futures) - done)
 
     module.as_completed, module._wait = started_in_order, wait_in_order
