@@ -43,11 +43,10 @@ def list_programs(
 
 def unfollowed(revision: Revision) -> list[Finding]:
     """The commands of a model's that nothing could keep from running again. With one, the study isn't started."""
-    records = (entry.record for entry in revision.entries)
-    found = [each.command for each in records if isinstance(each, r.Program) and each.role == "unfollowed"]
+    found = [each.command for each in revision.entries.records(r.Program) if each.role == "unfollowed"]
     why = "This came out of a model's reply, and ran unrecorded."
-    asked_a_model = any(call.asks_model for call in revision.calls.values())
-    if revision.rules >= 2 and not revision.registration.watch and asked_a_model:
+    unwatched = revision.rules >= 2 and not revision.registration.watch
+    if unwatched and any(call.asks_model for call in revision.calls.values()):
         place = evaluates(shell_text(revision.registration.command)) or ""
         if place.startswith("eval") and not Command(["sh", "-c", place]).matches(revision.protocol.programs.rerun):
             found, why = [place], "No watch saw whether this ran a command out of a model's reply."

@@ -18,4 +18,5 @@ def test_a_real_program_records_replays_anywhere_and_resumes(name, tmp_path):
         pytest.skip("the programs run only where a network namespace can keep them to loopback")
     command = [sys.executable, "-m", "tests.programs.trial", name, tmp_path]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 and done.stdout.count(": ok, ") == len(STAGES), done.stdout + done.stderr
+    print(done.stdout)  # each stage, with its CPU time
+    assert done.returncode == 0 and done.stdout.count(": ok, ") == len(STAGES), done.stderr
