@@ -10,8 +10,8 @@ from typing import Any
 from ledger.tap.hooks import replace, when_audited
 from ledger.tap.position import here
 from ledger.watch import UNWATCHED_FLAG
-from ledger.watch.access import STUDY, TAP
-from ledger.watch.marks import mark_all, mark_next
+from ledger.watch.access import STUDY
+from ledger.watch.marks import mark_all, mark_next, mark_socket
 
 _CHANGES = ("os.remove", "os.rmdir", "os.truncate", "os.rename", "sqlite3.connect")
 _STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
@@ -65,4 +65,4 @@ def install() -> None:
     when_audited("open", _opening)
     for event in (*_CHANGES, *_STARTS):
         when_audited(event, _own_next)
-    when_audited("socket.connect", lambda sock, address: mark_next(TAP))
+    when_audited("socket.connect", lambda sock, address: mark_socket(sock.fileno()))

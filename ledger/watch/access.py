@@ -5,8 +5,6 @@ from typing import NamedTuple
 
 STUDY = 0
 """The owner of whatever no action does. An action owns its accesses by the seq of its intent."""
-TAP = 1
-"""The owner of a connection that the tap accounts for. Event 1 is never an intent."""
 FIRST_PROGRAM = 1 << 29
 """The runner numbers the programs that Python starts from here, and each owns its accesses."""
 

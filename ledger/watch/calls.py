@@ -117,7 +117,11 @@ class Calls:
         return "connect", f"{host.removeprefix('::ffff:')}:{port}", _program(tid)
 
     def _listen(self, tid: int, descriptor: int, *_: int) -> Seen:
-        return "listen", str(os.stat(f"/proc/{tid}/fd/{descriptor & 0xFFFFFFFF}").st_ino), _program(tid)
+        return "listen", str(inode_of(tid, descriptor)), _program(tid)
+
+
+def inode_of(tid: int, descriptor: int) -> int:
+    return os.stat(f"/proc/{tid}/fd/{descriptor & 0xFFFFFFFF}").st_ino
 
 
 def _protocol(tid: int, descriptor: int) -> bytes:

@@ -14,7 +14,7 @@ from typing import Any
 CELL = struct.Struct("QQ")
 """`_SIGNATURE`, and then the owner."""
 _SIGNATURE = int.from_bytes(b"sealtrai")
-_SHOWS_CELL = 1
+NEXT_OWNER, SHOWS_CELL, SOCKET = range(3)
 
 
 class _Thread(_local):
@@ -32,6 +32,13 @@ def mark_next(owner: int) -> None:
         os.getsid(-1 - (owner << 1))
 
 
+def mark_socket(descriptor: int) -> None:
+    """Says that the tap accounts for the connection which this thread is about to make."""
+    if descriptor >= 0:
+        with suppress(OSError):
+            os.getsid(-2 - ((descriptor + 1) << 1))
+
+
 def mark_all(owner: int) -> None:
     """Names the owner of all that this thread does from now on."""
     if (cell := _thread.cell) is None:
@@ -40,14 +47,14 @@ def mark_all(owner: int) -> None:
         from ledger.watch import kernel
 
         cell = _thread.cell = ctypes.create_string_buffer(CELL.size)
-        kernel.call("getsid", -1 - _SHOWS_CELL, ctypes.addressof(cell))
+        kernel.call("getsid", -2, ctypes.addressof(cell))
     CELL.pack_into(cell, 0, _SIGNATURE, owner)
 
 
-def next_owner(argument: int) -> int | None:
-    """The owner that a mark names. None if it shows a cell instead, whose address is its second argument."""
-    message = ~argument & 0x7FFFFFFF
-    return None if message & _SHOWS_CELL else message >> 1
+def read(argument: int) -> tuple[int, int]:
+    """A mark's kind and its number. The address of a cell is the call's second argument."""
+    number, is_other = divmod(~argument & 0x7FFFFFFF, 2)
+    return (NEXT_OWNER, number) if not is_other else (SOCKET, number - 1) if number else (SHOWS_CELL, 0)
 
 
 def owner_in(cell: bytes) -> int | None:

@@ -12,8 +12,8 @@ import socket
 from contextlib import suppress
 
 from ledger.watch import kernel, marks
-from ledger.watch.access import FIRST_PROGRAM, STUDY, TAP
-from ledger.watch.calls import Calls
+from ledger.watch.access import FIRST_PROGRAM, STUDY
+from ledger.watch.calls import Calls, inode_of
 from ledger.watch.sieve import Sieve
 
 AWAITED_READS = 1000
@@ -48,6 +48,8 @@ class Tracer:
         """By thread, the address at which it says whom it works for. `_lasting` has what it said last."""
         self._lasting: dict[int, int] = {}
         self._next: dict[int, int] = {}
+        self._sockets: dict[int, int] = {}
+        """By thread, the inode of the socket that the tap last accounted for. A signal can restart its `connect`."""
         self._unborn: set[int] = set()
         """New threads that stopped before their parent said that it had started them."""
 
@@ -103,14 +105,13 @@ class Tracer:
             self._unborn.add(tid)
 
     def _started(self, parent: int, child: int, *, process: bool) -> None:
-        owner = self._owner(parent) if process else self._owners.get(parent, STUDY)
-        self._owners[child] = STUDY if owner == TAP else owner  # that mark was meant for a connection
+        self._owners[child] = self._owner(parent) if process else self._owners.get(parent, STUDY)
         if child in self._unborn:
             self._unborn.remove(child)
             self._resume(child)
 
     def _ended(self, tid: int) -> None:
-        for table in (self._owners, self._cells, self._lasting, self._next):
+        for table in (self._owners, self._cells, self._lasting, self._next, self._sockets):
             table.pop(tid, None)
         for threads in (self._held, self._makes, self._unborn):
             threads.discard(tid)
@@ -124,22 +125,29 @@ class Tracer:
                     self._lasting[tid] = owner
         return self._next.pop(tid, STUDY) or self._lasting.get(tid) or self._owners.get(tid, STUDY)
 
+    def _note_mark(self, tid: int, kind: int, number: int, address: int) -> None:
+        if kind == marks.NEXT_OWNER:
+            self._next[tid] = number
+        elif kind == marks.SOCKET:
+            self._sockets[tid] = inode_of(tid, number)
+        else:
+            self._cells[tid] = address
+
     def _call(self, tid: int, *, filtered: bool) -> bool:
         """Reports the call at which a thread is stopped. True if the thread has to wait for the runner."""
         stage, number, *arguments = self._ptrace.call(tid)
         if not filtered and (stage == 2 or number not in self._stats):
             return False
         if number == self._mark:
-            if (owner := marks.next_owner(arguments[0])) is None:
-                self._cells[tid] = arguments[1]
-            else:
-                self._next[tid] = owner
+            self._note_mark(tid, *marks.read(arguments[0]), arguments[1])
             return False
         owner, reader = self._owner(tid), self._readers.get(number)
         if reader is None or (seen := reader(tid, *arguments)) is None:
             return False
         use, path, other = seen
-        if (use == "connect" and owner == TAP) or (use == "mode" and owner < FIRST_PROGRAM):
+        if use == "connect" and self._sockets.get(tid) == inode_of(tid, arguments[0]):
+            return False
+        if use == "mode" and owner < FIRST_PROGRAM:
             return False
         if owner < FIRST_PROGRAM and use not in ("temporary", "move", "connect", "run") and self._sieve.private(path):
             return False

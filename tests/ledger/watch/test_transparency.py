@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -212,3 +213,28 @@ def test_open_works_and_is_watched_as_before_after_many_reads_of_installed_files
     )
     watched.run()
     assert "data.txt" in workspace(watched).inputs and "copy.txt" in workspace(watched).outputs
+
+
+@pytest.mark.parametrize(
+    "disturbance",
+    [
+        pytest.param("os.fork() or (time.sleep(0.2), os._exit(0))", id="a signal restarts it", marks=pytest.mark.heavy),
+        pytest.param("sys.addaudithook(lambda event, _: 'connect' in event and open(__file__))", id="a file is opened"),
+    ],
+)
+def test_a_connection_that_the_tap_accounts_for_is_never_called_uncaptured(watched, disturbance):
+    with socket.create_server(("127.0.0.1", 0), backlog=0) as server:
+        address = server.getsockname()
+        waiting = socket.create_connection(address)  # which fills the backlog, so that the study's `connect` waits
+        watched.env["http_proxy"] = f"http://127.0.0.1:{address[1]}"  # so that the request's URL doesn't give it away
+        get = "urllib.request.urlopen('http://provider.invalid')"
+        watched.study(f"import os, sys, time, urllib.request\nprint(flush=True)\n{disturbance}\n{get}", "")
+        process = watched.start("ledger", "run", "study.py")
+        process.stdout.readline()
+        time.sleep(0.5 if "fork" in disturbance else 0)
+        server.accept()[0].close(), waiting.close()
+        with server.accept()[0] as connection:
+            connection.recv(4096)
+            connection.sendall(b"HTTP/1.1 204 No Content\r\n\r\n")
+        finish(process, None)
+    assert len(watched.events("return")) == 1 and not watched.events("uncaptured")
