@@ -34,7 +34,7 @@ class Unfollowed:
 
     def chosen(self, access: Access, within: str) -> Command | None:
         """The model's command that this access belongs to. `within` is what Python gave its shell, if anything."""
-        if access.use in ("write", "update"):
+        if access.use in ("write", "update", "append"):
             name = os.path.basename(access.path)
             command = Command(["sh", "-c", f"> {name}"]) if self._replies.chose_to_write(name) else None
         elif access.use == "run" and not self._is_judged_later(access.path, words := access.other.split("\0")):
