@@ -5,7 +5,7 @@ from pathlib import Path
 from ledger.cli.options import counted, say
 from ledger.cli.progress import usage
 from ledger.runner import run as runner
-from ledger.runner.refilling import can_refill
+from ledger.runner.refilling import can_refill, stuck_on
 from ledger.state import resumption
 from ledger.state.accounting import PICO, dollars
 from ledger.state.admission import WITHDRAWN, out_of_retries
@@ -95,6 +95,11 @@ def _say_what_a_resume_meets(revision: Revision, where: str, reuse: str) -> None
     last = next((each.record for each in reversed(revision.entries) if isinstance(each.record, Step)), None)
     if isinstance(last, Refusal) and last.reason == WITHDRAWN.reason:
         say(f"{last.message} A resume meets the same. {reuse} sends it.")
+    if (stuck := stuck_on(revision)) and not can_refill(revision):
+        say(
+            f"The provider turned down {counted(len(stuck), 'request')}, and a resume meets the same."
+            f" {reuse} asks again, and pays too for any request that has changed.{_paid_again(revision)}"
+        )
     retried = set(resumption.next_start(revision).superseded)
     for call in resumption.still_failing(revision)[:MAX_LISTED]:
         if call.seq in retried:

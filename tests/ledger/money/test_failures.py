@@ -70,6 +70,47 @@ raise SystemExit({code} if "failed" in open("out.txt").read() else 0)
     project.replay()
 
 
+CATCHING = """
+import sys, uuid
+for n in "abc":
+    try:
+        {call}
+    except httpx.HTTPError:
+        pass
+ask("last")
+{end}
+"""
+CLOSING = 'with client.stream("POST", URL, json=body(n)) as got: next(got.raise_for_status().iter_lines())'
+
+
+@pytest.mark.parametrize(
+    ("call", "end", "third"),
+    [
+        ("ask(n)", "os.kill(os.getpid(), 9)", "answered"),
+        pytest.param("ask(f'{n} {uuid.uuid4()}')", "sys.exit(4)", "answered", marks=pytest.mark.heavy),
+        pytest.param("ask(n)", "sys.exit(4)", "dropped", marks=pytest.mark.heavy),
+        pytest.param(CLOSING, "sys.exit(4)", "streamed", marks=pytest.mark.heavy),
+    ],
+)
+def test_a_caught_error_leaves_a_resume_alone_where_a_refill_could_pay_twice(project, provider, call, end, third):
+    def handler(request, reply):
+        if request.number == 2:
+            reply.send({}, 429)
+        elif request.number != 3 or third == "answered":
+            reply.chat("hi")
+        elif third == "streamed":
+            reply.begin()
+            reply.chunk(sse("one"))
+            provider.release.wait(30)
+
+    provider.handler = handler
+    project.study(CATCHING.format(call=call, end=end))
+    said = project.run(code=None).stderr
+    assert ("--reuse r1 study.py` asks again" in said) == ("exit" in end)
+    project.run(code=None)
+    assert (len(provider.prompts), len(project.events("registration"))) == (4, 1)
+
+
 @pytest.mark.heavy
 def test_another_trial_is_no_refill(project, provider):
     provider.handler = lambda request, reply: reply.send(*((NO_CREDIT, 400) if request.number == 2 else (MESSAGE,)))
