@@ -12,7 +12,7 @@ from typing import Any
 
 from ledger.chain.store import Store
 from ledger.providers.messages import reply_messages
-from ledger.runner.programs.own_scripts import OwnScripts
+from ledger.runner.programs.own_scripts import RULE_FILES, OwnScripts
 from ledger.state import records as r
 from ledger.state.entities import Call
 from ledger.state.revision import Revision
@@ -25,7 +25,7 @@ _MAX_CANDIDATES, _MAX_SCRIPT_LINES = 40, 200
 _BOILERPLATE = re.compile(
     r"#|//|(import|from|set|if __name__|library)\b|(\W|\d|fi|done|do|then|else|esac|try|pass|EOF)*$"
 )
-_COMMAND_BEGINS = r"(?:[\n;&|(`:$]|\b(?:do|then|else|exec|xargs|sudo)) ?(?:[\w./-]*/)?"
+_COMMAND_BEGINS = r"(?:[\n;&|(`:$!{@]|\b(?:do|then|else|if|elif|while|until|time|exec|xargs|sudo)) ?(?:[\w./-]*/)?"
 _EXPANSION = re.compile(r"\$\{.*?\}|\$\(.*?\)|\$[\w@*#?]+|\{.*?\}|[*?~]")
 _RUNS_CODE = re.compile(r"(^|/)([a-z]{0,3}sh|python[\d.]*|node|perl|ruby|Rscript|R|julia|lua|su|psql|mysql)$")
 
@@ -137,8 +137,17 @@ def expanded_from_reply(words: list[str], texts: list[str], own: str, *, evaluat
     """Where a script evaluates text, any one command of a reply may run, with its variables and globs filled in."""
     if stands_in_reply(words, texts, own):
         passes_code = len([*islice(_candidates(words), 2)]) > 1
-        return evaluated or passes_code or not _may_expand_to(own, words)
+        return evaluated or not (_is_recipe(own, words) if passes_code else _may_expand_to(own, words))
     return evaluated and not _may_expand_to(own, words) and any(_may_expand_to(text, words) for text in texts)
+
+
+def _is_recipe(own: str, words: list[str]) -> bool:
+    """Is this how make runs a line of a makefile, with the names of files in place of `$@`?"""
+    if words[:-1] != ["/bin/sh", "-c"]:
+        return False
+    recipes = (line.lstrip("@-").split(RULE_FILES) for line in own.splitlines() if RULE_FILES in line)
+    patterns = (r"[\w./ -]+".join(map(re.escape, parts)) for parts in recipes if parts[0])
+    return any(re.fullmatch(pattern, _plain(words[-1])) for pattern in patterns)
 
 
 def _may_expand_to(text: str, words: list[str]) -> bool:

@@ -1,5 +1,6 @@
 """The study's own shell scripts. A command that stands there is the study's, even if a reply has it too."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -7,6 +8,23 @@ from ledger.runner.command import evaluates, shell_scripts
 from ledger.state import records as r
 from ledger.state.revision import Revision
 from ledger.wire.commands import Command
+
+RULE_FILES = "$RULE_FILES"
+"""Stands for make's `$@`, `$<` and the like."""
+_DEFAULT = re.compile(r"\$\{\w+:?[-=]([^$`{}]*)\}")
+_SHELL_SETTING = re.compile(r"""(?<![^\s;])(\w+)=("[^"$`\n]*"|'[^'\n]*'|[^\s;$`"'&|()]+)(?![^\s;])""")
+_MAKE_SETTING = re.compile(r"(?m)^(\w+)(?: +[:?]?=| *[:?]=) *([^$`#\n]+)$")
+_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\}|\((\w+)\))")
+
+
+def _with_settings(name: str, script: str) -> str:
+    """With the value of each variable that the script sets to plain text."""
+    script = _DEFAULT.sub(r"\1", script)
+    values = dict(_SHELL_SETTING.findall(script))
+    if name.lower().endswith(("makefile", ".mk")):
+        script = re.sub(r"(?<!\$)\$[@<^*]", RULE_FILES, script)
+        values |= {"RM": "rm -f", **dict(_MAKE_SETTING.findall(script))}
+    return _VARIABLE.sub(lambda found: values.get(found[1] or found[2] or found[3], found[0]), script)
 
 
 class OwnScripts:
@@ -33,7 +51,7 @@ class OwnScripts:
     def _read(self, command: list[str]) -> None:
         with suppress(OSError):
             for name, text in shell_scripts(command).items():
-                self._texts[name] = self._prepare(text)
+                self._texts[name] = self._prepare(f"{text}\n{_with_settings(name, text)}")
                 self.evaluates |= evaluates(text) is not None
 
     def text(self) -> str:

@@ -179,3 +179,48 @@ bash -c 'echo $0'
     done = shell_agent(watched, script, "cat\nmkdir -p out\npython score.py")
     assert done.stdout == "33\nzero aa\nzero bb\nbash\n"
     assert watched.replay()["programs"]["recorded"] == []
+
+
+MENTIONS = "wc -l data.txt\nsort data.txt > sorted.txt\nrm -f old.txt\npython score.py"
+WITH_VARIABLES = """\
+DATA=data.txt; PY=${PYTHON:-python}; REMOVE="rm -f"
+$PY ask.py > reply.txt
+for file in *.txt; do if wc -l "$file"; then $REMOVE old.txt; fi; done
+$PY score.py
+"""
+MAKEFILE = """\
+PY := python
+DATA = data.txt
+all: sorted.txt
+\t@wc -l $(DATA)
+\t$(RM) old.txt
+\t$(PY) score.py
+sorted.txt: $(DATA) reply.txt
+\tsort $< > $@
+reply.txt:
+\t$(PY) ask.py > $@
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "command"),
+    [("run.sh", WITH_VARIABLES, ["bash", "run.sh"]), pytest.param("Makefile", MAKEFILE, ["make"], marks=heavy)],
+    ids=["shell", "make"],
+)
+def test_so_do_those_that_it_spells_with_variables(watched, name, text, command):
+    if not shutil.which(command[0]):
+        pytest.skip(f"needs {command[0]}")
+    watched.write("ask.py", LIGHT + f"print({asking(MENTIONS)})")
+    watched.write("score.py", "print(len(open('reply.txt').read()))")
+    watched.write("data.txt", "b\na\n")
+    watched.write(name, text)
+    watched.ledger("run", *command)
+    assert watched.replay()["programs"]["recorded"] == []
+
+
+@heavy
+def test_a_default_for_the_variable_that_holds_a_models_command_hides_nothing(watched):
+    watched.write("ask.py", LIGHT + f"print({asking('touch made.txt')})")
+    watched.write("agent.sh", "cmd=true\ncmd=$(python ask.py)\n${cmd:-true}")
+    watched.ledger("run", "bash", "agent.sh")
+    assert watched.replay(code=3)["unchecked"] == ["touch made.txt"]
