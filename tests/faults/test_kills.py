@@ -95,7 +95,7 @@ def survive(seed, begin, unbroken):
     return history.kills
 
 
-@pytest.mark.parametrize("seed", [1, 4, 5])
+@pytest.mark.parametrize("seed", [4, *(pytest.param(each, marks=pytest.mark.heavy) for each in (1, 5))])
 def test_several_kills_in_one_history(begin, unbroken, seed):
     assert len(survive(seed, begin, unbroken)) > 1
 

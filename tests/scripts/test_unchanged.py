@@ -8,8 +8,10 @@ import pytest
 from samples.simulated_provider import SimulatedProvider
 from tests.scripts.catalogue import CASES, environment
 from tests.support.project import BIN, Project, codes
+from tests.support.sizes import sized
 
-EACH = [pytest.param(case, id=case.name, marks=[pytest.mark.heavy] * case.heavy) for case in CASES]
+BY_DEFAULT = {"async_semaphore", "command_line", "dated_folder", "dotenv_config", "process_pool", "thread_pool"}
+EACH = [pytest.param(case, id=case.name, marks=[pytest.mark.heavy] * (case.name not in BY_DEFAULT)) for case in CASES]
 FINDINGS = {
     "request": {"request_differs", "request_extra", "request_missing"},
     "output": {"output_differs"},
@@ -48,7 +50,7 @@ def test_a_script_runs_as_under_python_replays_and_has_its_change_found(case, tm
 
 @pytest.mark.heavy
 @pytest.mark.parametrize("case", EACH)
-def test_a_script_replays_clean_twenty_times_of_twenty(case, tmp_path, model):
-    project = laid_out(case, tmp_path, model)
+def test_a_script_replays_clean_every_time(case, tmp_path, model):
+    project, times = laid_out(case, tmp_path, model), sized(5, 20)
     results(case, project, BIN / "ledger", "run")
-    assert [project.replay(code=None)["findings"] for _ in range(20)] == [[]] * 20
+    assert [project.replay(code=None)["findings"] for _ in range(times)] == [[]] * times

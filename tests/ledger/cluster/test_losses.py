@@ -69,7 +69,7 @@ def test_a_paused_worker_is_fenced_and_what_it_returns_is_late(project, provider
     project.replay()
 
 
-@pytest.mark.parametrize("victim", ["scheduler", "runner"])
+@pytest.mark.parametrize("victim", ["scheduler", pytest.param("runner", marks=pytest.mark.heavy)])
 def test_after_a_kill_the_revision_resumes_with_or_without_the_cluster(project, provider, victim):
     hold(provider, "2a", "3a")
     project.study(TWO_CALLS, ASK)

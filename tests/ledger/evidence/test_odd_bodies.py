@@ -123,7 +123,7 @@ def crash(*arguments):
     return f"{arguments[0]}: {error!r:.90} at {place.filename.rpartition('/ledger/')[2]}:{place.lineno}"
 
 
-@pytest.mark.parametrize("share", [0.015, pytest.param(sized(0.15, 1), marks=pytest.mark.heavy)])
+@pytest.mark.parametrize("share", [0.005, pytest.param(sized(0.15, 1), marks=pytest.mark.heavy)])
 @pytest.mark.parametrize("source", ["recorded", "generated"])
 def test_reading_commands_never_crash(watched, tmp_path, source, share):
     drafts = drafts_of(watched) if source == "recorded" else richest_history().drafts
