@@ -17,8 +17,10 @@ from ledger.state.revision import Revision
 
 
 class Cursor:
-    def __init__(self, revision: Revision, calls: Iterable[Call], entries: Iterable[Entry]) -> None:
-        """Both are in the order of the ledger."""
+    def __init__(
+        self, revision: Revision, calls: Iterable[Call], entries: Iterable[Entry], cut_off: Iterable[Point]
+    ) -> None:
+        """All are in the order of the ledger."""
         self.playback = playback = Playback(revision, calls, entries)
         self.timers: dict[int | None, dict[tuple[str, str, int], Entry]] = {}
         """By task, and then by lane, site and number, the timers that fall again."""
@@ -28,13 +30,16 @@ class Cursor:
                 self.timers.setdefault(entry.task, {})[tick.lane, tick.site, tick.number] = entry
                 falling.append(Point(entry.seq, entry.seq, entry.time, (entry.task, tick.lane), "timer"))
         steps = filter(None, (point_of(revision, step, lane) for step, lane in playback.steps()))
-        self.order: Order[Effect] = Order(with_endings(heapq.merge(steps, falling, key=attrgetter("seq"))))
+        self.order: Order[Effect] = Order(with_endings(heapq.merge(steps, falling, cut_off, key=attrgetter("seq"))))
 
 
 class Cursors:
-    def __init__(self, revision: Revision, *, on_cluster: bool) -> None:
+    """`cut_off` has the requests that a resumed study was waiting for when it last ended."""
+
+    def __init__(self, revision: Revision, cut_off: Iterable[Point] = (), *, on_cluster: bool) -> None:
         self._revision = revision
         self._apart = on_cluster or revision.entries.has(Worker)
+        self._cut_off = [] if self._apart else sorted(cut_off, key=attrgetter("seq"))
         self._cursors: dict[int | None, Cursor] = {}
         self._waiting: dict[Cursor, None] = {}
         self.longest_gap_s = 0.0
@@ -48,7 +53,7 @@ class Cursors:
     def of(self, task: Task) -> Cursor:
         cell = self._cell(task)
         if cell.id not in self._cursors:
-            cursor = self._cursors[cell.id] = Cursor(self._revision, *self._record_of(cell))
+            cursor = self._cursors[cell.id] = Cursor(self._revision, *self._record_of(cell), self._cut_off)
             self.longest_gap_s = max(self.longest_gap_s, cursor.order.longest_gap_s)
         return self._cursors[cell.id]
 

@@ -10,8 +10,9 @@ A request that has changed is paid for, and stands in for the one that its lane 
 That lasts until the study leaves its original. From then on nothing waits.
 """
 
+from bisect import bisect_left
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from math import inf
 
@@ -95,6 +96,27 @@ class Following:
         had += [self._wait(task, tick.lane, tick) for task, tick in ticks]
         for moment in filter(None, had):
             self._order.reached(moment.released)
+
+    def cut_off_points(self) -> Iterator[Point]:
+        """Of a resumed study: the requests that were waiting for their turns, and so left no trace in its record.
+
+        The original tells which lanes had one, and before which of the recorded replies.
+        """
+        reused = [call for call in self._revision.calls.values() if call.draw is not None and call.released]
+        if not reused or self.has_left:
+            return
+        replies = self._timeline.replies
+        had = [(replies[call.draw], call) for call in reused if call.draw in replies]
+        had.sort(key=lambda pair: pair[0].released)
+        released = [moment.released for moment, _ in had]
+        lanes = {moment.lane: (call.task, call.lane) for moment, call in had}
+        tasks = {self._timeline.tasks.get(self._name_of(task), _NO_TASK): task for task in self._revision.tasks}
+        known = set(released)
+        for lane, moments in self._replies_by_lane.items():
+            waited = next((moment for moment in moments if moment.released not in known), None)
+            if waited and lane[0] in tasks and (at := bisect_left(released, waited.asked)) < len(had):
+                call, here = had[at][1], lanes.get(lane, (tasks[lane[0]], lane[1]))
+                yield Point(call.released or 0, call.released or 0, call.released_time, here, "cut off")
 
     def _reply(self, task: int | None, lane: str, draw: str) -> Moment | None:
         if (moment := self._timeline.replies.get(draw)) is not None:

@@ -14,6 +14,7 @@ from ledger.engine.differences import Differences
 from ledger.engine.effects import Effect, EndStudy, Observed, WakeAt
 from ledger.engine.following import Following
 from ledger.engine.matching import Matching, Next
+from ledger.engine.order import cut_off_points
 from ledger.engine.outbox import Outbox, StopReason
 from ledger.engine.questions import Question, Step
 from ledger.engine.tasks import Tasks
@@ -44,14 +45,15 @@ class Engine:
 
     def __init__(self, revision: Revision, live: Live | None) -> None:
         self.revision = revision
-        cursors = Cursors(revision, on_cluster=live is not None and live.on_cluster)
+        reusable = live.reusable if live and revision.reuses and not live.on_cluster else None
+        self._following = following = Following(revision, reusable.timeline if reusable else None)
+        cut_off = [*cut_off_points(revision), *following.cut_off_points()] if live else []
+        cursors = Cursors(revision, cut_off, on_cluster=live is not None and live.on_cluster)
         self._out = out = Outbox(revision, cursors)
         self._differences = Differences(out, fatal=live is not None)
         self._matching = Matching(out, cursors, self._differences, live=live is not None)
         self._tasks = Tasks(out, self._matching, self._differences, live=live is not None)
         self._attestations = Attestations(out)
-        reusable = live.reusable if live and revision.reuses and not live.on_cluster else None
-        self._following = following = Following(revision, reusable.timeline if reusable else None)
         self._calls = LiveCalls(out, self._attestations, live.meter, live.reusable, following) if live else None
         self._silence = Silence(out)
         self._drained_at: int | None = None
@@ -265,8 +267,6 @@ class Engine:
 
     def _follow(self, following: Next) -> None:
         out, step, recorded = self._out, following.step, following.recorded
-        if recorded is None and (unreleased := self._matching.cursors.of(step.task).order.first_unreleased()):
-            step.record.before = min(step.record.before or unreleased, unreleased)
         if isinstance(recorded, Call):
             self._attestations.begin(step, recorded, step.credentials)
         elif recorded is not None:

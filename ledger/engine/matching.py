@@ -166,8 +166,13 @@ class Matching:
         off_track = not free and self._has_other_work(step)
         # Another lane may yet take that work, if this one has only inherited its number. A task's first has none.
         may_be_renamed = bool(record.lane) and isinstance(record, r.Intent)
+        order = self.cursors.of(task).order
+        if unreleased := order.first_unreleased():  # now, since the step may have to wait
+            record.before = min(record.before or unreleased, unreleased)
         if record.within is not None:
             return Next(step)
+        if isinstance(record, r.Intent):
+            order.goes_on((task.id, record.lane))
         if task.result is not None or (off_track and not may_be_renamed):
             self._unexpected(step)
         elif off_track or (isinstance(record, r.Intent) and not free and self._waits_for_the_record(step)):

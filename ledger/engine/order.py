@@ -17,6 +17,7 @@ from msgspec import Struct
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry
 from ledger.state.pages import Pages
+from ledger.state.resumption import still_failing
 from ledger.state.revision import Revision
 
 T = TypeVar("T")
@@ -25,7 +26,7 @@ Lane = tuple[int | None, str]
 
 MIN_PATIENCE_S = 0.25
 _FIRST_STEP_S = 1.5
-_MAX_PATIENCE_S = {"call": 30, "wait": 30, "free call": 1, "timer": 1, "step": 5}
+_MAX_PATIENCE_S = {"call": 30, "wait": 30, "free call": 1, "timer": 1, "step": 5, "cut off": 5}
 
 
 class Point(Struct, gc=False, array_like=True):
@@ -57,7 +58,8 @@ class Order(Generic[T]):
         self._arrival = count().__next__
         self._blocked: Counter[Lane | None] = Counter()
         self._absent_timers: set[Lane] = set()
-        self._steps_are_missing = False
+        self._missing_sorts: set[str] = set()
+        self._gone_on: set[Lane] = set()
         self._ended_tasks: set[int | None] = set()
 
     def _with_patience(self, moments: Iterable[Point]) -> Iterator[Point]:
@@ -96,6 +98,11 @@ class Order(Generic[T]):
 
     def reached(self, seq: int) -> None:
         self._reached.add(seq)
+
+    def goes_on(self, lane: Lane) -> None:
+        """The lane asks for a call that the record doesn't answer, so it is back where it was cut off."""
+        if self._next < len(self._points):
+            self._gone_on.add(lane)
 
     def end_task(self, task: int | None) -> None:
         self._ended_tasks.add(task)
@@ -148,7 +155,8 @@ class Order(Generic[T]):
             self._blocked.get(point.lane, 0) > 0
             or point.lane[0] in self._ended_tasks
             or (point.sort == "timer" and point.lane in self._absent_timers)
-            or (point.sort == "step" and self._steps_are_missing)
+            or (point.sort == "cut off" and point.lane in self._gone_on)
+            or point.sort in self._missing_sorts
         )
 
     def patience_s(self) -> float | None:
@@ -165,7 +173,7 @@ class Order(Generic[T]):
 
     def skip(self) -> None:
         """Gives up on everything before the earliest waiter, and never waits for the like of it again."""
-        self._steps_are_missing |= self.stuck_at().sort == "step"
+        self._missing_sorts |= {self.stuck_at().sort} & {"step", "cut off"}
         while self._next < len(self._points) and (point := self._points[self._next]).before <= self._waiting[0][0]:
             if point.sort == "timer" and point.seq not in self._reached:
                 self._absent_timers.add(point.lane)
@@ -183,6 +191,22 @@ def point_of(revision: Revision, step: Call | Entry, lane: Lane) -> Point | None
     strict = isinstance(step.record, r.Refusal) or revision.status != "completed" or revision.tasks[lane[0]].raised
     before = step.record.before if strict and isinstance(step.record, r.Step) else 0
     return Point(before or step.seq, step.seq, step.time, lane, "step")
+
+
+def cut_off_points(revision: Revision) -> list[Point]:
+    """The calls that a resume tries again, if other lanes had replies after they were asked for.
+
+    The record has no answer for them. Yet a lane that had such a reply too soon could take their items.
+    """
+    calls = [call for call in still_failing(revision) if call.superseded and call.within is None]
+    last = (
+        max((call.released or 0 for call in revision.calls.values() if not call.superseded), default=0) if calls else 0
+    )
+    return [
+        Point(call.asked_before, call.seq, call.time, (call.task, call.lane), "cut off")
+        for call in calls
+        if call.asked_before <= last
+    ]
 
 
 def with_endings(points: Iterable[Point]) -> Iterator[Point]:

@@ -88,10 +88,11 @@ class Call(Struct, eq=False, gc=False, array_like=True):
     def asked_before(self) -> int:
         """The first event that the study didn't have when it asked, as far as that matters to the order.
 
-        It matters for a call that was cancelled, which is missed if its cause is released too early, and for a reused
-        one, whose intent is recorded only in the turn of its reply.
+        It matters for a call that was cancelled, which is missed if its cause is released too early. It also matters
+        where the intent is recorded late: a reused one in the turn of its reply, and one that a resume tried again.
         """
-        return self.before if self.before and (self.unseen or self.draw is not None) else self.seq
+        is_late = self.draw is not None or (self.retry_of is not None and self.retry_of.superseded)
+        return self.before if self.before and (self.unseen or is_late) else self.seq
 
     @property
     def may_cost(self) -> bool:

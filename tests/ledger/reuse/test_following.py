@@ -85,6 +85,40 @@ def test_a_reuse_that_is_killed_leaves_nothing_ambiguous_and_resumes_in_order(pr
     assert reuse(project, "r1") == first
 
 
+LATE_STARTER = """
+import select
+todo, dying, resumed = list(range(5)), os.access("../die", os.F_OK), os.access("../resumed", os.F_OK)
+def work(worker):
+    select.select([], [], [], worker * (0.6 if resumed else 0.15))
+    while todo:
+        n = todo.pop()
+        out[n] = ask("same")
+        if dying and n == 2:
+            os._exit(9)
+threads = [threading.Thread(target=work, args=(n,)) for n in range(2)]
+[each.start() for each in threads], [each.join() for each in threads]
+"""
+
+
+@pytest.mark.parametrize("options", [("--reuse", "r1"), pytest.param((), marks=heavy)], ids=["reuse", "paid"])
+def test_a_worker_that_had_no_reply_when_its_run_was_killed_keeps_its_item(project, provider, options):
+    """The second worker takes item 3 and gets its reply last. In the resume it is slow to start."""
+
+    def respond(request, reply):
+        time.sleep({1: 0.3, 2: 1.0}.get(request.number, 0))
+        reply.chat(f"draw {request.number}")
+
+    provider.handler = respond
+    project.study(f"{START}{LATE_STARTER}print(out)\n", start=LIGHT)
+    first = literal_eval(project.run().stdout) if options else {4: "draw 1", 2: "draw 3"}
+    (flag := project.folder.parent / "die").touch()
+    project.run(*options, code=None)
+    flag.rename(flag.with_name("resumed"))
+    resumed = literal_eval(project.run(*options, "--on-ambiguous", "resend").stdout)
+    assert first.items() <= resumed.items()
+    project.replay()
+
+
 @heavy
 @pytest.mark.parametrize("name", ["wait", "as_completed", "imap_unordered", "a list"])
 @pytest.mark.parametrize("size", [3, 11])
