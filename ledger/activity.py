@@ -55,10 +55,13 @@ class Activity:
 
 
 class Patience:
-    """A time limit for this process that runs only while its other threads are idle, or else much more slowly."""
+    """A time limit for this process that runs only while its other threads are idle, or else much more slowly.
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds, self._process = seconds, Activity(posix.getpid())
+    With `family_of`, that process and all that it has started have to be idle.
+    """
+
+    def __init__(self, seconds: float, *, family_of: int = 0) -> None:
+        self._seconds, self._process = seconds, Activity(family_of or posix.getpid(), descendants=bool(family_of))
 
     @property
     def was_busy(self) -> bool:

@@ -48,7 +48,11 @@ PATCHES: dict[str, str] = {
     **{
         f"{package}.{module}": names
         for package in ("multiprocessing", "multiprocess")
-        for module, names in (("process", ""), ("queues", ""), ("connection", "_ConnectionBase"))
+        for module, names in (
+            ("process", ""),
+            ("queues", "Queue#_reader Queue#_writer Queue#_wlock Queue#_closed SimpleQueue#_wlock"),
+            ("connection", "_ConnectionBase"),
+        )
     },
     "multiprocess.pool": "Pool._guarded_task_generation IMapUnorderedIterator._set",
     "multiprocess.spawn": "get_preparation_data",

@@ -27,7 +27,12 @@ def _digest(text: str) -> str:
 def of_future(future: Any) -> CurrentItem | None:
     """The item of the code that deals with this future's result. None if no lane worked for the future."""
     name = getattr(future, "_sealtrail_name", None)
-    return CurrentItem(_digest(name)) if isinstance(name, str) else None
+    return of_result(name) if isinstance(name, str) else None
+
+
+def of_result(name: str) -> CurrentItem:
+    """The same for a result, by the name of the lane or item that gave it."""
+    return CurrentItem(_digest(name))
 
 
 def _hint(value: Any) -> list[int]:
@@ -62,8 +67,8 @@ def follow_between_processes(kind: Any) -> None:
     get = kind.get
 
     @wraps(get)
-    def get_and_adopt(queue: Any, block: bool = True, timeout: float | None = None) -> Any:
-        value = get(queue, block, timeout)
+    def get_and_adopt(queue: Any, *args: Any, **kwargs: Any) -> Any:
+        value = get(queue, *args, **kwargs)
         if called_by_study(kind.__module__) and not (position := here()).muted:
             position.item = CurrentItem(_digest(str(hint))) if (hint := _hint(value)) else None
         return value

@@ -37,7 +37,6 @@ def test_every_private_name_that_the_tap_reads_from_another_object_is_in_the_tab
     read = {node.attr for node in attributes if isinstance(node.ctx, ast.Load)}
     ours = {node.attr for node in of_self if isinstance(node.ctx, ast.Store)}
     ours |= {node.name for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef)}
-    ours |= {"_taken", "_in_order", "_stuck"}  # which the tap adds to queues
     listed = set(re.findall(r"\w+", " ".join(patches.PATCHES.values())))
     unlisted = {name for name in read - ours - listed - PUBLIC - OPTIONAL if not name.startswith("_sealtrail")}
     assert not unlisted, "Add these to ledger/tap/patches.py."
