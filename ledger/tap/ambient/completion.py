@@ -47,6 +47,19 @@ def _in_original(recorder: Recorder, position: Position, name: str, futures: lis
     return {futures[index] for index in indexes} if count == len(futures) else set()
 
 
+def hand_over(
+    recorder: Recorder, position: Position, result: Any, index: int, item: CurrentItem | None
+) -> Iterator[Any]:
+    """Yields the result of the input `index`. What the study does with it is named by that, and not by its turn."""
+    outer, outer_item = position.handling, position.item
+    position.item = item or CurrentItem(f"f{index}")
+    position.handling = f"{outer}f{index}" if recorder.config.rules >= 2 else ""
+    try:
+        yield result
+    finally:
+        position.handling, position.item = outer, outer_item
+
+
 def install(recorder: Recorder) -> None:
     when_imported("concurrent.futures._base", partial(_futures, recorder))
     when_imported("multiprocessing.pool", partial(_pool, recorder))
@@ -61,15 +74,6 @@ def _futures(recorder: Recorder, module: Any) -> None:
         with future._condition:
             future._condition.wait_for(future.done)
 
-    def hand_over(position: Position, future: Any, index: int) -> Iterator[Any]:
-        outer, item = position.handling, position.item
-        position.item = items.of_future(future) or CurrentItem(f"f{index}")
-        position.handling = f"{outer}f{index}" if recorder.config.rules >= 2 else ""
-        try:
-            yield future
-        finally:
-            position.handling, position.item = outer, item
-
     @wraps(as_completed)
     def in_recorded_order(fs: Any, timeout: float | None = None) -> Iterator[Any]:
         position = here()
@@ -81,7 +85,7 @@ def _futures(recorder: Recorder, module: Any) -> None:
         total = len(left)
         while left and (index := tape.recorded(recorder, position, name)) in left:
             await_end(future := left.pop(index))
-            yield from hand_over(position, future, index)
+            yield from hand_over(recorder, position, future, index, items.of_future(future))
         if left and timer is not None and timer.recorded:
             timer.take_turn()
             raise TimeoutError(f"{len(left)} (of {total}) futures unfinished")
@@ -105,7 +109,7 @@ def _futures(recorder: Recorder, module: Any) -> None:
                 future = next(iter(ended))
             ended.pop(future, None)
             tape.keep(recorder, position, name, index := indexes.pop(future))
-            yield from hand_over(position, future, index)
+            yield from hand_over(recorder, position, future, index, items.of_future(future))
 
     @wraps(wait)
     def wait_as_recorded(fs: Any, timeout: float | None = None, return_when: str = module.ALL_COMPLETED) -> Any:

@@ -26,6 +26,11 @@ def tape(recorder: Recorder, position: Position, name: str) -> list[Any]:
     return values or []
 
 
+def is_followed(recorder: Recorder, position: Position) -> bool:
+    tape(recorder, position, "")
+    return not _has_left
+
+
 def comes(recorder: Recorder, position: Position, has_come: Callable[[], bool]) -> bool:
     """Waits for what came next in the original. False if the study has gone another way."""
     global _has_left

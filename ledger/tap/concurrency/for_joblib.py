@@ -1,12 +1,14 @@
 """joblib: each item gets a lane, whichever batch and worker it falls to."""
 
 import time
+from collections import deque
 from collections.abc import Iterator, Sized
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from ledger.tap.ambient import tape
+from ledger.tap.ambient import items, original, tape
+from ledger.tap.ambient.completion import hand_over
 from ledger.tap.frames import site
 from ledger.tap.hooks import wraps
 from ledger.tap.lanes import Item
@@ -18,18 +20,35 @@ def _numbered(number: int, function: Any, /, *args: Any, **kwargs: Any) -> tuple
     return number, function(*args, **kwargs)
 
 
-def _in_recorded_order(recorder: Recorder, batch: Position, results: Iterator[tuple[int, Any]]) -> Iterator[Any]:
+def _in_order(recorder: Recorder, batch: Position, results: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
+    """As recorded. Past the record they come as in the original of a reuse, or else as they end."""
     early: dict[int, Any] = {}
     expected = tape.recorded(recorder, batch, "completed")
+    in_original = deque(original.tape(recorder, batch, "completed"))
+
+    def pass_on(number: int) -> tuple[int, Any]:
+        if in_original and in_original.popleft() != number:
+            in_original.clear()
+        if expected is tape.NOTHING:
+            tape.keep(recorder, batch, "completed", number)
+        return number, early.pop(number)
+
     for number, result in results:
         early[number] = result
         while expected in early:
-            yield early.pop(expected)
+            yield pass_on(expected)
             expected = tape.recorded(recorder, batch, "completed")
-        for number in list(early) if expected is tape.NOTHING else ():
-            tape.keep(recorder, batch, "completed", number)
-            yield early.pop(number)
-    yield from early.values()
+        if in_original and in_original[0] not in early and not original.is_followed(recorder, batch):
+            in_original.clear()
+        while expected is tape.NOTHING and early and (first := next(iter(in_original or early))) in early:
+            yield pass_on(first)
+    yield from map(pass_on, list(early))
+
+
+def _handed_over(recorder: Recorder, batch: Position, results: Iterator[tuple[int, Any]]) -> Iterator[Any]:
+    name = batch.item.name if batch.item else batch.lane
+    for number, result in _in_order(recorder, batch, results):
+        yield from hand_over(recorder, here(), result, number, items.of_result(f"{name} {number}"))
 
 
 def _poll(seconds: float) -> None:
@@ -47,12 +66,12 @@ def patch(recorder: Recorder, module: Any) -> None:
             return call(self, iterable)
         batch = here().child("i", site(), recorder.link.last_seen)
         unordered = not (getattr(self, "return_ordered", True) or batch.quiet)
-        items: Any = (
+        work: Any = (
             (Item(batch.child("i", "", batch.born), partial(_numbered, n, function) if unordered else function), *rest)
             for n, (function, *rest) in enumerate(iterable)
         )
-        results = call(self, list(items) if isinstance(iterable, Sized) else items)
-        return _in_recorded_order(recorder, batch, results) if unordered else results
+        results = call(self, list(work) if isinstance(iterable, Sized) else work)
+        return _handed_over(recorder, batch, results) if unordered else results
 
     module.Parallel.__call__ = call_in_lanes
     module.time = SimpleNamespace(**{name: getattr(time, name) for name in dir(time)} | {"sleep": _poll})

@@ -100,6 +100,11 @@ with multiprocessing.get_context("fork").Pool(3) as pool:
     for n in pool.imap_unordered(first, range(N)):
         out[n] = ask("same")
 """,
+    "joblib's unordered generator": """
+from joblib import Parallel, delayed
+for n in Parallel(4, prefer="threads", return_as="generator_unordered")(delayed(first)(n) for n in range(N)):
+    out[n] = ask("same")
+""",
     "asyncio.wait": """
 async def main():
     left = {asyncio.create_task(asyncio.to_thread(first, n)) for n in range(4)}

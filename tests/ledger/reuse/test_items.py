@@ -69,6 +69,12 @@ with ThreadPoolExecutor(4) as pool:
         out[each.result()] = ask("same")
 out[9] = ask("same")
 """,
+    "joblib's unordered generator": """
+from joblib import Parallel, delayed
+for n in Parallel(4, prefer="threads", return_as="generator_unordered")(delayed(first)(n) for n in range(4)):
+    out[n] = ask("same")
+out[9] = ask("same")
+""",
     "asyncio.as_completed": """
 async def main():
     for each in asyncio.as_completed([asyncio.to_thread(first, n) for n in range(4)]):
@@ -110,12 +116,11 @@ def rerun(project, provider):
         time.sleep(0.7 * (request.prompt == "slow"))
         usual(request, reply)
 
-    def run(study, replays=True):
+    def run(study):
         provider.handler = respond
         project.study(f"{START}{study}print(sorted(out.items()))")
         first = project.run().stdout
-        if replays:
-            project.replay()
+        project.replay()
         paid = len(provider.requests)
         project.edit("out = {}", "out = {}; ask('new')")
         assert (project.run("--reuse", "r1").stdout, len(provider.requests)) == (first, paid + 1)
@@ -127,7 +132,7 @@ def rerun(project, provider):
     "name", [pytest.param(name, marks=[pytest.mark.heavy] * (name != "threads")) for name in STUDIES]
 )
 def test_each_item_keeps_its_reply(rerun, name):
-    rerun(STUDIES[name], replays=name != "processes")  # which of those takes the first item is a race
+    rerun(STUDIES[name])
 
 
 def test_a_key_that_is_borrowed_from_a_queue_is_no_item(rerun):
