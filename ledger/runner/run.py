@@ -127,9 +127,7 @@ class _Run:
             self._warn(f"{writable.names[-1]} had ended, and lacked only its seal's file. Nothing was run.")
             return Outcome(writable.revision(writable.names[-1]), self._sealer.newest_file())
         if (lacking := self._to_refill(choice, named)) is not None:
-            self._warn(
-                f"Reusing {lacking.name}, to send only what the provider turned down. `--new` pays for all again."
-            )
+            self._warn(f"Reusing {lacking.name}, to send only what it has no reply to. `--new` pays for all again.")
             named = named if Offered() in named else [*named, Offered(revisions=[lacking.name])]
             if lacking.status == "open":
                 choice = "take over"
