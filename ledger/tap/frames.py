@@ -79,7 +79,7 @@ def called_by_study(*through: str) -> bool:
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
         found = owner(frame)
-        if found != OURS and (found != STDLIB or frame.f_globals.get("__name__") not in through):
+        if found != OURS and (found == STUDY or frame.f_globals.get("__name__") not in through):
             return found == STUDY
         frame = frame.f_back
     return False

@@ -116,7 +116,10 @@ class AwaitTimer(Message[replies.Proceed], kw_only=True):
 
 
 class AwaitRecord(Message[replies.Proceed], kw_only=True):
-    """A timer that isn't in the record is up. It may fall once the record is used up, or the study needs it to."""
+    """A timer that isn't in the record is up. It may fall once the record is used up, or the study needs it to.
+
+    A take from a queue between processes waits in the same way.
+    """
 
 
 class AwaitStop(Message[Ok], kw_only=True):

@@ -20,6 +20,7 @@ from ledger.tap.frames import called_by_study
 from ledger.tap.hooks import when_imported, wraps
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.wire.messages import AwaitRecord
 
 MAX_SENT_AT_ONCE = 10_000
 """Of one queue's items. A worker may be terminated at any moment, so it sends their numbers without delay."""
@@ -142,6 +143,8 @@ def _in_turn(recorder: Recorder, module: Any, get: Callable[..., Any]) -> Any:
         if number is tape.NOTHING:
             if recorder.config.replay and blocks:  # it was still waiting when its process ended
                 end.await_turn(inf, lambda: not queue.empty())
+            elif recorder.config.history and not recorder.config.replay and not position.count("queue resumed"):
+                recorder.ask(AwaitRecord(), position)  # the next items may be those that others took before the resume
             return end.take_and_keep(recorder, position, take, module.Empty)
         end.await_turn(abs(number), lambda: not queue.empty())
         return end.take_late(partial(glance, queue), module.Empty) if number > 0 and not blocks else take()

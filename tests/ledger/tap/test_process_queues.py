@@ -26,8 +26,9 @@ def main(method, kind, last=(None, None)):
     [todo.put(n) for n in [*range(4), *last]]
     workers = [context.Process(target=work, args=(n, todo, done), daemon=True) for n in range(2)]
     [each.start() for each in workers]
-    ledger.fact("results", [list(done.get()) for _ in range(4)])
+    ledger.fact("results", results := [list(done.get()) for _ in range(4)])
     [each.join() if last else each.terminate() for each in workers]
+    return results
 """
 WITHOUT_WAITING = """
 def take(todo):
@@ -41,6 +42,7 @@ import time
 STUDIES = {
     "forked": "main('fork', 'Queue')",
     "spawned": "if __name__ == '__main__':\n    main('spawn', 'JoinableQueue')",
+    "the multiprocess package": "import multiprocess as multiprocessing\nmain('fork', 'Queue')",
     "a SimpleQueue": "main('fork', 'SimpleQueue')",
     "terminated while they wait": "main('fork', 'Queue', last=())",
     "with no waiting": WITHOUT_WAITING + "main('fork', 'Queue')",
@@ -49,6 +51,7 @@ STUDIES = {
 
 @pytest.mark.parametrize("name", [name if name == "forked" else pytest.param(name, marks=heavy) for name in STUDIES])
 def test_each_process_takes_and_puts_in_its_recorded_turn(project, tmp_path, name):
+    pytest.importorskip("multiprocess" if "package" in name else "multiprocessing")
     flag = tmp_path / "flag"
     project.study(f"FLAG = {str(flag)!r}{START}{STUDIES[name]}", LIGHT)
     project.run()
@@ -89,3 +92,22 @@ def test_a_process_that_never_comes_for_its_item_is_not_waited_for(project, tmp_
     project.run()
     flag.touch()
     assert "fact_differs" in str(project.replay(code=1))
+
+
+DYING = """
+def dawdle(worker):
+    sum(range(10_000_000 * (worker == os.access(FLAG, os.F_OK))))
+print(main("fork", "Queue"), flush=True)
+os.access(FLAG, os.F_OK) or os._exit(9)
+ask("last")
+"""
+
+
+@heavy
+def test_a_resume_gives_each_process_its_items_again_and_pays_for_only_the_rest(project, provider, tmp_path):
+    flag = tmp_path / "flag"
+    project.study(f"FLAG = {str(flag)!r}{START}{DYING}", LIGHT)
+    first = project.run(code=None).stdout
+    assert first.count("re: item") == 4
+    flag.touch()
+    assert (project.run().stdout, provider.prompts[4:]) == (first, ["last"])
