@@ -13,7 +13,7 @@ from ledger.watch import UNWATCHED_FLAG
 from ledger.watch.access import STUDY
 from ledger.watch.marks import mark_all, mark_next, mark_socket
 
-_CHANGES = ("os.remove", "os.rmdir", "os.truncate", "os.rename", "sqlite3.connect")
+_CHANGES = ("os.remove", "os.rmdir", "os.truncate", "os.rename", "os.link", "os.symlink", "sqlite3.connect")
 _STARTS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
 MANY_READS = 500
 """Once a process has opened this many installed files, as lm-eval does with its tasks, the rest pass the watch by."""

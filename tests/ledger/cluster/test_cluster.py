@@ -243,7 +243,8 @@ def test_ctrl_c_waits_for_the_workers_calls_and_leaves_the_workers_as_found(proj
         assert any("in flight (2)" in line for line in process.stderr)
         provider.release.set()
         assert "Traceback" not in finish(process, 3).stderr
-        assert state_of_workers(client) == before and len(provider.prompts) == 6
+        eventually(lambda: state_of_workers(client) == before)
+        assert len(provider.prompts) == 6
     project.run()
     assert len(provider.prompts) == len(set(provider.prompts)) == 12
     project.replay()

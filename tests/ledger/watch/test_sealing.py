@@ -300,3 +300,23 @@ def test_a_snapshot_lists_files_by_name_whatever_their_depth_and_size(tmp_path):
         (tmp_path / name).write_bytes(b"x" * size)
     new_ledger = SimpleNamespace(path=tmp_path / "study.ledger", select=lambda *_, **__: [])
     assert list(json.loads(snapshot.take(tmp_path, new_ledger, snapshot.statuses(tmp_path, new_ledger.path)))) == names
+
+
+def test_links_that_an_actions_threads_make_are_the_actions(watched):
+    """As when huggingface_hub fills a cold cache inside an action."""
+    watched.study(
+        """
+        import ledger, os
+        from concurrent.futures import ThreadPoolExecutor
+        def fetch():
+            with open("../blob", "w") as file: file.write("weights")
+            os.symlink("blob", "../soft"), os.link("../blob", "../hard")
+        @ledger.action
+        def download():
+            with ThreadPoolExecutor() as pool: pool.submit(fetch).result()
+        download()
+        """,
+        "",
+    )
+    watched.run()
+    assert watched.replay()["accepted_replays_inert"] == 1
