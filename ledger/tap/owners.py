@@ -1,5 +1,6 @@
 """Telling the watch which accesses are an action's, and which it needn't see or account for."""
 
+import _socket
 import builtins
 import io
 import os
@@ -65,4 +66,5 @@ def install() -> None:
     when_audited("open", _opening)
     for event in (*_CHANGES, *_STARTS):
         when_audited(event, _own_next)
-    when_audited("socket.connect", lambda sock, address: mark_socket(sock.fileno()))
+    # A watched socket's own `fileno` would take this for a use that the tap can't follow.
+    when_audited("socket.connect", lambda sock, address: mark_socket(_socket.socket.fileno(sock)))
