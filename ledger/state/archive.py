@@ -55,6 +55,12 @@ class Calls(Mapping[int, Call]):
         place = self._places[number]
         return self._at_hand[self._seqs[number]] if place == _NOWHERE else self._away[place]
 
+    def at_hand(self, numbers: Iterable[int]) -> Iterator[Call]:
+        """Of the calls with these numbers, those that haven't been put away."""
+        for number in numbers:
+            if self._places[number] == _NOWHERE:
+                yield self._at_hand[self._seqs[number]]
+
     def unusual(self) -> list[Call]:
         """All but the requests that were answered at their first attempt, and are no part of a job."""
         return [self._at_hand[seq] for seq in sorted(self._at_hand)]

@@ -29,6 +29,10 @@ UNCHECKED_IF_PUBLIC = (
 )
 
 
+def _invalid(event: Event, error: Exception) -> Illegal:
+    return Illegal(f"its body is no valid `{event.kind}` ({error})")
+
+
 class Revision(RevisionState):
     """The same fold reads a revision whose bodies are withheld, and leaves out each rule that rests on one."""
 
@@ -40,40 +44,39 @@ class Revision(RevisionState):
 
     def apply(self, event: Event, record: r.Record | None = None, key: bytes | None = None) -> None:
         """Folds in the next event. A writer passes the record and match key that it already has."""
-        phase = after(REVISION, "a revision", self.phase, event.kind)
-        if event.kind != "seal":
+        kind = event.kind
+        phase = REVISION[self.phase].get(kind) or after(REVISION, "a revision", self.phase, kind)
+        if kind != "seal":
             if self.phase == "new":
                 self.public, self.first_seq, self.first_time = event.data is None, event.seq, event.time
             # A file's content is the one body that an export may leave out of a whole revision.
-            if record is None and (event.data is not None or not (self.public or event.kind == "file")):
-                record = self._decode(event)
-            if self._schedule is not None and event.kind != "task":
+            if record is None and (event.data is not None or not (self.public or kind == "file")):
+                try:
+                    record = r.decode(kind, event.data or b"")
+                except (ValueError, RecursionError) as error:
+                    raise _invalid(event, error) from None
+            if self._schedule is not None and kind != "task":
                 raise Illegal(f"the schedule at {self._schedule[0].seq} lacks some of its cells")
-            task = self.root if event.kind == "task" else self.tasks.get(event.task)
+            task = self.root if kind == "task" else self.tasks.get(event.task)
             if task is None:
                 raise Illegal(f"its task {event.task} was never begun")
             if key is None and self._schedule is None and isinstance(record, r.Step):
                 key = self._key(event, record)
-            attests = event.kind == "terminal" and event.ref != task.seq and self._is_intent(event.ref)
-            if event.kind not in calls.KINDS and not attests:
-                self._other(event, task, record, key or b"")
-            elif self.public or record is None:
-                self._withheld_call(event)
+            if kind in calls.KINDS or (kind == "terminal" and event.ref != task.seq and self._is_intent(event.ref)):
+                if self.public or record is None:
+                    self._withheld_call(event)
+                else:
+                    calls.apply(self, event, task, record, key or b"")
             else:
-                calls.apply(self, event, task, record, key or b"")
+                if (record is not None or kind in _TOLD_BY_HEADER) and kind in _HANDLERS:
+                    _HANDLERS[kind](self, event, task, record)
+                listed = self.detailed and kind != "terminal" and kind != "file"
+                if listed and record is not None and not (kind == "task" and self.tasks[event.task].scheduled):
+                    self.entries.append(Entry(event.seq, event.task, event.ref, event.time, record, key or b""))
         self.phase, self.last_seq = phase, event.seq
 
     def _is_intent(self, seq: int | None) -> bool:
         return seq in self.calls or seq in self._withheld_intents
-
-    def _other(self, event: Event, task: Task, record: r.Record | None, key: bytes) -> None:
-        """An event that is no part of a call."""
-        handler = _HANDLERS.get(event.kind)
-        if handler and (record is not None or event.kind in _TOLD_BY_HEADER):
-            handler(self, event, task, record)
-        stands_for_it = event.kind == "terminal" or (event.kind == "task" and self.tasks[event.task].scheduled)
-        if self.detailed and record is not None and not stands_for_it and event.kind != "file":
-            self.entries.append(Entry(event.seq, event.task, event.ref, event.time, record, key))
 
     def _withheld_call(self, event: Event) -> None:
         if event.kind == "intent":
@@ -81,18 +84,12 @@ class Revision(RevisionState):
         elif event.ref not in self._withheld_intents:
             raise Illegal(f"it answers {event.ref}, which is no intent")
 
-    def _decode(self, event: Event) -> r.Record:
-        try:
-            return r.decode(event.kind, event.data or b"")
-        except (ValueError, RecursionError) as error:
-            raise Illegal(f"its body is no valid `{event.kind}` ({error})") from None
-
     def _key(self, event: Event, step: r.Step) -> bytes:
         data = event.data or b""
         try:
-            return self.key_of(step, memoryview(data)[data.find(b"\n") + 1 or len(data) :])
+            return self.key_of(step, memoryview(data)[start:] if (start := data.find(b"\n") + 1) else b"")
         except (ValueError, RecursionError) as error:
-            raise Illegal(f"its body is no valid `{event.kind}` ({error})") from None
+            raise _invalid(event, error) from None
 
     def _registration(self, event: Event, task: Task, record: r.Registration) -> None:
         if not (1 <= record.format <= FORMAT and 1 <= record.rules <= r.RULES):
@@ -231,19 +228,19 @@ class Revision(RevisionState):
         status = record.status if self.public else self.task_status(task)
         if record.status != status:
             raise Illegal(f"it ends the task as {record.status}, and its events make it {status}")
+        work = task.edit()
         if self.public:
-            task.edit().totals = record.totals
+            work.totals = record.totals
         else:
             self._check_totals(record.totals, self.task_totals(task))
         task.phase, task.status, task.end = "ended", status, event.seq
-        work = task.edit()
         work.time = record.time
         if task.result is not None and (task.scheduled or not task.raised):  # so it is never reopened
             work.progress.clear()
         task.put_away()
-        most = self.protocol.stop.max_missing_cells
-        if task.is_cell and status in MISSING:
+        if status in MISSING and task.is_cell:
             self.missing_cells += 1
+            most = self.protocol.stop.max_missing_cells
             if most is not None and self.missing_cells > most:
                 self.freeze("missing_cells", f"More cells are missing than max_missing_cells = {most} allows.")
 

@@ -80,7 +80,7 @@ class RevisionState:
         """The totals of a task's own calls, without those of the tasks inside it."""
         if self.public:
             return (task.work.totals if task.status else None) or r.Totals()
-        return accounting.totals_of(task.calls, self.protocol)
+        return accounting.totals_of(map(self.calls.numbered, task.work.calls), self.protocol)
 
     def unanswered(self) -> bool:
         """Did a model request outside every task go without a whole reply?"""
@@ -97,11 +97,11 @@ class RevisionState:
         """The status that ending the task now would give it. A call still in flight never gets its reply."""
         status = task.outcome()
         if status != "quarantined" and (self.pending or self.held):
-            waiting = [call for call in task.calls if call.state in ("pending", "held")]
-            if any(call.state == "pending" and (call.asks_model or call.action) for call in waiting):
-                return "ambiguous"
-            if waiting and any(call.asks_model for call in waiting) and status not in MISSING:
-                return "provider_missing"
+            for call in self.calls.at_hand(task.work.calls):
+                if call.state == "pending" and (call.asks_model or call.action):
+                    return "ambiguous"
+                if call.state in ("pending", "held") and call.asks_model and status not in MISSING:
+                    status = "provider_missing"
         return status
 
     def step(self, event: Event, task: Task, step: r.Step, *, retry: bool = False) -> None:
