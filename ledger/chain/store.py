@@ -4,10 +4,13 @@ import math
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from itertools import islice, starmap
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
+from ledger.chain import forks
 from ledger.chain.event import FORMAT, GENESIS, MAX_BODY_BYTES, SALT_BYTES, Damaged, Event, Hasher
 from ledger.chain.packing import MAX_RATIO, PACKED
 from ledger.chain.unpacking import Unpacker
@@ -22,6 +25,24 @@ _WAL_HEADER_BYTES = 32  # a read-only SQLite spins on a log that holds nothing e
 _HEADER = "seq, revision, kind, task, ref, time"
 _FREE_UNPACKING_BYTES = 1 << 30
 _WALKED_BY_WRITERS_BYTES = 64 << 20
+_BATCH_BYTES = 64 << 10
+_HEADER_BYTES = 64
+_CHANGED_MEANWHILE = "it was changed while it was being read"
+
+_Fields = tuple[int, str | None, str, int | None, int | None, int, bytes | None]
+"""Those of an `Event`."""
+_Batch = tuple[list[_Fields], bytes]
+"""Some events, and the hash of the last."""
+
+
+class _Stretch(NamedTuple):
+    """The events after the first `after`, up to `last`, and the hashes with which the chain enters and leaves them."""
+
+    after: int
+    previous: bytes
+    last: int
+    head: bytes
+
 
 _written: set[Path] = set()
 """The ledgers that this process writes to. Closing any other handle on one would drop SQLite's locks."""
@@ -82,7 +103,7 @@ class Store:
     Events are only ever added, so a reader holds no lock between queries, and doesn't keep a writer out.
     """
 
-    def __init__(self, path: Path, *, writable: bool = False) -> None:
+    def __init__(self, path: Path, *, writable: bool = False, pages_checked: bool = False) -> None:
         self.path = path
         in_wal_mode, real = _check_file(path), path.resolve()
         with ExitStack() as cleanup, _reading():
@@ -93,7 +114,8 @@ class Store:
                 cleanup.callback(_written.discard, real)
             cleanup.callback(self.connection.close)
             self.connection.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, 2 * MAX_BODY_BYTES)
-            self._check_tables(pages=not writable or real.stat().st_size < _WALKED_BY_WRITERS_BYTES)
+            skips_pages = pages_checked or (writable and real.stat().st_size >= _WALKED_BY_WRITERS_BYTES)
+            self._check_tables(pages=not skips_pages)
             last = self.connection.execute("SELECT seq, CAST(hash AS BLOB) FROM events ORDER BY seq DESC").fetchone()
             self.size: int = last[0] if last else 0
             self.head: bytes = (last[1] or b"") if last else GENESIS
@@ -105,6 +127,8 @@ class Store:
             self._cleanup = cleanup.pop_all()
         self._unpacker = Unpacker(self._stored)
         self._unchecked_before = 0
+        self._reached = GENESIS
+        """The hash of the last event that `_chained` gave."""
         self.masks: Mapping[int, Callable[[bytes], bytes]] = {}
 
     def masking(self, masks: Mapping[int, Callable[[bytes], bytes]]) -> Self:
@@ -205,16 +229,48 @@ class Store:
             (file_bytes,) = self.connection.execute(
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             ).fetchone()
-            self._unpacker.allowance = _FREE_UNPACKING_BYTES + 2 * MAX_RATIO * file_bytes
+            allowance, done, reached = _FREE_UNPACKING_BYTES + 2 * MAX_RATIO * file_bytes, 0, GENESIS
             try:
-                yield from self._chained(bodies_from, loose)
+                if forks.worthwhile(self.size) and not os.path.exists(f"{self.path.resolve()}-wal"):
+                    with suppress(forks.Unfinished, Damaged), ExitStack() as stack:
+                        for batch, last_hash in self._from_forks(stack, allowance, bodies_from, loose):
+                            yield from starmap(Event, batch)
+                            done, reached = done + len(batch), last_hash
+                        return
+                self._unpacker.allowance = allowance
+                rows = self._chained(_Stretch(0, GENESIS, self.size, self.head), bodies_from, loose)
+                # The events that a fork gave before it failed must be those that this process finds.
+                if done and (next(islice(rows, done - 1, None), None) is None or self._reached != reached):
+                    raise Damaged(_CHANGED_MEANWHILE)
+                yield from starmap(Event, rows)
             finally:
                 self._unpacker.allowance = math.inf
 
-    def _chained(self, bodies_from: int, loose: frozenset[str] | None) -> Iterator[Event]:
+    def _from_forks(
+        self, stack: ExitStack, allowance: int, bodies_from: int, loose: frozenset[str] | None
+    ) -> Iterator[_Batch]:
+        """Each half of the chain is checked by a fork, while this process folds the very bytes that passed.
+
+        Where the events are only checked, the two forks work at once. Otherwise the second waits for its turn.
+        """
+
+        def batches(stretch: _Stretch) -> Iterator[_Batch]:
+            with Store(self.path, pages_checked=True) as own:
+                own._unpacker.allowance = allowance // 4
+                for batch in _in_batches(own._chained(stretch, bodies_from, loose)):
+                    yield batch, own._reached
+
+        self._unpacker.allowance = allowance // 2
+        middle = self.size // 2, self.hash_at(self.size // 2)
+        halves = _Stretch(0, GENESIS, *middle), _Stretch(*middle, self.size, self.head)
+        for half in [stack.enter_context(forks.forked(partial(batches, each))) for each in halves]:
+            yield from half
+
+    def _chained(self, stretch: _Stretch, bodies_from: int, loose: frozenset[str] | None) -> Iterator[_Fields]:
         body = f"CASE WHEN seq >= {bodies_from:d} OR kind = 'seal' THEN body WHEN typeof(body) != 'null' THEN 0 END"
         query = f"SELECT {_HEADER}, salt, digest, hash, {body if bodies_from > 1 else 'body'} FROM events ORDER BY seq"
-        previous, expected, unpack = GENESIS, 0, self._unpacker.unpack
+        query += f" LIMIT {stretch.last - stretch.after if stretch.last < self.size else -1:d} OFFSET {stretch.after:d}"
+        previous, expected, unpack = stretch.previous, stretch.after, self._unpacker.unpack
         hasher = Hasher()
         for seq, revision, kind, task, ref, time, salt, digest, stored_hash, data in self.connection.execute(query):
             expected += 1
@@ -246,6 +302,21 @@ class Store:
                         continue
             except TypeError:
                 raise Damaged("one of its columns was changed to another type", seq) from None
-            yield Event(seq, revision, kind, task, ref, time, data)
-        if expected != self.size:
-            raise Damaged(f"the file is damaged: it lists {self.size} events and holds {expected}")
+            self._reached = previous
+            yield seq, revision, kind, task, ref, time, data
+        if expected != stretch.last:
+            raise Damaged(f"the file is damaged: it lists {stretch.last} events and holds {expected}")
+        if previous != stretch.head:
+            raise Damaged(_CHANGED_MEANWHILE)
+
+
+def _in_batches(rows: Iterator[_Fields]) -> Iterator[list[_Fields]]:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += len(row[-1] or b"") + _HEADER_BYTES
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import click
 
+from ledger.chain import forks
 from seals import console
 
 COMMANDS = {
@@ -44,4 +45,5 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    forks.allow()
     console.run(cli)
