@@ -6,6 +6,7 @@ from typing import NoReturn
 import click
 from msgspec import structs
 
+from ledger.chain import forks
 from ledger.cli.options import counted, ledger_option, say
 from replay.options import Options
 from replay.receipt import Receipt
@@ -134,4 +135,5 @@ def _summary(receipt: Receipt) -> str:
 
 
 def main() -> NoReturn:
+    forks.allow()
     console.run(cli)
