@@ -138,6 +138,8 @@ class LiveCalls:
         return refused.reason == "budget" and reserved is not None and not budget.too_large(ceilings, reserved)
 
     def _wait(self, request: _Request) -> None:
+        """What is recorded of it later has to say that it was asked for before the events in between."""
+        request.intent.before = request.intent.before or self._revision.last_seq + 1
         self._open[request.step.peer, request.step.id] = request
         self._waiters.add(request.step)
 
@@ -227,6 +229,7 @@ class LiveCalls:
             again = r.Resubmission(
                 lane=intent.lane,
                 born=intent.born,
+                before=intent.before,
                 within=intent.within,
                 action=first.action or "",
                 key=intent.key or "",
