@@ -25,7 +25,7 @@ class Cursor:
         self.timers: dict[int | None, dict[tuple[str, str, int], Entry]] = {}
         """By task, and then by lane, site and number, the timers that fall again."""
         falling, is_due = [], falls_again(revision)
-        for entry, tick in playback.ticks:
+        for entry, tick in playback.ticks.values():
             if is_due(entry, tick):
                 self.timers.setdefault(entry.task, {})[tick.lane, tick.site, tick.number] = entry
                 falling.append(Point(entry.seq, entry.seq, entry.time, (entry.task, tick.lane), "timer"))

@@ -248,7 +248,7 @@ class Engine:
             record=record,
             key=key if by_key else self.revision.key_of(record, payload),
             payload=payload,
-            has_payload=not by_key,
+            has_payload=not by_key or bool(payload),
         )
 
     def _goes_on(self, question: Question, *, cancelled: bool = False) -> bool:

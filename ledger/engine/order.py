@@ -137,18 +137,18 @@ class Order(Generic[T]):
             elif not self._pass(point):
                 return
 
-    def unbroken_calls(self, lane: Lane, most: int) -> Iterator[tuple[int, float]]:
-        """The lane's calls that come next, with no other point between them and no reply waiting.
+    def unbroken_run(self, lane: Lane) -> Iterator[tuple[Point, float]]:
+        """The lane's calls and timers that come next, with no other point between them and no reply waiting.
 
-        Each is given by its seq, with the first event whose release needs a later point.
+        Each is given with the first event whose release needs a later point.
         """
         points = self._points
         if self.is_used_up() or self._waiting:
             return
-        for at in range(self._next, min(self._next + most, len(points))):
-            if (point := points[at]).lane != lane or point.sort not in ("call", "free call"):
+        for at in range(self._next, len(points)):
+            if (point := points[at]).lane != lane or point.sort not in ("call", "free call", "timer"):
                 return
-            yield point.seq, points[at + 1].before if at + 1 < len(points) else inf
+            yield point, points[at + 1].before if at + 1 < len(points) else inf
 
     def _unreachable(self, point: Point) -> bool:
         return (

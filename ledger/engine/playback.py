@@ -54,7 +54,8 @@ class Playback:
         helper more or less gives the later ones other names."""
         self.steps_left = 0
         self.tapes: dict[int | None, dict[str, dict[str, list[r.Tree]]]] = {}
-        self.ticks: list[tuple[Entry, r.Tick]] = []
+        self.ticks: dict[int, tuple[Entry, r.Tick]] = {}
+        """By seq."""
         self._known_lanes: set[Lane] = set()
         self._swapped_work = False
         """Whether a thread has taken a step that another thread took in the record."""
@@ -78,7 +79,7 @@ class Playback:
                 lanes = self.tapes.setdefault(entry.task, {})
                 lanes.setdefault(record.lane, {}).setdefault(record.name, []).extend(record.values)
             elif isinstance(record, r.Tick):
-                self.ticks.append((entry, record))
+                self.ticks[entry.seq] = entry, record
             elif isinstance(record, r.Step) and record.within is None and not self._is_void(entry):
                 yield entry
 

@@ -11,7 +11,7 @@ from itertools import count
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary
 
-from ledger.state.records import Overtaken
+from ledger.state.records import Overtaken, Tick
 from ledger.state.records import encode as encode_record
 from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
 from ledger.wire import messages as m
@@ -20,17 +20,18 @@ from ledger.wire.frames import Frames, frame, reply_decoder
 from ledger.wire.replies import AnyReply, Prefetched, Proceed, Recorded, Refused, Reply
 
 MAX_BATCHED = 4096
+_TOLD_AT_ONCE = 16
 
 Message = m.Message[Reply]
 _ENDS_A_TURN = (m.Intent, m.Ending, m.TimerFell, m.AwaitTimer, m.FarmOut)
 """These may wait for other lanes. Every other question is answered at once, so its thread keeps its turn."""
+_MAY_BE_PREFETCHED = (m.Intent, m.AwaitTimer)
 
 
 class _Waiter:
-    __slots__ = ("prefetched", "queue", "reply", "thread", "turn")
+    __slots__ = ("queue", "reply", "thread", "turn")
 
-    def __init__(self, prefetched: deque[Prefetched] | None) -> None:
-        self.prefetched = prefetched
+    def __init__(self) -> None:
         self.queue: SimpleQueue[None] = SimpleQueue()
         self.thread = get_ident()
         self.reply: AnyReply | None = None
@@ -57,8 +58,8 @@ class Link:
         self._callbacks: dict[int, tuple[Any, Callable[[AnyReply], None]]] = {}
         self._queues: WeakKeyDictionary[Any, LoopQueue] = WeakKeyDictionary()
         self._turns = Turns(self._report)
-        self._prefetched: tuple[object, deque[Prefetched]] = None, deque()
-        """The task, lane and thread that last asked for a call, and the replies that were sent ahead to it."""
+        self._prefetched: tuple[object, Message | None, deque[Prefetched]] = None, None, deque()
+        """The task, lane and thread that last asked in a replay, its question, and the replies sent ahead to it."""
         self._has_thread = False
         self._next_id = count(1).__next__
         self.last_seen = 0
@@ -75,10 +76,11 @@ class Link:
         if len(self._outbox) > MAX_BATCHED:
             self.flush()
 
-    def post(self, message: Message) -> None:
+    def post(self, message: Message, *, flush: bool = True) -> None:
         message.seen = self.last_seen
         self._outbox.append(frame(message))
-        self.flush()
+        if flush:
+            self.flush()
 
     def _report(self, overtaken: Overtaken) -> None:
         self.post(m.Note(kind=overtaken.kind, line=encode_record(overtaken)))
@@ -118,13 +120,17 @@ class Link:
             self._socket = stream
         return self._socket
 
-    def ask(self, message: Message, prefetched: deque[Prefetched] | None = None) -> AnyReply:
-        message.id = self._next_id()
-        waiter = self._waiters[message.id] = _Waiter(prefetched)
+    def ask(self, message: Message, lane: str | None = None) -> AnyReply:
+        """With the `lane` that asks, a replay may have the reply at hand."""
+        waiter = _Waiter()
         if isinstance(message, _ENDS_A_TURN):
             end_turn()
         try:
-            reply = self._exchange(message, waiter)
+            reply: AnyReply
+            if lane is not None and (prefetched := self._take_prefetched(message, lane)) and prefetched.turn:
+                reply, waiter.turn = prefetched, self._turns.add(prefetched.turn, waiter.thread)
+            else:
+                reply = self._exchange(message, waiter)
             if waiter.turn is not None:
                 waiter.turn.take()
                 self._handed_over(reply)
@@ -137,6 +143,8 @@ class Link:
 
     def _exchange(self, message: Message, waiter: _Waiter) -> AnyReply:
         """Another thread reads on as soon as this one has its reply, since it may hold the turn that this one needs."""
+        message.id = self._next_id()
+        self._waiters[message.id] = waiter
         try:
             self.post(message)
             while self._socket is None:  # another thread is connecting
@@ -157,26 +165,26 @@ class Link:
                         other.queue.put(None)
                         break
 
-    def ask_to_replay(self, message: m.Intent, lane: str) -> AnyReply:
-        """Like `ask`. If the reply was sent ahead, the runner is told of the intent, and isn't waited for."""
-        asker, (owner, replies) = (message.task, lane, get_ident()), self._prefetched
-        if not (owner == asker and replies and replies[0].key == message.key and (given := replies[0].turn)):
-            self._prefetched = asker, (replies := deque())
-            return self.ask(message, replies)
-        reply, message.took = replies.popleft(), given.seq
-        end_turn()
-        turn = self._turns.add(given, get_ident())
-        try:
-            self.post(message)
-            turn.take()
-        except BaseException:
-            turn.end()
-            raise
-        self._handed_over(reply)
+    def _take_prefetched(self, message: Message, lane: str) -> Prefetched | None:
+        """If the reply was sent ahead, the runner is only told of the message.
+
+        Waking it is slow, so it is told of several at once. No other lane waits for them before the last, which the
+        study has to ask for unless it is a timer.
+        """
+        if not isinstance(message, _MAY_BE_PREFETCHED) or not message.key:
+            return None
+        asker, (owner, _, replies) = (message.task, lane, get_ident()), self._prefetched
+        if not (replies and owner == asker and replies[0].key == message.key and (turn := replies[0].turn)):
+            self._prefetched = asker, message, deque()
+            return None
+        if isinstance(message, m.Intent):
+            message.took = turn.seq
+        reply = replies.popleft()
+        self.post(message, flush=len(replies) % _TOLD_AT_ONCE == 0 or replies[-1].kind == Tick.kind)
         return reply
 
     def drop_prefetched(self) -> None:
-        self._prefetched = None, deque()
+        self._prefetched = None, None, deque()
 
     def _await_connection(self) -> None:
         with self._sending:
@@ -192,11 +200,17 @@ class Link:
             self._reader = 0
             self._reading.release()
 
-    def ask_on(self, loop: Any, message: Message, callback: Callable[[AnyReply], None]) -> None:
-        """The loop runs `callback` with the reply."""
+    def ask_on(
+        self, loop: Any, message: Message, callback: Callable[[AnyReply], None], lane: str | None = None
+    ) -> None:
+        """The loop runs `callback` with the reply. `lane` is as for `ask`."""
+        if lane is None:
+            self.drop_prefetched()
+        elif prefetched := self._take_prefetched(message, lane):
+            loop.call_soon(self._on_loop, loop, callback, prefetched)
+            return
         message.id = self._next_id()
         self._callbacks[message.id] = loop, callback
-        self.drop_prefetched()
         self.post(message)
         if not self._has_thread:
             self._has_thread = True
@@ -219,8 +233,9 @@ class Link:
             reply = reply_decoder()(each)
             waiter = self._waiters.get(reply.id)
             if isinstance(reply, Prefetched):
-                if waiter is not None and waiter.prefetched is not None:
-                    waiter.prefetched.append(reply)
+                _, question, replies = self._prefetched
+                if question is not None and question.id == reply.id:
+                    replies.append(reply)
             elif waiter is not None:
                 if isinstance(reply, Proceed | Recorded | Refused) and reply.turn is not None:
                     waiter.turn = self._turns.add(reply.turn, waiter.thread)

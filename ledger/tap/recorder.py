@@ -97,10 +97,7 @@ class Recorder:
         if stopwatch is not None:
             stopwatch.change(category, 1)
         try:
-            intent = message if self.config.replay and isinstance(message, m.Intent) else None
-            return self._obey(
-                message, self.link.ask_to_replay(intent, position.lane) if intent else self.link.ask(message)
-            )
+            return self._obey(message, self.link.ask(message, position.lane))
         except Stopped as stop:
             if message.waiting == m.BLOCKS_LOOP and stop.ends == "run" and loops.of_asyncio():
                 self._hide_until_drained(position)
@@ -133,7 +130,8 @@ class Recorder:
         if stopwatch is not None:
             stopwatch.change(RECORDER, 1)
         try:
-            return self._obey(message, await loops.await_callback(loop, partial(self.link.ask_on, loop, message)))
+            ask = partial(self.link.ask_on, loop, message, lane=position.lane)
+            return self._obey(message, await loops.await_callback(loop, ask))
         finally:
             if stopwatch is not None:
                 stopwatch.change(RECORDER, -1)

@@ -70,11 +70,13 @@ class RoundTrip:
     async def _ask_to_begin(self, message: m.Intent, unfinished: Iterable[unread.LiveReply]) -> Go | Recorded:
         """A replay needs a request itself only to say how it differs, so the match key goes first.
 
-        A short one that is awaited goes whole: it can't use a prefetched reply, and may be cancelled while it waits.
+        A short one that is awaited goes with its key, since it may be cancelled before it could be sent again.
         """
         payload = message.payload
-        if self.recorder.config.replay and (self._blocking or len(payload) > LONG_REQUEST_BYTES):
-            message.payload, message.key = b"", match_key(r.read(r.Intent, message.line), payload)
+        if self.recorder.config.replay:
+            message.key = match_key(r.read(r.Intent, message.line), payload)
+            if self._blocking or len(payload) > LONG_REQUEST_BYTES:
+                message.payload = b""
         while isinstance(reply := await self.ask(message), SendBody | ReadAhead):
             if isinstance(reply, ReadAhead):
                 await unread.finish(unfinished)

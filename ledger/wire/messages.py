@@ -38,7 +38,7 @@ class Message(Struct, Generic[R], array_like=True, gc=False, tag=True, kw_only=T
 class Intent(Message[replies.Go | replies.Recorded | replies.SendBody | replies.ReadAhead], kw_only=True):
     """A request or an action is about to begin. Only a lookup ever uses the `credentials`.
 
-    In a replay, the match `key` stands for the payload. If the tap had a `Prefetched` reply, it `took` that one,
+    In a replay, the match `key` may stand for the payload. If the tap had a `Prefetched` reply, it `took` that one,
     whose turn has this seq.
     """
 
@@ -109,10 +109,14 @@ class TimerFell(Message[replies.Proceed], kw_only=True):
 
 
 class AwaitTimer(Message[replies.Proceed], kw_only=True):
-    """Asks for a recorded timer to fall in its turn. With `blocking`, its lane does nothing else meanwhile."""
+    """Asks for a recorded timer to fall in its turn. With `blocking`, its lane does nothing else meanwhile.
+
+    The tap wants no reply if it had a `Prefetched` one with this `key`.
+    """
 
     tick: r.Tick
     blocking: bool
+    key: bytes = b""
 
 
 class AwaitRecord(Message[replies.Proceed], kw_only=True):

@@ -73,12 +73,17 @@ class Recorded(Reply):
 
 
 class Prefetched(Recorded):
-    """In a replay, the answer to a later intent of the lane that asked `id`, if that has this match key.
+    """In a replay, the answer to a later intent or timer of the lane that asked `id`, if that has this key.
 
-    These come just before the reply to `id`, and hold until the process next asks the runner for a call.
+    These come just before the reply to `id`, and hold until the process next asks the runner for a call or a timer.
     """
 
     key: bytes = b""
+
+
+def timer_key(tick: r.Tick) -> bytes:
+    """What stands for a match key in a timer's `Prefetched`."""
+    return f"{tick.site} {tick.number}".encode()
 
 
 class SendBody(Reply):

@@ -105,7 +105,9 @@ def plan(rng):
     on_cluster = rng.random() < 0.15
     generator = _Generator(rng, on_cluster)
     program = generator.program(0)
-    if rng.random() < 0.5:
+    if (roll := rng.random()) < 0.06:  # as a loop that polls
+        program += [each for _ in range(4) for each in (generator.operation(2), Sleep(1_000))]
+    if roll < 0.5:
         program.append(Ask(next(generator.names), 2, False, True, None))
     budget = Budget()
     if (roll := rng.random()) < 0.12:

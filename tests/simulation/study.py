@@ -99,16 +99,24 @@ class Lane:
         message.task = self.task
         self.process.send(message, then)
 
+    def take_prefetched(self, question):
+        process = self.process
+        if process.asker[0] is not self or not process.prefetched or process.prefetched[0].key != question.key:
+            process.asker = None, 0
+            return None
+        reply = process.prefetched.popleft()
+        if isinstance(question, m.Intent):
+            question.took = reply.turn.seq
+        self.send(question)
+        process.last_seen = max(process.last_seen, reply.turn.seq)
+        process.study.attempt.history.seen[f"prefetched {reply.kind}"] += 1
+        return reply
+
     def ask_to_replay(self, question, key):
         """As a blocking call does: the match key goes first, and a reply that was sent ahead is taken."""
         process, body = self.process, question.payload
         question.payload, question.key = b"", key
-        if process.asker[0] is self and process.prefetched and process.prefetched[0].key == key:
-            reply = process.prefetched.popleft()
-            question.took = reply.turn.seq
-            self.send(question)
-            process.last_seen = max(process.last_seen, reply.turn.seq)
-            process.study.attempt.history.seen["prefetched"] += 1
+        if reply := self.take_prefetched(question):
             return reply
 
         def begin(wake):
@@ -172,7 +180,9 @@ class Study:
     def sleep(self, lane, sleep):
         tick, recorded = self.tick(lane)
         if recorded:
-            yield from lane.ask(m.AwaitTimer(tick=tick, blocking=False))
+            question = m.AwaitTimer(tick=tick, blocking=False, key=replies.timer_key(tick))
+            if not lane.take_prefetched(question):
+                yield from lane.ask(question)
         else:
             yield lambda wake: self.attempt.after(sleep.microseconds, wake)
             yield from lane.ask(m.AwaitRecord())
@@ -201,6 +211,7 @@ class Study:
             nonlocal child
             child = lane.child(lambda own: self.request(own, ask), lambda error: (ended.append(error), wake()))
             if recorded:
+                lane.process.asker = None, 0
                 lane.send(m.AwaitTimer(tick=tick, blocking=False), fall)
             else:
                 self.attempt.after(ask.timeout_us, lambda: child.done or lane.send(m.AwaitRecord(), fall))

@@ -10,7 +10,7 @@ from tests.simulation.history import History
 BLOCK = 1_000
 EXERCISED = (
     *("completed", "frozen", "open", "crash", "changed", "decision", "refusal", "failure", "unseen", "metadata"),
-    *("schedule", "tick", "restart", "resubmission", "worker", "prefetched"),
+    *("schedule", "tick", "restart", "resubmission", "worker", "prefetched return", "prefetched tick"),
 )
 
 

@@ -16,15 +16,19 @@ class _AtOnce:
     def call_soon_threadsafe(self, callback: Callable[..., None], *arguments: Any) -> None:
         callback(*arguments)
 
+    call_soon = call_soon_threadsafe
+
 
 class LoopLink(Link):
     """The gateway's one event loop reads the replies itself. A tap needs a thread for that, which costs time."""
 
-    def ask_on(self, loop: Any, message: Message[Any], callback: Callable[[AnyReply], None]) -> None:
+    def ask_on(
+        self, loop: Any, message: Message[Any], callback: Callable[[AnyReply], None], lane: str | None = None
+    ) -> None:
         if not self._has_thread:
             self._has_thread = True
             loop.add_reader(self._connection(), self._read_if_any)
-        super().ask_on(_AtOnce(), message, callback)
+        super().ask_on(_AtOnce(), message, callback, lane)
 
     def _read_if_any(self) -> None:
         with suppress(BlockingIOError):  # a blocking question may have read it meanwhile

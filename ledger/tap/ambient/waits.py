@@ -21,6 +21,7 @@ from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
 from ledger.wire.messages import AwaitRecord, AwaitTimer, TimerFell
+from ledger.wire.replies import timer_key
 
 T = TypeVar("T")
 MAX_TICKS = 10_000
@@ -76,14 +77,18 @@ class Timer:
             self._recorder.link.post(fall)
         then()
 
-    def message(self, *, blocking: bool) -> AwaitTimer:
-        return AwaitTimer(task=self._position.task.id, tick=self._tick(), blocking=blocking)
+    def _question(self, *, blocking: bool) -> AwaitTimer:
+        tick = self._tick()
+        return AwaitTimer(task=self._position.task.id, tick=tick, blocking=blocking, key=timer_key(tick))
+
+    def take_turn_on(self, loop: Any, then: Callable[[object], None]) -> None:
+        self._recorder.link.ask_on(loop, self._question(blocking=False), then, self._position.lane)
 
     def skip(self) -> None:
         virtual.reach(self._due)
 
     def take_turn(self) -> None:
-        self._recorder.link.ask(self.message(blocking=True))
+        self._recorder.link.ask(self._question(blocking=True), self._position.lane)
         self.skip()
 
 
@@ -258,7 +263,7 @@ def _asyncio(recorder: Recorder, base_events: Any) -> None:
                     handle._run()
                     handle.cancel()
 
-            recorder.link.ask_on(loop, timer.message(blocking=False), fall)
+            timer.take_turn_on(loop, fall)
             return handle
 
         def falling(*args: Any) -> None:

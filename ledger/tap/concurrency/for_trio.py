@@ -49,9 +49,7 @@ def _sleeps(recorder: Recorder, trio: Any) -> None:
         loop = loops.of_trio()
         timer = waits.start(max(deadline - now(), 1e-9), sleep=True) if deadline < inf else None
         if timer is not None and timer.recorded:
-            await loops.await_callback(
-                loop, lambda wake: recorder.link.ask_on(loop, timer.message(blocking=False), wake)
-            )
+            await loops.await_callback(loop, lambda wake: timer.take_turn_on(loop, wake))
             timer.skip()
             return
         with positions.at(positions.MUTED):
@@ -86,7 +84,7 @@ def _deadlines(recorder: Recorder, trio: Any, deadlines: Any) -> None:
 
         if timer.recorded:
             scope.deadline = now() + waits.NEVER_S
-            recorder.link.ask_on(loop, timer.message(blocking=False), fall)
+            timer.take_turn_on(loop, fall)
         elif recorder.config.replay:
             scope.deadline = now() + timer.seconds
         return entered
