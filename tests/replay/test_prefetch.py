@@ -36,22 +36,43 @@ def test_a_request_that_moved_keeps_its_order_among_its_like(project):
     assert project.replay("--allow-changed-sources")["reconstructed_llm_requests"] == 10
 
 
-def test_a_loop_needs_few_round_trips(project):
+BLOCKING = """
+for n in range(100):
+    ask(f"question {n}")
+    time.sleep(PAUSE)
+"""
+AWAITED = """
+@ledger.action
+async def look(n):
+    return n
+
+async def poll():
+    for n in range(100):
+        await look(n)
+        await asyncio.sleep(PAUSE)
+asyncio.run(poll())
+"""
+
+
+@pytest.mark.parametrize("pause", [0, 0.001])
+@pytest.mark.parametrize("loop", [BLOCKING, AWAITED], ids=["blocking", "awaited"])
+def test_a_loop_needs_few_round_trips(project, loop, pause):
+    """Only a question that waits for the runner takes an id."""
     project.study(
-        """
-        import ledger
-        from ledger.tap import link
-        asked, ask_the_runner = [], link.Link.ask
-        link.Link.ask = lambda *given: asked.append(1) or ask_the_runner(*given)
-        for n in range(100):
-            ask(f"question {n}")
-        ledger.fact("round trips", len(asked))
-        """,
+        f"import asyncio, time, ledger\nPAUSE = {pause}\n{loop}\n"
+        "ledger.fact('round trips', ledger.tap.recorder.active.link._next_id())",
         LIGHT,
     )
     project.run()
     (finding,) = project.replay(code=1)["findings"]
-    assert int(finding["message"].rpartition("computed ")[2].split()[0]) < 15
+    assert int(finding["message"].rpartition("computed ")[2].split()[0]) < 25
+
+
+def test_a_process_that_ends_abruptly_has_told_of_every_call(project):
+    project.study("import os\nfor n in range(11):\n    ask(f'question {n}')\nos.kill(os.getpid(), 9)", LIGHT)
+    project.write("all.sh", "python study.py\necho done\n")
+    project.ledger("run", "bash", "all.sh")
+    assert project.replay()["reconstructed_llm_requests"] == 11
 
 
 def test_large_results_are_not_all_sent_ahead(project):
