@@ -5,7 +5,7 @@ inputs:
     description: Fingerprints of the trusted keys, from `seals fingerprint`. Take them from outside the change, as docs/ci.md shows.
     required: true
   seal:
-    description: The seal to check. By default, the last seal with files in each *.seals/ folder.
+    description: The seal to check. By default, those that `seals check` takes from each *.seals/ folder.
     default: ""
   working-directory:
     description: The project folder. The other paths are relative to it.
