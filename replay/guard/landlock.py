@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from replay.guard.libc import call, give_up_privileges, library
-from replay.world.paths import DEVICES, children
+from replay.world.paths import children, is_harmless_device
 
 _CREATE_RULESET, _ADD_RULE, _RESTRICT_SELF = 444, 445, 446
 _ASK_VERSION, _PATH_BENEATH, _NET_PORT = 1, 1, 2
@@ -42,7 +42,7 @@ class Landlock:
         handled = struct.pack("3Q", self._rights, self._network, self._scopes)
         ruleset = call("syscall", _CREATE_RULESET, handled, len(handled), 0)
         try:
-            devices = [path for name in children("/dev") if (path := f"/dev/{name}").startswith(DEVICES)]
+            devices = filter(is_harmless_device, (f"/dev/{name}" for name in children("/dev")))
             for path in (*writable, *devices, "/dev/shm"):
                 if path not in ("/dev/fd", "/dev/stdin"):
                     with suppress(OSError):  # it is absent, or a pipe, which needs no rule

@@ -25,7 +25,10 @@ _TARGETS: dict[str, tuple[tuple[int, int | None, bool], ...]] = {
     "os.utime": ((0, 3, True),),
     **dict.fromkeys(("os.truncate", "os.chflags", "os.setxattr", "os.removexattr"), ((0, None, True),)),
 }
-_HARMLESS = (*paths.DEVICES, "/dev/shm/pym-")
+
+
+def _is_harmless(path: str) -> bool:
+    return path.startswith("/dev/shm/pym-") or paths.is_harmless_device(path)
 
 
 def refuse_writes(mirror: Mirror, shared: str, refused: Callable[[str], None]) -> None:
@@ -33,14 +36,18 @@ def refuse_writes(mirror: Mirror, shared: str, refused: Callable[[str], None]) -
 
     def check(path: Any, dir_fd: int | None = None, follow: bool = True) -> None:
         asked = anchored(path if isinstance(path, int) else os.fsdecode(path), dir_fd)
-        if not asked.startswith("/") or asked.startswith((*_HARMLESS, f"{mirror.tree}.draft-", f"{shared}/")):
+        if (
+            not asked.startswith("/")
+            or _is_harmless(asked)
+            or asked.startswith((f"{mirror.tree}.draft-", f"{shared}/"))
+        ):
             return
         real = paths.resolved(asked, follow)
         if paths.under(asked, mirror.tree) and not paths.under(real, mirror.tree):
             name = mirror.name(asked, follow)
             mirror.own(name if follow else paths.parent(name))
             real = paths.resolved(asked, follow)
-        if not paths.under(real, mirror.tree) and not real.startswith(_HARMLESS):
+        if not paths.under(real, mirror.tree) and not _is_harmless(real):
             refused(real)
             raise PermissionError(errno.EACCES, "A replay may not write to a real file", real)
 

@@ -121,7 +121,7 @@ class Mounts:
         self._show("/dev/shm", "/dev/shm", f"{target}/shm")
         for child in paths.children("/dev"):
             real, place = f"/dev/{child}", f"{target}/{child}"
-            if not real.startswith(paths.DEVICES):
+            if not paths.is_harmless_device(real):
                 continue
             link = "pts/ptmx" if child == "ptmx" else paths.link_target(real)
             if link is not None:

@@ -1,20 +1,17 @@
 """Where a path leads. This uses `posix` directly, because the guard replaces the functions in `os`."""
 
 import posix
+import re
 import stat
 from collections.abc import Callable
 
-DEVICES = tuple(
-    f"/dev/{name}"
-    for name in (
-        *("null", "zero", "full", "random", "urandom"),
-        *("stdin", "stdout", "stderr", "fd", "tty", "pts", "ptmx"),
-        *("nvidia", "dri", "kfd", "dxg"),
-    )
-)
-"""How the names of the devices that a replay may use begin. They keep nothing: sinks, terminals and GPUs."""
-
+_DEVICES = r"/dev/(null|zero|full|u?random|std(in|out|err)|fd|tty(s\d+)?|pts|ptmx|nvidia[^/]*|dri|kfd|dxg)(/|\Z)"
 _MAX_LINKS = 40
+
+
+def is_harmless_device(path: str) -> bool:
+    """A replay may use sinks, its terminals and GPUs, which keep nothing. A serial port, as /dev/ttyUSB0, is none."""
+    return path.startswith("/dev/") and re.match(_DEVICES, path) is not None
 
 
 def under(path: str, folder: str) -> bool:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import pytest
 
+from replay.world.paths import is_harmless_device
 from tests.replay.conftest import guarded_by, offers_mounts
 from tests.support.project import Project, codes
 
@@ -334,3 +335,9 @@ def test_a_programs_write_that_landlock_denies_is_unchecked(project, tmp_path):
     project.write("run.sh", f"echo 99 > {tmp_path}/other/a.txt; echo done")
     [complaint] = guarded_by(project, "landlock").replay("--allow-changed-sources", code=3)["unchecked"]
     assert "other/a.txt" in complaint and (tmp_path / "other/a.txt").read_text() == "a"
+
+
+def test_a_serial_port_is_no_terminal_of_the_replay():
+    harmless = ["null", "tty", "ttys003", "pts/4", "fd/1", "urandom", "nvidia0", "nvidia-uvm", "dri/renderD128"]
+    others = ["ttyUSB0", "ttyACM0", "ttyS0", "tty1", "tty.usbmodem1", "fd0", "nullb0", "sda"]
+    assert [name for name in harmless + others if is_harmless_device(f"/dev/{name}")] == harmless
