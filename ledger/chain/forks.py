@@ -7,8 +7,9 @@ where it would have met it without a fork.
 import gc
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from typing import BinaryIO, TypeVar
 
 _T = TypeVar("_T")
@@ -38,6 +39,18 @@ def worthwhile(events: int) -> bool:
         return len(os.sched_getaffinity(0)) > 1 and len(os.listdir("/proc/self/task")) == 1
     except OSError:
         return False
+
+
+def ahead(produce: Callable[[], Iterable[_T]], events: int) -> Generator[_T, None, None]:
+    """The items of `produce`, which must give the same ones each time. A fork makes them while the caller uses them."""
+    done = 0
+    if worthwhile(events):
+        with suppress(Unfinished), forked(produce) as items:
+            for item in items:
+                yield item
+                done += 1
+            return
+    yield from islice(produce(), done, None)
 
 
 @contextmanager

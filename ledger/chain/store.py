@@ -25,6 +25,7 @@ _WAL_HEADER_BYTES = 32  # a read-only SQLite spins on a log that holds nothing e
 _HEADER = "seq, revision, kind, task, ref, time"
 _FREE_UNPACKING_BYTES = 1 << 30
 _WALKED_BY_WRITERS_BYTES = 64 << 20
+_LANDMARKS = ("registration", "protocol", "start", "stop", "close", "exposure", "uncaptured")
 _BATCH_BYTES = 64 << 10
 _HEADER_BYTES = 64
 _CHANGED_MEANWHILE = "it was changed while it was being read"
@@ -127,6 +128,7 @@ class Store:
             self._cleanup = cleanup.pop_all()
         self._unpacker = Unpacker(self._stored)
         self._unchecked_before = 0
+        self._landmarks: tuple[int, list[Event]] = 0, []
         self._reached = GENESIS
         """The hash of the last event that `_chained` gave."""
         self.masks: Mapping[int, Callable[[bytes], bytes]] = {}
@@ -212,6 +214,13 @@ class Store:
                 if row[0] > size:  # a writer's own, added since this began
                     return
                 yield self.event_of(row)
+
+    def landmarks(self, *kinds: str) -> list[Event]:
+        """Revisions' events of some of the `_LANDMARKS`, in order and without bodies. One scan serves every call."""
+        assert set(kinds) <= set(_LANDMARKS)
+        if self._landmarks[0] != self.size:
+            self._landmarks = self.size, list(self.select(f"revision NOTNULL AND kind IN {_LANDMARKS}", bodies=False))
+        return [event for event in self._landmarks[1] if event.kind in kinds]
 
     def check_as_read(self) -> None:
         """For a ledger that isn't walked: each body that it holds now is checked when something reads it."""

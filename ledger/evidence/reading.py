@@ -29,10 +29,9 @@ class Reader:
         self._owns_store = store is None
         with refusing_damage(path):
             self.store = self._exact = store or Store(path)
-            events = list(self.store.select("kind IN ('registration', 'exposure')", bodies=False))
-            begun = (event for event in events if event.kind == "registration")
+            begun = self.store.landmarks("registration")
             self.begins = {event.revision: event.seq for event in begun if isinstance(event.revision, str)}
-            self._exposed = exposed_spans(self.store, (event for event in events if event.kind == "exposure"))
+            self._exposed = exposed_spans(self.store, self.store.landmarks("exposure"))
             if masked and self._exposed:
                 self.store = self._exact.masking(masks_of(self._exact, self._exposed))
         self.names = list(self.begins)
@@ -92,10 +91,10 @@ class Reader:
         """Takes such a credential out of messages that were made from the unmasked events."""
         return list(map(text_mask(self._exact, self._exposed), texts))
 
-    def refuse_exposed(self, kept: Callable[[Event], bool]) -> None:
-        """Raises Unusable if a copy that keeps these events would hold a credential. `kept` is given no bodies."""
+    def refuse_exposed(self, kept: Callable[[int, str | None, str], bool]) -> None:
+        """Raises Unusable if a copy that keeps these events would hold a credential."""
         headers = (event for seq in self._exposed for event in self.store.select("seq = ?", seq, bodies=False))
-        if kinds := {event.seq: event.kind for event in headers if kept(event)}:
+        if kinds := {event.seq: event.kind for event in headers if kept(event.seq, event.revision, event.kind)}:
             raise Unusable(
                 f"A credential is stored in {name_events(kinds)}, which this export would hold. Rotate it, keep the"
                 " new one in .env, and export a new revision."
@@ -117,8 +116,8 @@ class Reader:
 
     def _attests(self, name: str) -> bool:
         """Does the revision use attestation? Its `protocol` event says so, which is quicker than a fold."""
-        event = next(self.store.select("seq > ? AND revision = ? AND kind = 'protocol'", self.begins[name], name), None)
-        return event is not None and bool(r.read(r.PublicProtocol, event.data or b"").protocol.attest)
+        seq = next((event.seq for event in self.store.landmarks("protocol") if event.revision == name), None)
+        return seq is not None and bool(r.read(r.PublicProtocol, self.store.data(seq)).protocol.attest)
 
     def kinds(self) -> set[str]:
         """The kinds of event that the ledger holds."""

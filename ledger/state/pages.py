@@ -45,6 +45,8 @@ class Pages(Generic[T]):
         self._shape = shape
         self._full: list[bytes | list[T]] = []
         self._last: list[T] = []
+        self._filled: list[T] = []
+        """The page before the last, as it was added. The newest items are the most likely to be read."""
         self._open: dict[int, list[T | Raw]] = {}
         """By number, the pages that were used last. An item in one is decoded when it is first read."""
         self._size = 0
@@ -60,19 +62,22 @@ class Pages(Generic[T]):
         last.append(item)
         self._size = place + 1
         if len(last) == PAGE_ITEMS:
-            self._keep_open(len(self._full), [*last])
+            self._filled = last
             self._full.append(_packed(last))
             self._last = []
         return place
 
     def __getitem__(self, place: int) -> T:
-        number, at = divmod(place, PAGE_ITEMS)
+        number, at = place // PAGE_ITEMS, place % PAGE_ITEMS
         page = self._open.get(number)
         if page is None:
-            stored = self._last if number == len(self._full) else self._full[number]
-            if isinstance(stored, list):
+            if (behind := len(self._full) - number) < 2:
+                return (self._filled if behind else self._last)[at]
+            if isinstance(stored := self._full[number], list):
                 return stored[at]
-            page = self._keep_open(number, _split(_zstd.decompress(stored)))
+            # A reader that goes from page to page is likely to want every item.
+            in_order = number - 1 in self._open
+            page = self._keep_open(number, self._page(number) if in_order else _split(_zstd.decompress(stored)))
         item = page[at]
         if type(item) is Raw:
             item = page[at] = _decoder(self._shape).decode(item)
@@ -85,6 +90,8 @@ class Pages(Generic[T]):
         if number < len(self._full):
             self._full[number] = _packed(page)
             self._open.pop(number, None)
+        if number == len(self._full) - 1:
+            self._filled = page
 
     def __iter__(self) -> Iterator[T]:
         return chain.from_iterable(map(self._page, range(len(self._full) + 1)))
@@ -95,7 +102,7 @@ class Pages(Generic[T]):
             return stored
         return _decoder(list[self._shape]).decode(_zstd.decompress(stored))  # type: ignore[name-defined,no-any-return]
 
-    def _keep_open(self, number: int, page: list[T | Raw]) -> list[T | Raw]:
+    def _keep_open(self, number: int, page: list[Any]) -> list[T | Raw]:
         if len(self._open) >= _OPEN_PAGES:
             del self._open[next(iter(self._open))]
         self._open[number] = page

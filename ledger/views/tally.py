@@ -97,7 +97,7 @@ def unpriced(revision: Revision, calls: Iterable[Call]) -> list[str]:
 
 def with_uncaptured(store: Store) -> set[str | None]:
     """The revisions that made a connection which nothing recorded."""
-    return {event.revision for event in store.select("kind = 'uncaptured'", bodies=False)}
+    return {event.revision for event in store.landmarks("uncaptured")}
 
 
 def used(amounts: dict[str, dict[str, Any]]) -> dict[str, Any]:

@@ -1,48 +1,59 @@
 """The ledger and the seals of an export. Both are written anew, so no private byte is left over in them."""
 
 import sqlite3
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from ledger.chain import writer
-from ledger.chain.event import Event
-from ledger.chain.packing import Packer
-from ledger.chain.rows import INSERT
+from ledger.chain.packing import PACKED, Packer
 from ledger.chain.store import Store
 from ledger.evidence.sealing import Sealed, seals_folder
 from seals.errors import Unusable
 from seals.paths import write_new
 from seals.stamps import stamp_path
 
-Kept = Callable[[Event], bool]
-"""Says from an event's header whether the copy keeps its body."""
+Kept = Callable[[int, str | None, str], bool]
+"""Says from an event's seq, revision and kind whether the copy keeps its body."""
+
+# With its salt, a short body could be guessed. The LIMIT keeps SQLite from asking `kept` twice for each row.
+_COPY = """
+INSERT INTO copy.events
+SELECT seq, revision, kind, task, ref, time, CASE WHEN public THEN salt END, digest, hash,
+    CASE WHEN NOT public THEN NULL WHEN substr(body, 1, 1) = :packed THEN packed_again(seq) ELSE body END
+FROM (SELECT *, kept(seq, revision, kind) AS public FROM main.events WHERE seq <= :size ORDER BY seq LIMIT -1)
+"""
 
 
 def copy_ledger(store: Store, target: Path, kept: Kept) -> None:
+    connection, packer = store.connection, Packer()
+
+    def packed_again(seq: int) -> bytes:
+        """A packed body may be a difference from a private one."""
+        event = store.event(seq)
+        return packer.pack(event, event.data or b"")
+
     writer.create(target)
+    connection.create_function("kept", 3, kept)
+    connection.create_function("packed_again", 1, packed_again)
     try:
-        with closing(sqlite3.connect(target)) as copy, copy:
-            copy.executemany(INSERT, _rows(store, kept))
+        connection.execute("ATTACH ? AS copy", (f"{target.resolve().as_uri()}?mode=rw",))
+        # In this thread, SQLite would take a Ctrl-C for an error of one of those functions.
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                thread.submit(connection.execute, _COPY, {"packed": PACKED, "size": store.size}).result()
+            except KeyboardInterrupt:
+                connection.interrupt()
+                raise
     except sqlite3.Error as error:
         raise Unusable(f"The copy can't be written ({error}). Free some space, or export to another disk.") from None
-
-
-def _rows(store: Store, kept: Kept) -> Iterator[tuple[Any, ...]]:
-    """A stored body may be a difference from a private one, so each public body is unpacked and packed again."""
-    packer = Packer()
-    columns = "seq, revision, kind, task, ref, time, salt, digest, hash, body"
-    query = f"SELECT {columns} FROM events WHERE seq <= ? ORDER BY seq"
-    for *header, salt, digest, chained, stored in store.connection.execute(query, (store.size,)):
-        if kept(store.event_of((*header, None))):
-            event = store.event_of((*header, stored))
-            yield *header, salt, digest, chained, packer.pack(event, event.data or store.data(event.seq))
-        else:
-            yield *header, None, digest, chained, None  # with its salt, a short body could be guessed
+    finally:
+        with suppress(sqlite3.Error):
+            connection.execute("DETACH copy")
 
 
 def copy_seals(store: Store, seals: list[Sealed], folder: Path, exporter: str) -> None:

@@ -54,7 +54,7 @@ def export(
         require_proven(original)
         public, withheld = split_kinds(original.store, include)
         draft = Draft(
-            original, folder, lambda event: event.kind not in withheld, withheld, [], scopes=[folder_glob(".")]
+            original, folder, lambda _, __, kind: kind not in withheld, withheld, [], scopes=[folder_glob(".")]
         )
         with Reader(folder / LEDGER, trust=trust) as copy:
             bodies = draft.check(copy, [name] if name else []).withheld
@@ -66,7 +66,7 @@ def export(
 
 def require_proven(original: Reader, wanted: Collection[str] = ()) -> None:
     """Checks the original, and folds the `wanted` revisions and an open one in the same pass."""
-    closed = {event.revision for event in original.store.select("kind = 'close'", bodies=False)}
+    closed = {event.revision for event in original.store.landmarks("close")}
     verdict = original.verdict({*wanted, *(name for name in original.names if name not in closed)})
     if verdict.withheld or verdict.manifest:
         raise Unusable(f"{original.path} is a public copy already. Copy its folder, or export the original.")

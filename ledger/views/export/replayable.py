@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from ledger.chain.event import Event
 from ledger.credentials import PLACEHOLDER
 from ledger.evidence.pipeline import current_revisions
 from ledger.evidence.reading import Reader
@@ -70,10 +69,10 @@ def export_replayable(
         secrets = secrets_at_hand(project, (path for space in spaces.values() for path in space.key_files()))
         _, withheld = split_kinds(original.store, include)
 
-        def kept(event: Event) -> bool:
-            if event.revision is not None and event.kind == "file":
-                return event.seq in contents.needed or (event.revision in whole and event.seq not in contents.dropped)
-            return event.revision in whole or event.kind not in withheld
+        def kept(seq: int, revision: str | None, kind: str) -> bool:
+            if revision is not None and kind == "file":
+                return seq in contents.needed or (revision in whole and seq not in contents.dropped)
+            return revision in whole or kind not in withheld
 
         # A script that is added could be imported in place of a package. Anything else is the reviewer's own.
         draft = Draft(original, folder, kept, withheld, whole, scopes=["*.py"])

@@ -51,7 +51,8 @@ def _revisions(reader: Reader) -> list[Data]:
     """Read from each revision's first and last events, so that none has to be folded."""
     found: dict[str | None, Data] = {}
     current, uncaptured = current_revisions(reader), tally.with_uncaptured(reader.store)
-    for event in reader.store.select("revision NOTNULL AND kind IN ('registration', 'start', 'stop', 'close')"):
+    for header in reader.store.landmarks("registration", "start", "stop", "close"):
+        event = reader.store.event(header.seq)
         record = None if event.data is None else r.decode(event.kind, event.data)
         if event.kind == "registration":
             found[event.revision] = {

@@ -30,8 +30,7 @@ def write_report(ledger: Path, revision: str | None, output: Path, options: Opti
         site.require_labels(name)
         answers = saved.Saved(site)
         answers.add_ledger(None if verdict.broken else name)
-        whole = "kind = 'registration' AND body NOTNULL"  # a replayable export has some revisions whole
-        private = not verdict.broken and any(reader.store.select(whole, bodies=False))
+        private = not verdict.broken and bool(verdict.whole)  # a replayable export has some revisions whole
     saving.save(output, render(ledger.name, answers.to_json()), private=private)
     return verdict, private
 

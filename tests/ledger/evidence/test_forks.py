@@ -1,5 +1,6 @@
 """A long ledger is checked on two cores, with the verdict that one core gives."""
 
+import json
 import os
 import signal
 
@@ -8,6 +9,9 @@ import pytest
 from ledger import Ledger
 from ledger.chain import forks, store
 from ledger.chain.store import Store
+from ledger.views.export import tables
+from ledger.views.export.folder import export
+from seals.keys import trusted
 from tests.spec.verdicts import HOLDS, ours
 from tests.support.histories import sql
 from tests.support.project import codes
@@ -79,6 +83,17 @@ def test_a_fork_that_finds_another_ledger_vouches_for_nothing(recorded, forking,
         other.replace(path)
         with pytest.raises(store.Damaged, match="while it was being read" if loose is None else "Event 3"):
             list(opened.checked(loose=loose))
+
+
+def test_an_export_is_the_same_with_forks_and_without(recorded, request, monkeypatch, tmp_path):
+    def exported(name):
+        export(recorded / "study.ledger", None, tmp_path / name, ["labels", "facts"], trusted())
+        return {path.name: path.read_bytes() for path in (tmp_path / name).iterdir() if path.is_file()}
+
+    alone = exported("alone")
+    request.getfixturevalue("forking")
+    monkeypatch.setattr(tables, "_BATCH_ROWS", 1)
+    assert exported("forked") == alone and len(json.loads(alone["cells.json"])) == 2
 
 
 def test_the_command_finds_a_change_in_a_long_ledger(project, author):

@@ -4,8 +4,11 @@ import base64
 import csv
 import errno
 import json
+import os
 import shutil
+import signal
 import sqlite3
+import threading
 from contextlib import closing
 
 import pytest
@@ -13,6 +16,7 @@ import pytest
 from ledger import Ledger
 from ledger.chain.store import Store
 from ledger.views.export import folder
+from ledger.views.export.copying import copy_ledger
 from seals.digests import digest_file
 from seals.envelope import sign
 from seals.errors import Unusable
@@ -269,6 +273,17 @@ def test_a_full_disk_leaves_nothing_behind(recorded, tmp_path, monkeypatch):
     with pytest.raises(Unusable, match="No space left"):
         folder.export(recorded / "study.ledger", None, tmp_path / "deep/new", [], trusted())
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it sends a signal")
+def test_ctrl_c_during_the_copy_is_no_error_of_the_disk(recorded, tmp_path):
+    def kept(seq, revision, kind):
+        if seq == 1:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        return False
+
+    with Store(recorded / "study.ledger") as store, pytest.raises(KeyboardInterrupt):
+        copy_ledger(store, tmp_path / "copy.ledger", kept)
 
 
 def test_a_crashed_revision_is_exported_only_once_its_accounting_is_stated(project, provider):
