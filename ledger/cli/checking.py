@@ -12,7 +12,7 @@ from ledger.evidence.reading import Reader
 from ledger.evidence.stamping import add_stamps
 from ledger.state.revision import UNCHECKED_IF_PUBLIC
 from seals import console
-from seals.findings import FINDING, HOLDS, exit_code
+from seals.findings import FINDING, HOLDS, Finding, exit_code
 from seals.keys import trusted
 from seals.stamps import describe
 
@@ -55,7 +55,7 @@ def verify(
         for path, number in verdict.reused_unchecked.items()
     ]
     code = exit_code(verdict.findings)
-    summary = f"{ledger} is broken."
+    summary = _failure(ledger, verdict.findings)
     if code != FINDING:
         statuses = list(verdict.statuses.items())
         revisions = ", ".join(f"{name} {status}" for name, status in statuses[-5:])
@@ -82,6 +82,14 @@ def verify(
         "stamps": verdict.stamps,
     }
     console.conclude("ledger verify", verdict.findings, summary, payload, as_json=as_json, junit=junit)
+
+
+def _failure(ledger: Path, findings: list[Finding]) -> str:
+    """A stray or edited file in an export, such as a key that a reviewer saved there, doesn't break its ledger."""
+    failures = [each for each in findings if not each.inconclusive]
+    if all(each.code in ("changed", "missing", "added") and Path(each.path or "") != ledger for each in failures):
+        return f"The files beside {ledger} are not as they were exported."
+    return f"{ledger} is broken."
 
 
 def _intact(reader: Reader) -> Store:

@@ -22,6 +22,7 @@ from seals.envelope import sign
 from seals.errors import Unusable
 from seals.keys import load_signer, trusted
 from seals.store import read_seal
+from tests.support.histories import sql
 from tests.support.project import KEY, Project, codes, finish
 from tests.support.provider import Provider
 
@@ -216,6 +217,13 @@ def test_a_changed_or_added_file_is_a_finding(copy, name, code):
     copy.write(name, "1")
     assert codes(copy.verify(code=1)) == [code]
     assert codes(json.loads(copy.command("seals", "check", "manifest.json", "--json", code=1).stdout)) == [code]
+
+
+def test_a_stray_file_is_not_called_a_broken_ledger(copy):
+    copy.write("author.pem", "a key")
+    assert "The files beside study.ledger are not as they were exported." in copy.ledger("verify", code=1).stdout
+    sql(copy / "study.ledger", "VACUUM")
+    assert "study.ledger is broken." in copy.ledger("verify", "--ledger", str(copy / "study.ledger"), code=1).stdout
 
 
 def test_a_copy_without_its_manifest_is_a_finding(copy):
