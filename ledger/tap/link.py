@@ -7,9 +7,10 @@ from _thread import allocate_lock, get_ident, start_new_thread
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from itertools import count
 from typing import Any, NoReturn
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from ledger.state.records import Overtaken, Tick
 from ledger.state.records import encode as encode_record
@@ -41,8 +42,8 @@ class _Waiter:
 class Link:
     """The connection to the runner.
 
-    Whichever thread is waiting for a reply reads for all of them. Once an event loop waits, a thread of ours takes
-    over.
+    Whichever thread or event loop is waiting for a reply reads for all of them. Once a loop waits that can't watch a
+    socket for us, a thread of ours takes over.
 
     `pack` turns the items given to `batch` into messages. They are sent ahead of the next message.
     """
@@ -60,6 +61,7 @@ class Link:
         self._turns = Turns(self._report)
         self._prefetched: tuple[object, Message | None, deque[Prefetched]] = None, None, deque()
         """The task, lane and thread that last asked in a replay, its question, and the replies sent ahead to it."""
+        self._reading_loops: WeakSet[Any] = WeakSet()
         self._has_thread = False
         self._next_id = count(1).__next__
         self.last_seen = 0
@@ -68,7 +70,10 @@ class Link:
     def abandon(self) -> None:
         """Closes a forked child's copy of the socket, which would keep its parent's connection alive."""
         if self._socket is not None:
-            self._socket.close()
+            descriptor = self._socket.fileno()
+            self._socket.close()  # first, since the parent shares each loop's selector, and has to stay in it
+            for loop in self._reading_loops:
+                loop.remove_reader(descriptor)
         forget_in_child()
 
     def batch(self, item: Any) -> None:
@@ -159,11 +164,14 @@ class Link:
             return waiter.reply
         finally:
             del self._waiters[message.id]
-            if self._waiters and not self._reading.locked():
-                for other in list(self._waiters.values()):
-                    if other.reply is None:
-                        other.queue.put(None)
-                        break
+            self._pass_on_reading()
+
+    def _pass_on_reading(self) -> None:
+        if self._waiters and not self._reading.locked():
+            for other in list(self._waiters.values()):
+                if other.reply is None:
+                    other.queue.put(None)
+                    break
 
     def _take_prefetched(self, message: Message, lane: str) -> Prefetched | None:
         """If the reply was sent ahead, the runner is only told of the message.
@@ -186,10 +194,11 @@ class Link:
     def drop_prefetched(self) -> None:
         self._prefetched = None, None, deque()
 
-    def _await_connection(self) -> None:
+    def _await_connection(self) -> _socket.socket:
         with self._sending:
-            self._connection()
+            connection = self._connection()
         self.flush()  # what was posted meanwhile is left to the lock's holder
+        return connection
 
     def _lead(self, waiter: _Waiter) -> None:
         try:
@@ -212,9 +221,31 @@ class Link:
         message.id = self._next_id()
         self._callbacks[message.id] = loop, callback
         self.post(message)
-        if not self._has_thread:
+        if not self._has_thread and loop not in self._reading_loops:
+            self._start_reading(loop)
+
+    def _start_reading(self, loop: Any) -> None:
+        if hasattr(loop, "add_reader"):
+            self._reading_loops.add(loop)
+            connection = self._socket or self._await_connection()
+            # In a context of its own, so that the callbacks aren't taken for part of the lane that asked first.
+            Context().run(loop.add_reader, connection.fileno(), self._read_in_loop, loop)
+        else:
             self._has_thread = True
             start_new_thread(self._read_for_good, ())
+
+    def _read_in_loop(self, loop: Any) -> None:
+        if self._has_thread:
+            loop.remove_reader(self._connection().fileno())
+        elif self._reading.acquire(False):
+            try:
+                self._reader = get_ident()
+                with suppress(BlockingIOError):  # a thread has read it meanwhile
+                    self._read(loop)
+            finally:
+                self._reader = 0
+                self._reading.release()
+                self._pass_on_reading()
 
     def _read_for_good(self) -> None:
         self._await_connection()
@@ -222,9 +253,9 @@ class Link:
         while True:
             self._read()
 
-    def _read(self) -> None:
+    def _read(self, in_loop: Any = None) -> None:
         try:
-            data = self._connection().recv(120_000)
+            data = self._connection().recv(120_000, 0 if in_loop is None else _socket.MSG_DONTWAIT)
         except ConnectionError:
             data = b""
         if not data:
@@ -243,8 +274,9 @@ class Link:
                 waiter.queue.put(None)
             elif reply.id in self._callbacks:
                 loop, callback = self._callbacks.pop(reply.id)
+                call_soon = loop.call_soon if loop is in_loop else loop.call_soon_threadsafe
                 with suppress(RuntimeError):  # the loop is closed
-                    loop.call_soon_threadsafe(self._on_loop, loop, callback, reply)
+                    call_soon(self._on_loop, loop, callback, reply)
 
     def _on_loop(self, loop: Any, callback: Callable[[AnyReply], None], reply: AnyReply) -> None:
         def hand_over() -> None:

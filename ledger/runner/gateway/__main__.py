@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import msgspec
 
-from ledger.runner.gateway.link import LoopLink
+from ledger.runner.gateway.link import GatewayLink
 from ledger.runner.gateway.server import Server
 from ledger.tap import credentials
 from ledger.tap import recorder as recorders
@@ -21,7 +21,7 @@ async def _serve(folder: str, listener: socket.socket, study_pid: int) -> None:
     with open(f"{folder}/config", "rb") as file:
         config = msgspec.json.decode(file.read(), type=Config)
     recorder = recorders.active = recorders.Recorder(config, f"{folder}/socket")
-    recorder.link = LoopLink(f"{folder}/socket", lambda readings: [])
+    recorder.link = GatewayLink(f"{folder}/socket", lambda readings: [])
     credentials.share(recorder)
     server, loop, ended = Server(recorder, folder, study_pid), asyncio.get_running_loop(), asyncio.Event()
     await loop.create_server(server.protocol, sock=listener, backlog=4096)

@@ -34,6 +34,52 @@ def test_a_message_posted_while_the_reading_thread_starts_is_sent(tmp_path):
     assert subprocess.run([sys.executable, "-c", RACE], cwd=tmp_path, check=False).returncode == 0
 
 
+LOOPS = """
+import asyncio, multiprocessing, threading, ledger
+
+@ledger.action
+async def awaited(name):
+    return name
+
+@ledger.action
+def blocking(name):
+    return name
+
+async def some(name):
+    return await asyncio.gather(*(awaited(f"{name} {n}") for n in range(20)))
+"""
+
+
+def test_event_loops_and_threads_read_for_each_other(project):
+    project.study(
+        """
+        loops = [threading.Thread(target=asyncio.run, args=[some(name)]) for name in "ab"]
+        plain = threading.Thread(target=lambda: [blocking(n) for n in range(20)])
+        [each.start() for each in (*loops, plain)]
+        [each.join() for each in (*loops, plain)]
+        """,
+        LOOPS,
+    )
+    project.run()
+    assert project.replay()["accepted_replays_inert"] == 60
+
+
+def test_a_forked_child_may_use_its_parents_loop(project):
+    project.study(
+        """
+        loop = asyncio.new_event_loop()
+        loop.run_until_complete(some("before"))
+        child = multiprocessing.get_context("fork").Process(target=lambda: loop.run_until_complete(some("child")))
+        child.start()
+        child.join()
+        loop.run_until_complete(some("after"))
+        """,
+        LOOPS,
+    )
+    project.run()
+    assert project.replay()["accepted_replays_inert"] == 60
+
+
 def test_frames_come_back_whole_wherever_the_stream_is_cut():
     for seed in range(300):
         draw = random.Random(seed)
