@@ -76,12 +76,12 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         study.begin(config, gateway)
         # These load while the study's interpreter boots.
         from ledger.runner.session import Session
-        from replay.accounting import recount
+        from replay.accounting import Recount
 
         import_module("replay.judge")
         session = Session(revision, store, study, lambda text: None)
-        miscounted = recount(store, revision)  # while the study's imports run
-        code: int | None = study.serve(session)
+        recount = Recount(store, revision)
+        code: int | None = study.serve(session, on_idle=recount.advance)
         code = None if study.killed else code
     engine, stopping = session.engine, session.engine.stopping
     reason = stopping.reason if stopping else None
@@ -114,7 +114,7 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         counts=engine.counts,
         skipped_gets=[] if derailed else engine.skipped_gets,
         seen=seen,
-        miscounted=miscounted,
+        miscounted=recount.finish(),
         programs=session.programs,
         downloads=list(downloads),
     )

@@ -9,7 +9,6 @@ from typing import Literal
 import click
 
 from ledger.cli.options import DEFAULT_LEDGER, ledger_option
-from ledger.cli.progress import Progress
 from ledger.credentials import Secrets
 from ledger.streams import outlive_reader
 from seals.console import key_option
@@ -77,7 +76,6 @@ def run(
     if new and (reuse or reuse_only):
         raise click.UsageError("Choose one of --new and --reuse.")
     outlive_reader(sys.stderr, lambda fd: True)  # a closed terminal must not end a run that has calls in flight
-    progress = Progress()
     options = Options(
         new=new,
         reuse=reuse,
@@ -89,8 +87,10 @@ def run(
     )
     with HeadStart(words, options) as start:
         from ledger.cli.outcome import conclude
+        from ledger.cli.progress import Progress
         from ledger.runner import run as runner
 
+        progress = Progress()
         outcome = runner.run(start, ledger, options, progress)
     progress.clear()
     where = "" if ledger == DEFAULT_LEDGER else f" --ledger {shlex.quote(str(ledger))}"

@@ -41,8 +41,16 @@ class Study(Processes):
             self._shims = make_shims(revision, store, self._folder, self._variables.get("PATH", os.defpath))
         return self._shims
 
-    def serve(self, session: "Session", on_turn: Callable[[], None] = lambda: None) -> int:
-        """Returns the study's exit code, which is negative if a signal ended it."""
+    def serve(
+        self,
+        session: "Session",
+        on_turn: Callable[[], None] = lambda: None,
+        on_idle: Callable[[], bool] = lambda: False,
+    ) -> int:
+        """Returns the study's exit code, which is negative if a signal ended it.
+
+        `on_idle` does a little of some other work while the study computes, and says whether more is left.
+        """
         self._interrupted = self._announced = self._forced = False
         self._owed: set[signal.Signals] = set()
         """The stop signals that the study hasn't been sent yet."""
@@ -50,7 +58,8 @@ class Study(Processes):
 
         def serve_while(condition: Callable[[], object], longest_sleep_s: float = _POLL_S) -> None:
             while not self._forced and condition():
-                self.turn(session, min(session.advance(), longest_sleep_s))
+                sleep_s = min(session.advance(), longest_sleep_s)
+                self.turn(session, 0 if on_idle() else sleep_s)
                 on_turn()
                 if self._received or self._owed:
                     self._answer_signals(session)
