@@ -205,9 +205,12 @@ class Store:
                 event.data = self.masks[event.seq](event.data)
         return event
 
-    def select(self, where: str = "1", *values: object, bodies: bool = True) -> Iterator[Event]:
-        """Events that meet an SQL condition, in order and unchecked."""
-        query = f"SELECT {_HEADER}, {'body' if bodies else 'NULL'} FROM events WHERE {where} ORDER BY seq"
+    def select(self, where: str = "1", *values: object, bodies: bool = True, limit: int = -1) -> Iterator[Event]:
+        """Events that meet an SQL condition, in order and unchecked.
+
+        Give a `limit` where only the first are wanted: sqlite3 looks for the next row before it hands one over.
+        """
+        query = f"SELECT {_HEADER}, {'body' if bodies else 'NULL'} FROM events WHERE {where} ORDER BY seq LIMIT {limit}"
         size = self.size
         with _reading():
             for row in self.connection.execute(query, values):
