@@ -101,4 +101,5 @@ class Reuses:
 
 
 def _answer(store: Store, asked: Event, kind: str) -> Event | None:
-    return next(store.select("seq > ? AND ref = ? AND kind = ? AND revision NOTNULL", asked.seq, asked.seq, kind), None)
+    where = "seq > ?1 AND ref = ?1 AND kind = ?2 AND revision NOTNULL"
+    return next(store.select(where, asked.seq, kind, limit=1), None)
