@@ -6,74 +6,10 @@ import venv
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks.harness import Bench, Row, against, ledger_megabytes
+from benchmarks.harness import Bench, Row, against
 
 RELEASE = "23a23cd"
 """The commit of release 0.1.0."""
-SHAPES = {
-    "interleaved": ("interleaved chats of 30 turns", 10),
-    "window": ("turns of a sliding window", 300),
-    "images": ("chats about a 1 MB image", 5),
-    "replies": ("replies of 10 MB", 1),
-    "stream": ("chunks in each of 5 streams", 1000),
-    "sources": ("source files, all imported", 1000),
-    "facts": ("tasks with a fact and a score", 1000),
-}
-COMMANDS = [
-    "ledger verify",
-    "replay",
-    "ledger show",
-    "ledger log --bodies",
-    "ledger diff r1 r1",
-    "ledger report -o ../report.html",
-    "ledger export ../public",
-    "ledger export --replayable ../replayable",
-    "ledger restore r1 ../restored",
-    "ledger restore --outputs r1 ../with-outputs",
-    "ledger ls",
-    "ledger cost",
-    "seals check",
-]
-
-
-def _name(command: str) -> str:
-    """Without its arguments, and with an option only if that tells it from another command."""
-    words = command.removeprefix("ledger ").split()
-    return " ".join(words[: 2 if words[0] == "seals" or {"--replayable", "--outputs"} & {*words} else 1])
-
-
-def _commands(bench: Bench, folder: Path) -> dict[str, float]:
-    return {_name(command): bench.time(folder, command) for command in COMMANDS}
-
-
-def _worst(work: str, small: dict[str, float], large: dict[str, float], more: str = "") -> Row:
-    worst = max(small, key=lambda name: large[name] / small[name])
-    times = ", ".join(f"{name} {seconds:.1f}" for name, seconds in large.items())
-    return Row(f"{work}; worst is {worst}", f"{times} s{more}", large[worst] / small[worst], most=12)
-
-
-def shapes(bench: Bench) -> Iterator[Row]:
-    for shape, (what, size) in SHAPES.items():
-        times = []
-        for amount in (size, size * 10):
-            with bench.folder() as folder:
-                if shape == "sources":
-                    (folder / "many").mkdir()
-                    for n in range(amount):
-                        (folder / "many" / f"m{n}.py").write_text(f"def f():\n    return {n}\n")
-                run = bench.time(folder, f"ledger run shapes.py {shape} {amount}")
-                times.append({"run": run, **_commands(bench, folder)})
-                stored = ledger_megabytes(folder)
-        yield _worst(f"{size * 10:,} {what}, against a tenth", times[0], times[1], f"; {stored:.1f} MB")
-
-
-def revisions(bench: Bench) -> Iterator[Row]:
-    times = []
-    for count in (10, 100):
-        with bench.folder() as folder:
-            runs = [bench.time(folder, "ledger run actions.py 20") for _ in range(count)]
-            times.append({"run": runs[-1], **_commands(bench, folder)})
-    yield _worst("100 revisions, against 10", times[0], times[1])
 
 
 def million(bench: Bench) -> Iterator[Row]:

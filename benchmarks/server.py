@@ -5,6 +5,7 @@ import json
 import random
 import re
 from typing import cast
+from urllib.parse import unquote
 
 from benchmarks.workloads.prose import Prose
 
@@ -22,6 +23,8 @@ _DELTA = b'data: {"id":"chatcmpl-1","model":"m","choices":[{"index":0,"delta":{"
 
 class Chat(asyncio.Protocol):
     served = 0
+    droppable = 0
+    """Of the requests with `?drop=N`, only every Nth is answered."""
     _unsent, _paused = 0, False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -59,6 +62,10 @@ class Chat(asyncio.Protocol):
     def _answer(self) -> None:
         Chat.served += 1
         kind, _, amount = self._path.partition(b"?")[2].partition(b"=")
+        if kind == b"drop":
+            Chat.droppable += 1
+            if Chat.droppable % int(amount):
+                return self._transport.close()
         if kind == b"file":
             self._transport.write(b"HTTP/1.1 200 OK\r\ncontent-length: %b\r\n\r\n" % amount)
             self._unsent = int(amount)
@@ -71,6 +78,8 @@ class Chat(asyncio.Protocol):
             text = _TEXTS[Chat.served % len(_TEXTS)]
             if kind == b"bytes":
                 text = b'"%b"' % b" ".join(_TEXTS[n % len(_TEXTS)][1:-1] for n in range(int(amount) // 500))
+            elif kind == b"say":
+                text = json.dumps(unquote(amount)).encode()
             body = _CHAT % (Chat.served, text, self._size // 4, self._size // 4 + 125)
             head = b"content-type: application/json\r\ncontent-length: %d" % len(body)
         self._transport.write(b"HTTP/1.1 200 OK\r\n%b\r\n\r\n%b" % (head, body))
