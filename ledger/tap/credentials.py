@@ -10,6 +10,7 @@ from ledger.tap.hooks import when_audited
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
 from ledger.text import storable
+from ledger.watch import UNWATCHED_FLAG
 from ledger.wire.config import fingerprint
 from ledger.wire.messages import Learnt
 
@@ -37,13 +38,15 @@ def install(recorder: Recorder) -> None:
     share(recorder)
     secrets, root = recorder.secrets, recorder.config.root
     seen: set[str] = set()
+    # The watch hears of the study's own open, which follows ours.
+    reading = os.O_RDONLY | (UNWATCHED_FLAG if recorder.config.watched else 0)
 
     def read(path: str, *, holds_keys: bool) -> None:
         seen.add(path)
         try:
             if not os.path.isfile(path) or os.path.getsize(path) > MAX_SEARCHED_BYTES:
                 return
-            with at(MUTED), open(path, "rb") as file:
+            with at(MUTED), open(os.open(path, reading), "rb", buffering=0) as file:
                 data = file.read()
         except OSError:
             return

@@ -320,3 +320,19 @@ def test_links_that_an_actions_threads_make_are_the_actions(watched):
     )
     watched.run()
     assert watched.replay()["accepted_replays_inert"] == 1
+
+
+def test_what_a_coroutine_action_reads_is_no_input_though_it_is_searched_for_credentials(watched):
+    watched.write("own.txt", "for the study"), watched.write("tool.txt", "for the action")
+    watched.study(
+        """
+        import asyncio, ledger
+        @ledger.action
+        async def look_up():
+            return open("tool.txt").read()
+        asyncio.run(look_up()), open("own.txt").read()
+        """,
+        "",
+    )
+    watched.run()
+    assert list(workspace(watched).inputs) == ["own.txt"]
