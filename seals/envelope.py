@@ -13,7 +13,7 @@ import hashlib
 import io
 import json
 import re
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -50,7 +50,7 @@ class BadSeal(Exception):
 class Statement(msgspec.Struct):
     """What a seal vouches for."""
 
-    files: dict[str, Digest]
+    files: Mapping[str, Digest]
     predicate_type: str
     predicate: dict[str, Any]
 
@@ -103,7 +103,10 @@ def sign_with_digest(statement: Statement, signer: Signer, before: bytes = b"") 
     """The same with `before` in front of it, and the seal's digest. That spares a copy of a large seal."""
     try:
         payload = _payload(statement)
-        digest, signature = hashlib.sha256(payload).hexdigest(), signer.sign(_signed_bytes(payload))
+        digest, opening = hashlib.sha256(payload).hexdigest(), _opening(payload)
+        payload[:0] = opening  # in place, since a copy may take 100 MB
+        signature = signer.sign(payload)
+        del payload[: len(opening)]
         data = _text(payload, signer.fingerprint, signature, before)
         _check_size(len(data) - len(before))
     except BadSeal as error:
@@ -179,7 +182,7 @@ def _open_envelope(data: bytes) -> tuple[bytes, dict[str, bytes]]:
     if not 1 <= len(envelope.signatures) <= MAX_SIGNATURES:
         raise BadSeal(f"it must have from 1 to {MAX_SIGNATURES} signatures")
     payload = _unbase64(envelope.payload, "payload")
-    message, signatures, faults = _signed_bytes(payload), {}, []
+    message, signatures, faults = _opening(payload) + payload, {}, []
     for entry in envelope.signatures:
         try:
             signature = _verified(entry, message)
@@ -245,8 +248,9 @@ def _check_predicate(predicate: dict[str, Any]) -> None:
         raise BadSeal(f"its predicate is nested over {MAX_NESTING} deep")
 
 
-def _signed_bytes(payload: bytes | bytearray) -> bytes:
-    return b"DSSEv1 %d %b %d " % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload)) + payload
+def _opening(payload: bytes | bytearray) -> bytes:
+    """What comes before the payload in the signed bytes."""
+    return b"DSSEv1 %d %b %d " % (len(PAYLOAD_TYPE), PAYLOAD_TYPE.encode(), len(payload))
 
 
 def _parse(data: bytes, shape: type[_T], what: str) -> _T:

@@ -39,7 +39,7 @@ class Signer:
         encoded = b2a_base64(_PUBLIC_HEADER + self._key.public_key().public_bytes_raw())
         return b"-----BEGIN PUBLIC KEY-----\n%b-----END PUBLIC KEY-----\n" % encoded
 
-    def sign(self, message: bytes) -> bytes:
+    def sign(self, message: bytes | bytearray) -> bytes:
         return self._key.sign(message)
 
 
