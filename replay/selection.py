@@ -59,7 +59,12 @@ class Selection:
         if file.stored is None:
             advice = "The ledger holds no copy of it. Put it back, or pass --allow-changed-sources to test today's."
         message = f"This {sort} is {how} since {self._revision.name} was recorded. {advice}"
-        seq = self._space.seqs.get((sort, file.path), self._revision.first_seq)
+        space = self._space
+        seq = (
+            space.input_seqs[file.path]
+            if sort == "input"
+            else space.seqs.get((sort, file.path), self._revision.first_seq)
+        )
         self.findings.append(Finding(f"{sort}_changed", message, seq, path=file.path))
 
     def _rewritten_inputs(self) -> None:

@@ -1,7 +1,7 @@
 """Making a ledger's seals: each is an event, and a numbered file beside the ledger."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -100,7 +100,7 @@ class Sealer:
         self,
         purpose: str,
         revision: str | None = None,
-        files: dict[str, Digest] | None = None,
+        files: Mapping[str, Digest] | None = None,
         scopes: Sequence[str] = (),
         excludes: Sequence[str] = (),
         pipeline: Pipeline | None = None,
@@ -130,7 +130,7 @@ class Sealer:
         self.publish(event)
         return event, self.newest_file()
 
-    def _public_outputs(self, pipeline: Pipeline, files: dict[str, Digest]) -> dict[str, list[str]]:
+    def _public_outputs(self, pipeline: Pipeline, files: Mapping[str, Digest]) -> dict[str, list[str]]:
         """The predicate's `outputs`. A name that no seal lists is private, so it is left out."""
         if not (held := pipeline.held_outputs()):
             return {}

@@ -149,10 +149,13 @@ def _forget_withheld_files(store: Store, revision: Revision) -> None:
     withheld = {event.seq for event in store.select("kind = 'file' AND body IS NULL", bodies=False)}
     if withheld and not revision.public:
         space = Workspace(revision)
-        inputs = (each.file for each in space.inputs.values())
-        for file in filter(None, [*space.sources.values(), *inputs, *space.outputs.values()]):
+        for file in filter(None, [*space.sources.values(), *space.outputs.values()]):
             if file.stored in withheld:
                 file.stored = None
+        for entry in map(revision.entries.at, space.input_seqs.values()):
+            if isinstance(entry.record, r.Input) and entry.record.file and entry.record.file.stored in withheld:
+                entry.record.file.stored = None
+                revision.entries.replace(entry)
 
 
 class _Walk:

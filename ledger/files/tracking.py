@@ -79,7 +79,7 @@ class Files(FileSealer):
 
     def note(self, access: Access) -> None:
         """Records an access before it happens. What a resume needs to undo it is committed on return."""
-        call = self._journal.revision.calls.get(access.owner)
+        call = self._journal.revision.calls.get(access.owner) if access.owner else None
         action = call.seq if call and (call.state == "pending" or call.action == PROGRAM) else None
         for use, path in access.uses():
             self._use(use, path, action, appends=access.use == "append")
@@ -139,8 +139,8 @@ class Files(FileSealer):
         space = self.workspace
         if name in space.writes or name in space.loaded:
             return
-        if (known := space.inputs.get(name)) is not None:
-            if known.unread and not unread:
+        if name in space.input_seqs:
+            if not unread and (known := space.inputs[name]).unread:
                 self.record(r.Input(path=name, file=known.file))
         elif name in space.sources:
             if name not in space.effects and changed(self.root, [space.sources[name]]):

@@ -6,6 +6,7 @@ from ledger.chain.writer import NotStored
 from ledger.evidence.journal import Journal
 from ledger.evidence.sealing import Sealer
 from ledger.evidence.stamping import require_stamp, stamp_or_warn
+from ledger.state.lazy import LazyMap
 from ledger.state.workspace import Workspace, outside
 from seals.digests import Digest
 from seals.paths import git_ignored, matcher
@@ -17,13 +18,10 @@ def seal(journal: Journal, sealer: Sealer, purpose: str, root: Path) -> Path:
     workspace, protocol = Workspace.of(revision), revision.protocol
     files = workspace.sources if purpose == "registration" or not revision.last_start else workspace.sealed_files()
     named = {*workspace.sources, *beside(root, protocol.sources)} if any(map(outside, protocol.sources)) else ()
-    files = {name: file for name, file in files.items() if not outside(name) or name in named}
-    private, ignored = matcher(protocol.private), git_ignored(root, files)
-    public = {
-        name: Digest(file.sha256, file.blake3)
-        for name, file in files.items()
-        if name not in ignored and not private(name)
-    }
+    private, unlisted = matcher(protocol.private), {name for name in files if outside(name) and name not in named}
+    unlisted |= git_ignored(root, (name for name in files if name not in unlisted))
+    unlisted.update(filter(private, files))
+    public = LazyMap(files, lambda name: Digest((file := files[name]).sha256, file.blake3), unlisted)
     try:
         event, path = sealer.seal(
             purpose, revision.name, public, protocol.sources, protocol.private, journal.pipeline()

@@ -127,7 +127,7 @@ class _SomeCalls(Sequence[Call]):
 
 _KINDS = list(r.RECORDS.values())
 _CODES = {kind: code for code, kind in enumerate(_KINDS)}
-_NUMEROUS = (r.Score, r.Fact, r.Result, r.Begin, r.Printed, r.Ambient, r.Tick)
+_NUMEROUS = (r.Score, r.Fact, r.Result, r.Begin, r.Printed, r.Ambient, r.Tick, r.Input)
 
 
 @cache

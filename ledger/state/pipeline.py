@@ -4,11 +4,12 @@ A paper is often several revisions: one generates, one judges, and one makes the
 while the project's results rest on it. Nothing here reads a disk.
 """
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from msgspec import Struct
 
 from ledger.state import records as r
+from ledger.state.lazy import merged
 from ledger.state.revision import Revision
 from ledger.state.workspace import Workspace, outside
 from seals.paths import matcher
@@ -20,24 +21,26 @@ class Footprint(Struct, kw_only=True):
     name: str
     status: str
     command: list[str]
-    read: dict[str, r.File]
+    read: Mapping[str, r.File]
     written: dict[str, r.File | None]
     """None for a file that it removed."""
     unsealed: set[str]
     """What it began to write and never sealed, because it died first."""
-    listed: dict[str, r.File]
+    listed: Mapping[str, r.File]
     """The files that it vouches for: sources, inputs and outputs."""
     saw_every_read: bool
 
     @classmethod
     def of(cls, revision: Revision) -> "Footprint":
         space, command = Workspace.of(revision), revision.registration.command
-        read = {path: space.sources[path] for path in space.loaded if path in space.sources}
-        read |= {path: each.file for path, each in space.inputs.items() if each.file}
-        for path in space.writes:
-            # Neither adding to a log, nor overwriting a file after a look at its time, is a use of what it held.
-            if path.endswith(".log") or (path in space.inputs and space.inputs[path].unread):
-                read.pop(path, None)
+        # Neither adding to a log, nor overwriting a file after a look at its time, is a use of what it held.
+        unused = {
+            path
+            for path in space.writes
+            if path.endswith(".log") or (path in space.inputs and space.inputs[path].unread)
+        }
+        loaded = {path: space.sources[path] for path in space.loaded if path in space.sources}
+        read = merged(loaded, space.input_files(), without=unused)
         left = space.results()
         # A database is opened for writing even to read it. If it is left as it was found, it was only read.
         written = {path: file for path, file in left.items() if not _same(file, read.get(path))}
@@ -123,9 +126,9 @@ class Pipeline:
     def origins(self, reader: Footprint) -> list[r.Origin]:
         """Which of these revisions wrote each file that a later one read."""
         found = []
-        for path, file in sorted(reader.read.items()):
-            last = self._last_writers.get(path)
-            if last is None or last.written[path] is None:
+        for path in sorted(filter(reader.read.__contains__, self._last_writers)):
+            file, last = reader.read[path], self._last_writers[path]
+            if last.written[path] is None:
                 continue
             # After a bad revision is retired, the output of the one before it may well be put back.
             writer = next((each for each in (last, self.holder(path)) if _same(each.written[path], file)), None)

@@ -1,9 +1,15 @@
 """A revision's files and environment, gathered from its events."""
 
 import re
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from itertools import chain
+from typing import cast
 from weakref import WeakKeyDictionary
 
 from ledger.state import records as r
+from ledger.state.archive import Entries
+from ledger.state.lazy import LazyMap, merged
 from ledger.state.revision import Revision
 from seals.paths import safe_name
 
@@ -22,6 +28,10 @@ def well_named(name: str) -> bool:
     return safe_name(_WAY_OUT.sub("", name) if outside(name) else name)
 
 
+def _input(entries: Entries, seqs: dict[str, int], path: str) -> r.Input:
+    return entries.at(seqs[path]).record  # type: ignore[return-value]
+
+
 class Workspace:
     """`sources`, `inputs`, `writes` and `outputs` also hold the files outside the project: see `outside`."""
 
@@ -33,7 +43,11 @@ class Workspace:
         self.has_actions = revision.totals.actions > 0
         self.sources = {file.path: file for file in revision.registration.sources}
         self.loaded: set[str] = set()
-        self.inputs: dict[str, r.Input] = {}
+        self.input_seqs: dict[str, int] = {}
+        """By path, its last `input` event."""
+        self.inputs = LazyMap(self.input_seqs, partial(_input, revision.entries, self.input_seqs))
+        """Each is unpacked when it is read."""
+        self._without_file: set[str] = set()
         self.writes: dict[str, r.Write] = {}
         self.outputs: dict[str, r.File | None] = {}
         """What each written path held when the last attempt ended, however it ended. None if it was gone."""
@@ -49,7 +63,7 @@ class Workspace:
         self.variables: dict[str, str | None] = {}
         self.uncaptured: list[r.Uncaptured] = []
         self.seqs: dict[tuple[str, str], int] = {}
-        """By kind and path."""
+        """By kind and path, for kinds other than `input`."""
         self._entries, self._taken = revision.entries, 0
         self.catch_up()
 
@@ -70,7 +84,8 @@ class Workspace:
 
     def _add(self, seq: int, record: r.Record) -> None:
         if isinstance(record, r.Input):
-            self.inputs[record.path], self.seqs["input", record.path] = record, seq
+            self.input_seqs[record.path] = seq
+            (self._without_file.discard if record.file else self._without_file.add)(record.path)
         elif isinstance(record, r.Variable):
             self.variables.setdefault(record.name, record.value)
         elif isinstance(record, r.Uncaptured):
@@ -78,7 +93,7 @@ class Workspace:
         elif isinstance(record, r.Start):  # an attempt begins with the earlier one's files moved aside
             for path in self.flags():
                 del self.writes[path]
-                self.inputs.pop(path, None)
+                self.input_seqs.pop(path, None)
             self.outputs.clear()
             self.unseen.clear()
         elif isinstance(record, r.Snapshot):
@@ -124,25 +139,30 @@ class Workspace:
             if (path in self.loaded or not path.endswith(".py")) and not self._rewritten(path)
         }
 
-    def binding_inputs(self) -> dict[str, r.File]:
+    def input_files(self, without: Iterable[str] = ()) -> Mapping[str, r.File]:
+        """The inputs that have a file, as they were read."""
+        inputs = self.inputs
+        return LazyMap(self.input_seqs, lambda path: cast(r.File, inputs[path].file), {*self._without_file, *without})
+
+    def binding_inputs(self) -> Mapping[str, r.File]:
         """The inputs that the study didn't go on to change. A database is opened for writing even to read it."""
-        files = {path: each.file for path, each in self.inputs.items() if each.file}
-        same = {path for path, left in self.outputs.items() if left and path in files and left == files[path]}
-        return {path: file for path, file in files.items() if path in same or not self._rewritten(path)}
+        files = self.input_files()
+        same = {path for path, left in self.outputs.items() if left and left == files.get(path)}
+        return self.input_files({*self.writes, *self.effects} - same)
 
     def results(self) -> dict[str, r.File | None]:
         """Each file that the revision changed, whoever wrote it, as it was left. None if it was removed."""
         unseen = self.unseen if self.snapshot else {}  # before snapshots, these were only listed
         return {**unseen, **self.effects, **self.outputs}
 
-    def sealed_files(self) -> dict[str, r.File]:
+    def sealed_files(self) -> Mapping[str, r.File]:
         """The files that the revision vouches for, those outside the project included."""
-        files = {**self.binding_sources(), **self.binding_inputs(), **self.results()}
-        return {path: file for path, file in files.items() if file is not None}
+        results = self.results()
+        left = {path: file for path, file in results.items() if file is not None}
+        return merged(self.binding_sources(), self.binding_inputs(), left, without=results.keys() - left.keys())
 
-    def files(self) -> list[r.File]:
+    def files(self) -> Iterator[r.File]:
         """Every version of every file that the revision names."""
-        originals = [write.original for write in self.writes.values()]
-        inputs = [each.file for each in self.inputs.values()]
-        left = [*self.outputs.values(), *(self.unseen.values() if self.snapshot else ())]
-        return list(filter(None, [*self.sources.values(), *inputs, *originals, *left]))
+        originals = (write.original for write in self.writes.values())
+        left = chain(self.outputs.values(), self.unseen.values() if self.snapshot else ())
+        return filter(None, chain(self.sources.values(), self.input_files().values(), originals, left))

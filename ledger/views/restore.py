@@ -48,7 +48,7 @@ def restore(reader: Reader, name: str, folder: Path, *, outputs: bool = False) -
     files = {path: (file, revision.first_seq) for path, file in space.sources.items()}
     for path, each in space.inputs.items():
         if each.file is not None:
-            files.setdefault(path, (each.file, space.seqs["input", path]))
+            files.setdefault(path, (each.file, space.input_seqs[path]))
         else:
             restored.secret.append(path)
     for path, write in space.writes.items():

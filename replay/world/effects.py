@@ -21,7 +21,7 @@ def stage(layout: Layout, revision: Revision, shared: str) -> None:
             continue
         name, read = layout.name(write.path), space.inputs.get(write.path)
         before, after = space.sources.get(write.path), space.effects.get(write.path)
-        if read is not None and space.seqs["input", write.path] > entry.seq:
+        if read is not None and space.input_seqs[write.path] > entry.seq:
             after = read.file
         elif read is not None:
             before = read.file
