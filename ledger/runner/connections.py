@@ -2,7 +2,6 @@
 
 from collections.abc import Container, Iterator
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 from ledger.evidence.journal import Journal
 from ledger.state import records as r
@@ -70,17 +69,8 @@ class Connections:
             listeners = [] if system else [row[6] for row in _rows("unix") if row[7:] == [address]]
             return not system and self._listeners.isdisjoint(listeners)
         host, _, port = address.rpartition(":")
-        if address == self.gateway or port == _DNS_PORT or self._carries_request(access.other, int(port)):
+        if address == self.gateway or port == _DNS_PORT:
             return False
         if is_loopback(host) and _reaches_nobody(int(port)):
             return False
         return not (self._listeners and is_loopback(host) and int(port) in listening_ports(self._listeners))
-
-    def _carries_request(self, program: str, port: int) -> bool:
-        """An event loop written in C, such as uvloop, makes the connection for a request that the tap recorded."""
-        for call in self._journal.revision.pending.values() if program.startswith("python") else ():
-            if call.action is None:
-                url = urlsplit(r.read(r.Intent, self._journal.writer.data(call.seq)).url)
-                if (url.port or (443 if url.scheme == "https" else 80)) == port:
-                    return True
-        return False

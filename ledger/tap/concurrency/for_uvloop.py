@@ -7,4 +7,4 @@ from ledger.tap.recorder import Recorder
 
 
 def patch(recorder: Recorder, uvloop: Any) -> None:
-    uvloop.Loop = type("Loop", (asyncio.SelectorEventLoop,), {"__module__": "uvloop"})
+    uvloop.Loop = uvloop.loop.Loop = type("Loop", (asyncio.SelectorEventLoop,), {"__module__": "uvloop"})

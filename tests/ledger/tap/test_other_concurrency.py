@@ -52,7 +52,12 @@ SLOW = 1
 
 
 @pytest.mark.parametrize(
-    "start", ["import trio; trio.run(main)", pytest.param("import uvloop; uvloop.run(main())", marks=pytest.mark.heavy)]
+    "start",
+    [
+        "import trio; trio.run(main)",
+        pytest.param("import uvloop; uvloop.run(main())", marks=pytest.mark.heavy),
+        pytest.param("from uvloop.loop import Loop; Loop().run_until_complete(main())", marks=pytest.mark.heavy),
+    ],
 )
 def test_another_event_loop_replays_its_order_and_its_time_limits(project, provider, start):
     answer_out_of_order(provider)

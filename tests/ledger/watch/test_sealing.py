@@ -214,6 +214,37 @@ def test_a_connection_of_any_program_is_uncaptured_by_name(watched, provider):
     assert "uncaptured" in codes(watched.replay(code=None))
 
 
+CONNECTS_IN_C_DURING_A_REQUEST = """
+import ctypes, socket, struct, threading
+port = httpx.URL(URL).port
+request = threading.Thread(target=ask, args=["slow"])
+request.start()
+input()
+with socket.socket() as sock:
+    address = struct.pack("=H", socket.AF_INET) + struct.pack("!H4B8x", port, 127, 0, 0, 1)
+    print("refused" if ctypes.CDLL(None).connect(sock.fileno(), address, len(address)) else "connected", flush=True)
+request.join()
+"""
+
+
+@pytest.mark.parametrize(
+    ("protocol", "outcome"),
+    [("", "connected"), pytest.param("[budget]\ncalls = 5", "refused", marks=pytest.mark.heavy)],
+)
+def test_a_pending_request_excuses_no_other_connection_to_its_port(watched, provider, protocol, outcome):
+    provider.handler = lambda request, reply: (provider.release.wait(), reply.chat("late"))
+    watched.write("ledger.toml", protocol)
+    watched.study(CONNECTS_IN_C_DURING_A_REQUEST)
+    run = watched.start("ledger", "run", "study.py", stdin=-1)
+    provider.wait_for(1)
+    print(file=run.stdin, flush=True)
+    said = run.stdout.readline().strip()
+    provider.release.set()
+    finish(run)
+    assert said == outcome
+    assert [found.address for found in workspace(watched).uncaptured] == [provider.origin.removeprefix("http://")]
+
+
 @pytest.mark.heavy
 def test_a_log_that_tee_is_still_writing_is_no_output(either):
     either.study("print('done')", start="")
