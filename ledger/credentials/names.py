@@ -3,7 +3,6 @@
 import functools
 import itertools
 import re
-from collections.abc import Callable
 
 
 def _set(words: str) -> frozenset[str]:
@@ -42,9 +41,13 @@ _FILE_QUALIFIERS = _KEY_OWNERS | _set(
     "application aws bearer db default dev gcp git github gitlab huggingface local my oauth personal prod refresh"
     " secret slack staging user"
 )
+_KEY_FILE_SUFFIXES = _set("txt json toml yaml yml ini cfg conf") | {""}
+_LAST_WORDS = _SECRET_WORDS | _set("key keys token")
 _COMPARISONS = _set("by per vs versus and of for")
 
 # Patterns stay text until they are first used, because every study process imports this module.
+_compiled = functools.cache(re.compile)  # quicker than the cache in `re`, for the test of each file that a study opens
+_ANY_LAST_WORD = "|".join(_LAST_WORDS)
 _SECRET_FILE = (
     r"\.env(?:rc|[._-].*)?|.*\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|token|secrets?)"
     r"|id_(?:rsa|dsa|ecdsa|ed25519)(?!.*\.pub$).*|[._]netrc|\.(?:pgpass|pypirc|npmrc|htpasswd|git-credentials)"
@@ -109,30 +112,19 @@ def idempotency_name(name: str) -> bool:
     return "".join(words_of(name)).removeprefix("x") in _IDEMPOTENCY
 
 
-@functools.cache
-def _maybe_secret_file() -> Callable[[str], object]:
-    """A quick test that most names fail. It is made for each file that a study opens."""
-    endings = r"\.(?:env|pem|p8|p12|pfx|ppk|jks|kdbx)"
-    return re.compile(rf"{'|'.join(_SECRET_WORDS)}|key|token|pass|rc$|id_|account|kaggle|{endings}").search
-
-
 def secret_file(name: str) -> bool:
     """Whether a file's name or path says that it holds credentials, so that it must never be stored."""
     base = name.rpartition("/")[2].lower()
-    if not _maybe_secret_file()(base):
-        return False
+    if _compiled(_SECRET_FILE).fullmatch(base):
+        return not base.endswith(".py") and base not in ("answer.key", "answers.key")
     stem, _, suffix = base.lstrip(".").partition(".")
-    if base.endswith(".py") or base in ("answer.key", "answers.key"):
+    suffix = suffix.rpartition(".")[2]
+    if suffix not in _KEY_FILE_SUFFIXES or not _compiled(_ANY_LAST_WORD).search(stem):  # quicker than `words_of`
         return False
-    if re.fullmatch(_SECRET_FILE, base):
-        return True
-    suffix, words = suffix.rpartition(".")[2], words_of(stem)
-    if suffix not in ("", "txt", "json", "toml", "yaml", "yml", "ini", "cfg", "conf") or not words:
-        return False
-    *before, last = words
+    *before, last = words_of(stem)
     if stem == "key":
         return True
-    if not secret_name(stem) or not (last in _SECRET_WORDS or last in ("key", "keys", "token")):
+    if not secret_name(stem) or last not in _LAST_WORDS:
         return False
     if _FILE_QUALIFIERS.issuperset(before):
         return True
