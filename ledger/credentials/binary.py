@@ -4,7 +4,9 @@ import binascii
 import re
 from collections.abc import Callable, Iterator
 
-COMPRESSED = (b"\x1f\x8b", b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"x\x01", b"x^", b"x\x9c", b"x\xda")
+GZIP, ZIP, XZ, ZSTD = b"\x1f\x8b", b"PK\3\4", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd"
+BZIP2, ZLIB = tuple(b"BZh%d" % level for level in range(1, 10)), (b"x\x01", b"x^", b"x\x9c", b"x\xda")
+COMPRESSED = (GZIP, ZIP, XZ, ZSTD, *BZIP2, *ZLIB)
 BYTES_VALUE = b'{"$base64":"'
 """How a recorded value begins if it is bytes that aren't text."""
 _BYTES_VALUE = rb'\{"(\$base64)":"((?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?)"'

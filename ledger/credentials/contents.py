@@ -53,8 +53,7 @@ def _texts(data: bytes) -> Iterator[bytes]:
     """The data, and all that it hides."""
     yield data
     if may_hide_text(data):
-        from ledger.credentials.repacking import MAX_EXPANDED_BYTES
-        from ledger.credentials.unpacking import Unsearchable, hidden_texts
+        from ledger.credentials.unpacking import MAX_EXPANDED_BYTES, Unsearchable, hidden_texts
 
         room = 4 * MAX_EXPANDED_BYTES
         for text in hidden_texts(io.BytesIO(data)):

@@ -7,13 +7,13 @@ import re
 import struct
 import tarfile
 import zipfile
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 
+from ledger.credentials.binary import ZIP
 from ledger.credentials.known import PLACEHOLDER_BYTES
-from ledger.credentials.unpacking import MAX_NESTING, UNREADABLE, ZIP, codec_of, is_tar
+from ledger.credentials.unpacking import MAX_NESTING, UNREADABLE, Room, codec_of, is_tar
 
-MAX_EXPANDED_BYTES = 256 << 20
 _COUNTED = {
     "BINUNICODE": pickle.BINUNICODE,
     "BINBYTES": pickle.BINBYTES,
@@ -38,7 +38,7 @@ class _Repacking:
     """Each method returns None for data that holds no placeholder."""
 
     def __init__(self, edit: Edit) -> None:
-        self._edit, self._room = edit, MAX_EXPANDED_BYTES
+        self._edit, self._room = edit, Room()
 
     def repack(self, data: bytes, depth: int) -> bytes | None:
         with suppress(*UNREADABLE):
@@ -50,21 +50,10 @@ class _Repacking:
                 if re.match(rb"\x80[\2-\5]", data):
                     return self._pickle(data, depth + 1)
                 if codec := codec_of(data):
-                    content = self.repack(self._joined(codec.expand(io.BytesIO(data))), depth + 1)
+                    content = self.repack(self._room.expand(data, codec), depth + 1)
                     return content and codec.compress(content)
         edited = self._edit(data)
         return edited if PLACEHOLDER_BYTES in edited else None
-
-    def _take(self, size: int) -> None:
-        self._room -= size
-        if self._room < 0:
-            raise OverflowError("It expands to too much.")
-
-    def _joined(self, blocks: Iterable[bytes]) -> bytes:
-        content = io.BytesIO()
-        for block in blocks:
-            self._take(content.write(block))
-        return content.getvalue()
 
     def _all(self, parts: list[bytes], depth: int) -> list[bytes] | None:
         changed = [self.repack(part, depth) for part in parts]
@@ -73,7 +62,7 @@ class _Repacking:
     def _zip(self, data: bytes, depth: int) -> bytes | None:
         with zipfile.ZipFile(io.BytesIO(data)) as old:
             entries = old.infolist()
-            self._take(sum(entry.file_size for entry in entries))
+            self._room.take(sum(entry.file_size for entry in entries))
             contents = self._all([old.read(entry) for entry in entries], depth)
         if contents is None:
             return None

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import lzma
 import re
 import tarfile
@@ -16,9 +17,11 @@ from typing import IO, Any, NamedTuple
 
 import zstandard
 
+from ledger.credentials.binary import BZIP2, GZIP, XZ, ZIP, ZLIB, ZSTD
+
 CHUNK_BYTES, _OVERLAP_BYTES = 8 << 20, 32 << 10
 MAX_NESTING = 4
-ZIP = b"PK\3\4"
+MAX_EXPANDED_BYTES = 256 << 20
 _PARQUET, _FEATHER = b"PAR1\x15", b"ARROW1\0"
 _WRAPPED = ("dictionary", "values", "storage")
 """Where pyarrow has the content of a column of categories, of lists, and of an extension type."""
@@ -37,9 +40,27 @@ class Unsearchable(Exception):
 
 
 class Codec(NamedTuple):
-    magic: bytes
+    magic: bytes | tuple[bytes, ...]
     expand: Callable[[IO[bytes]], Blocks]
     compress: Callable[[bytes], bytes]
+
+
+class Room:
+    """How much more may be expanded into memory. Past that, each method raises OverflowError."""
+
+    def __init__(self) -> None:
+        self._left = MAX_EXPANDED_BYTES
+
+    def take(self, size: int) -> None:
+        self._left -= size
+        if self._left < 0:
+            raise OverflowError("It expands to too much.")
+
+    def expand(self, data: bytes, codec: Codec) -> bytes:
+        content = io.BytesIO()
+        for block in codec.expand(io.BytesIO(data)):
+            self.take(content.write(block))
+        return content.getvalue()
 
 
 def _read_with(opener: Callable[[Any], Any], source: Any) -> Blocks:
@@ -61,16 +82,16 @@ def _open_zstd(stream: IO[bytes]) -> Any:
 
 
 _CODECS = (
-    Codec(rb"\x1f\x8b", partial(_read_with, gzip.open), partial(gzip.compress, mtime=0)),
-    Codec(rb"BZh[1-9]", partial(_read_with, bz2.open), bz2.compress),
-    Codec(rb"\xfd7zXZ", partial(_read_with, lzma.open), lzma.compress),
-    Codec(rb"\x28\xb5\x2f\xfd", partial(_read_with, _open_zstd), zstandard.compress),
-    Codec(rb"\x78[\x01\x5e\x9c\xda]", _inflate, zlib.compress),  # as joblib writes it
+    Codec(GZIP, partial(_read_with, gzip.open), partial(gzip.compress, mtime=0)),
+    Codec(BZIP2, partial(_read_with, bz2.open), bz2.compress),
+    Codec(XZ, partial(_read_with, lzma.open), lzma.compress),
+    Codec(ZSTD, partial(_read_with, _open_zstd), zstandard.compress),
+    Codec(ZLIB, _inflate, zlib.compress),  # as joblib writes it
 )
 
 
 def codec_of(head: bytes) -> Codec | None:
-    return next((codec for codec in _CODECS if re.match(codec.magic, head)), None)
+    return next((codec for codec in _CODECS if head.startswith(codec.magic)), None)
 
 
 def is_tar(head: bytes) -> bool:

@@ -9,13 +9,13 @@ from collections.abc import Callable
 
 from msgspec import Struct, json
 
-from ledger.credentials.unpacking import ZIP, Codec, codec_of, is_tar
+from ledger.credentials.binary import ZIP
+from ledger.credentials.unpacking import Codec, Room, codec_of, is_tar
 from ledger.views.changes import changed_words, describe_change
 from ledger.views.formats import databases
 from ledger.views.formats.addresses import look_alikes, without_addresses
 from ledger.views.formats.making import Making
 
-MAX_EXPANDED_BYTES = 256 << 20
 _MAX_NESTING = 4
 _PDF = b"%PDF"
 _OPAQUE = rb"(?s)\x89HDF|.{8}DUCK.{2}\0\0"
@@ -59,7 +59,7 @@ def difference(name: str, was: bytes, now: bytes, making: Making, depth: int = 0
             return None if where is None else Difference(f" {where}")
         if (codec := _codec(was)) and codec == _codec(now):
             inner = re.sub(r"\.(gz|bz2|xz|zst)$|(?<=\.svg)z$", "", name)
-            return difference(inner, _expanded(was, codec), _expanded(now, codec), making, depth + 1)
+            return difference(inner, Room().expand(was, codec), Room().expand(now, codec), making, depth + 1)
         if was.startswith(ZIP) and now.startswith(ZIP):
             return _in_members(_zip_members(was), _zip_members(now), making, depth)
         if is_tar(was) and is_tar(now):
@@ -107,29 +107,16 @@ def _in_members(was: _Members, now: _Members, making: Making, depth: int) -> Dif
     return doubt
 
 
-def _bounded(size: int) -> None:
-    if size > MAX_EXPANDED_BYTES:
-        raise ValueError("too large to expand")
-
-
 def _codec(start: bytes) -> Codec | None:
     """Plain text can begin as a zlib stream does, with `x^`."""
     return None if start[:64].isascii() else codec_of(start)
-
-
-def _expanded(data: bytes, codec: Codec) -> bytes:
-    content = io.BytesIO()
-    for block in codec.expand(io.BytesIO(data)):
-        content.write(block)
-        _bounded(content.tell())
-    return content.getvalue()
 
 
 def _zip_members(data: bytes) -> _Members:
     import zipfile
 
     archive = zipfile.ZipFile(io.BytesIO(data))
-    _bounded(sum(member.file_size for member in archive.infolist()))
+    Room().take(sum(member.file_size for member in archive.infolist()))
     return [(each.filename, lambda each=each: archive.read(each)) for each in archive.infolist()]  # type: ignore[misc]
 
 
