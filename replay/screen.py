@@ -2,7 +2,8 @@
 
 import re
 
-_COLOUR = r"\x1b\[[\d;:]*m"
+from ledger.views.formats.addresses import COLOUR
+
 _CONTROL = re.compile(r"(\r*\n|\r|\x08|\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(?:\x07|\x1b\\))")
 _PROGRESS = re.compile(
     r"\d%\|[ █▏▎▍▌▋▊▉#\d]*\| *[\d.]+\w*/|\d\w* \[\d\d:\d\d[^\]]*/[^\]]*\]"  # tqdm, with a total and without
@@ -30,7 +31,7 @@ def without_redraws(text: str) -> str:
 
 
 def without_colours(text: str) -> str:
-    return re.sub(_COLOUR, "", text)
+    return re.sub(COLOUR, "", text)
 
 
 def as_shown(text: str) -> str:
@@ -43,7 +44,7 @@ def as_shown(text: str) -> str:
             continue
         if number % 2 == 0:
             lines[-1], overwrite = ("" if overwrite else lines[-1]) + colours + piece, False
-        elif re.fullmatch(_COLOUR, piece):
+        elif re.fullmatch(COLOUR, piece):
             colours += piece
             continue
         elif piece.endswith("\n"):
@@ -66,6 +67,6 @@ def as_shown(text: str) -> str:
 
 def _without_last_character(line: str) -> str:
     line = line[:-1]
-    while line.endswith("m") and (start := line.rfind("\x1b")) >= 0 and re.fullmatch(_COLOUR, line[start:]):
+    while line.endswith("m") and (start := line.rfind("\x1b")) >= 0 and re.fullmatch(COLOUR, line[start:]):
         line = line[:start]
     return line

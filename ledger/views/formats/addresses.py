@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Container
 
-_COLOURS = rb"(?:\x1b\[[\d;:]*m)*"
+COLOUR = r"\x1b\[[\d;:]*m"
+"""The code that sets a terminal's colour."""
+_COLOURS = f"(?:{COLOUR})*".encode()
 _ADDRESS = rb"((?: at |\n| {2})%b0x)([0-9a-f]{6,16})(?=%b(?:>|&gt;|[,;] ))" % (_COLOURS, _COLOURS)
 """A line may have been wrapped just before it."""
 
