@@ -16,6 +16,7 @@ from msgspec import inspect as schema
 from ledger.providers.identity import runs_in_the_cloud
 from ledger.state.protocol import FREE, Attest, Budget, Price, Programs, Protocol, StopRules, Timestamp, address
 from seals.errors import Unusable
+from seals.paths import way_up
 
 MAX_BYTES = 1 << 20
 
@@ -156,7 +157,7 @@ def _check_globs(protocol: Protocol) -> None:
         for glob in getattr(protocol, key):
             if not glob.strip():
                 raise _fault(f"{key} has an empty pattern. Remove it.")
-            within = re.sub(r"^(\.\./)+", "", glob)  # data may lie beside the project
+            within = way_up(glob)[1]  # data may lie beside the project
             if within.removeprefix("!").startswith(("/", "~/")) or ".." in re.split(r"[/\\!]", within):
                 raise _fault(
                     f"{glob!r:.80} in {key} leaves the project. "
