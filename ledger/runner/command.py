@@ -8,6 +8,7 @@ from collections.abc import Container, Sequence
 from pathlib import Path
 
 from ledger.text import storable
+from ledger.wire.shims import MAX_SCRIPT_BYTES
 from seals.errors import Unusable
 
 BIN = os.path.dirname(sys.executable)
@@ -19,7 +20,6 @@ _READS_A_VARIABLE = r"""(?:process\.env(?:\.|\[)|Sys\.getenv\(|\bENV(?:[\[{]|\.f
 """As JavaScript, R, Perl, Ruby and Julia do."""
 _EVALUATES = r"""(?m)(?:^|[;&|({]|\b(?:do|then|else|if|-c) )[ \t@]*(eval +["']?[$`].*|(?:source|\.) +\S.*)"""
 _SETS_UP_A_TOOL = r"activate|conda|mamba|env\b|rc\b|profile|-agent|\b(hook|init|getopt|module)\b"
-_MAX_SCRIPT_BYTES = 1 << 20
 
 
 def search_path(path: str | None) -> str:
@@ -123,7 +123,7 @@ def shell_scripts(command: Sequence[str]) -> dict[str, str]:
     files = [name for name in scripts(command) if not name.endswith(".py")]
     for name in files:  # the list grows by the scripts that these mention
         with Path(name).open("rb") as file:
-            text = texts[name] = file.read(_MAX_SCRIPT_BYTES).decode(errors="replace")
+            text = texts[name] = file.read(MAX_SCRIPT_BYTES).decode(errors="replace")
         words = re.findall(r"[\w./-]+", text)
         mentioned = [word for word in words if word.endswith(_SHELL_FILES + _OTHER_SCRIPTS)]
         mentioned += [os.path.join(os.path.dirname(name), word) for word in mentioned]

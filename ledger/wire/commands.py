@@ -10,19 +10,18 @@ from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ledger.credentials.signing_in import prints_token
-from ledger.wire.shims import CONNECTS, LOOKS, SHELLS
+from ledger.wire.shims import CONNECTS, LOOKS, MAX_SCRIPT_BYTES, SHELLS
 
 WRAPPERS = frozenset({"env", "time", "timeout", "nice", "nohup", "exec", "command", "stdbuf", "setsid", "sudo"})
 _KEYWORDS = frozenset({"if", "then", "else", "elif", "while", "until", "do", "!", "{"})
 _INTERPRETERS = SHELLS | {"node", "Rscript", "perl", "ruby", "julia", "deno", "bun", "lua", "php", "source", "."}
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")
-_PYTHON_OR_MAKE = re.compile(r"(python|pypy)[\d.]*|g?make|uv|uvx|poetry|pytest")
+_PYTHON_OR_MAKE = re.compile(rf"{_PYTHON.pattern}|g?make|uv|uvx|poetry|pytest")
 _LOCAL = frozenset({"ldconfig", "which", "whereis", "pkg-config", "fc-list", "objdump", "ps", "pgrep", "pidof", "lsof"})
 """These name this machine's software or processes, which the study goes on to use. An old answer would mislead it."""
 _FETCHERS = frozenset({"curl", "wget"})
 _LOOKS = frozenset({*LOOKS, "find", "stat", "pwd", "cd", "echo", "true"})
 _SEPARATORS = frozenset(";&|()`\n")
-_MAX_SCRIPT_BYTES = 1 << 20
 
 
 class Command:
@@ -131,7 +130,7 @@ def written_script(path: str, began: str) -> str | None:
         status = os.stat(path)
         if stat.S_ISREG(status.st_mode) and status.st_mtime_ns > os.stat(began).st_mtime_ns:
             with open(path, "rb") as file:
-                data = file.read(_MAX_SCRIPT_BYTES)
+                data = file.read(MAX_SCRIPT_BYTES)
             return None if b"\0" in data else data.decode(errors="replace")
     return None
 

@@ -7,6 +7,8 @@ import os
 import sys
 from collections.abc import Iterable, MutableMapping
 
+MAX_SCRIPT_BYTES = 1 << 20
+"""So much of a script is read to find what it starts."""
 FOLDER = "shims"
 MODULE = "ledger.tap.programs.shim"
 ASK = "--is-action"

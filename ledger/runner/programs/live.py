@@ -14,15 +14,13 @@ from ledger.files.tracking import Files
 from ledger.runner.connections import is_loopback, listening_ports
 from ledger.runner.programs.chosen import Replies
 from ledger.runner.programs.footprint import Footprint
-from ledger.runner.programs.unfollowed import Unfollowed
+from ledger.runner.programs.unfollowed import MAX_COMMAND_CHARS, Unfollowed
 from ledger.state import records as r
 from ledger.watch.access import FIRST_PROGRAM, STUDY, Access
 from ledger.wire import messages as m
 from ledger.wire import replies
 from ledger.wire.commands import Command
 from ledger.wire.frames import Peer
-
-_MAX_COMMAND_CHARS = 2000
 
 
 class Loop(Protocol):
@@ -160,7 +158,7 @@ class LivePrograms:
         return replies.LaunchVerdict(ended.id, program.role, program.call, reads, footprint.changes(ended.streams))
 
     def _record(self, program: Running, outcome: bytes) -> None:
-        line = program.command.line[:_MAX_COMMAND_CHARS]
+        line = program.command.line[:MAX_COMMAND_CHARS]
         record = r.Program(lane=program.lane, command=line, key=program.key.hex(), role=program.role)  # type: ignore[arg-type]
         self._journal.record(record, program.launch.task, payload=outcome)
 

@@ -17,7 +17,8 @@ from ledger.watch.access import Access
 from ledger.wire import shims
 from ledger.wire.commands import WRAPPERS, Command, written_script
 
-_MAX_COMMAND_CHARS = 2000
+MAX_COMMAND_CHARS = 2000
+"""So much of a command line goes into a `program` event."""
 _THROUGH_ENV = "#!/usr/bin/env"
 _LAUNCHERS = WRAPPERS | {"xargs", "parallel", "uv", "poetry", "conda"}
 """The command that one of these starts is looked at when it starts."""
@@ -64,7 +65,7 @@ class Unfollowed:
         if not self._found:
             self._found = True
             words = self._secrets.command([storable(word) for word in command.words])
-            line = self._secrets.scrub(Command(words).line.encode()).decode()[:_MAX_COMMAND_CHARS]
+            line = self._secrets.scrub(Command(words).line.encode()).decode()[:MAX_COMMAND_CHARS]
             self._journal.record(r.Program(command=line, key="", role="unfollowed"))
             self._warn(
                 f"`{line[:200]}` came out of a model's reply, and ran in a way that can't be recorded. This revision"
