@@ -9,9 +9,9 @@ from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from ledger.engine.effects import Effect
-from ledger.engine.order import Lane, Order, Point, falls_again, point_of, with_endings
+from ledger.engine.order import Order, Point, falls_again, point_of, with_endings
 from ledger.engine.playback import Playback
-from ledger.state.entities import Call, Entry, Task
+from ledger.state.entities import Call, Entry, Lane, Task
 from ledger.state.records import Worker
 from ledger.state.revision import Revision
 

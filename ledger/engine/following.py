@@ -18,10 +18,10 @@ from math import inf
 
 from msgspec import Struct
 
-from ledger.engine.order import Lane, Order, Point
+from ledger.engine.order import Order, Point
 from ledger.engine.questions import Question
 from ledger.state import records as r
-from ledger.state.entities import Call
+from ledger.state.entities import Call, Lane
 from ledger.state.offers import CallSites
 from ledger.state.revision import Revision
 from ledger.state.timeline import Moment, Timeline, name_of_wait
@@ -92,8 +92,8 @@ class Following:
             elif call.state == "returned":
                 self.has_left |= call.may_cost and call.whole
                 had.append(self._wait(call.task, call.lane, call))
-        ticks = ((entry.task, entry.record) for entry in revision.entries if isinstance(entry.record, r.Tick))
-        had += [self._wait(task, tick.lane, tick) for task, tick in ticks]
+        ticks = ((entry.task, entry.record) for entry in revision.entries.of(r.Tick))
+        had += [self._wait(task, tick.lane, tick) for task, tick in ticks if isinstance(tick, r.Tick)]
         for moment in filter(None, had):
             self._order.reached(moment.released)
 

@@ -15,14 +15,12 @@ from typing import Generic, TypeVar
 from msgspec import Struct
 
 from ledger.state import records as r
-from ledger.state.entities import Call, Entry
+from ledger.state.entities import Call, Entry, Lane
 from ledger.state.pages import Pages
 from ledger.state.resumption import still_failing
 from ledger.state.revision import Revision
 
 T = TypeVar("T")
-Lane = tuple[int | None, str]
-"""A task's id, and the name of a lane in it."""
 
 MIN_PATIENCE_S = 0.25
 _FIRST_STEP_S = 1.5

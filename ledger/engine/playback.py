@@ -7,9 +7,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from operator import attrgetter
 
-from ledger.engine.order import Lane
 from ledger.state import records as r
-from ledger.state.entities import Call, Entry
+from ledger.state.entities import Call, Entry, Lane
 from ledger.state.revision import Revision
 
 RecordedStep = Call | Entry

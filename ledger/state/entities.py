@@ -19,6 +19,9 @@ from ledger.values import canonical, from_tree, plain
 if TYPE_CHECKING:
     from ledger.state.pages import Pages
 
+Lane = tuple[int | None, str]
+"""A task's id in its revision, and the name of a lane in it."""
+
 NO_USAGE = Usage()
 _NO_FAILURES: Mapping[bytes, list[Call]] = MappingProxyType({})
 

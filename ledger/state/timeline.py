@@ -9,15 +9,13 @@ from msgspec import Struct
 
 from ledger.chain.event import Event
 from ledger.state import records as r
-from ledger.state.entities import Call, Entry
+from ledger.state.entities import Call, Entry, Lane
 from ledger.state.offers import CallSites, Offer, first_attempts
 from ledger.state.revision import Revision
 
 MAX_TIMERS_A_CALL = 3
 """Timers that fall more often than this are a heartbeat or a poll. To wait for them would take as long as the run."""
 
-Lane = tuple[int | None, str]
-"""The id that a task has in that revision, and a lane in it."""
 _MAIN: Lane = None, ""
 
 
@@ -59,7 +57,7 @@ def timeline_of(name: str, events: Iterable[Event], offers: Iterable[Offer]) -> 
         revision.apply(event, intent)
         if intent is not None:
             born[event.seq] = intent.born
-    if any(isinstance(entry.record, r.Worker) for entry in revision.entries):
+    if revision.entries.has(r.Worker):
         return Timeline()
     return _Reading(revision, born, {offer.seq: offer.draw for offer in offers if offer.end is not None}).timeline()
 
@@ -88,7 +86,7 @@ class _Reading:
             is_alone = lane == _MAIN and not self._in_flight(seq)
             moment = Moment(lane, seq, time, seq, time)
             timeline.waits.setdefault((lane, name), deque()).append(None if is_alone else moment)
-        for entry in self._revision.entries:
+        for entry in self._revision.entries.of(r.Ambient):
             if isinstance(tape := entry.record, r.Ambient) and tape.name.startswith(("completed", "waited")):
                 timeline.completions.setdefault(((entry.task, tape.lane), tape.name), []).extend(tape.values)
         return timeline
@@ -104,7 +102,7 @@ class _Reading:
     def _timers(self) -> Iterator[tuple[int, int, Lane, str]]:
         by_site: dict[tuple[Lane, str], list[Entry]] = {}
         retrying = self._retrying()
-        for entry in self._revision.entries:
+        for entry in self._revision.entries.of(r.Tick):
             if isinstance(tick := entry.record, r.Tick):
                 lane = entry.task, tick.lane
                 if not any(first < entry.seq < last for first, last in retrying.get(lane, ())):
