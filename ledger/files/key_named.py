@@ -1,5 +1,6 @@
 """Files that are named like key files, such as `secrets.json`. One that the study writes may well be a result."""
 
+from functools import cached_property
 from pathlib import Path
 
 from ledger.credentials import Secrets
@@ -25,8 +26,11 @@ class KeyNamed:
 
     def is_new_or_output(self, name: str) -> bool:
         """Was it missing when the revision began, or did an earlier one write it?"""
-        listing = self._journal.writer.event(self._journal.revision.first_seq).payload
-        return name.encode() not in listing.split(b"\0") or self._journal.earlier.output(name) is not None
+        return name.encode() not in self._listed or self._journal.earlier.output(name) is not None
+
+    @cached_property
+    def _listed(self) -> set[bytes]:
+        return set(self._journal.writer.event(self._journal.revision.first_seq).payload.split(b"\0"))
 
     def is_result(self, name: str) -> bool:
         """For a file that the study made. A hidden or a binary one is taken for a key file, whatever it holds."""
