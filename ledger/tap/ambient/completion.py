@@ -60,6 +60,37 @@ def hand_over(
         position.handling, position.item = outer, outer_item
 
 
+class Reordering:
+    """Passes on numbered results as recorded. Past the record they come as in the original, or else as they end."""
+
+    def __init__(self, recorder: Recorder, position: Position) -> None:
+        self._recorder, self.position = recorder, position
+        self.early: dict[int, Any] = {}
+        """The results that have come and aren't passed on yet."""
+        self._expected = tape.NOTHING if position.quiet else tape.recorded(recorder, position, "completed")
+        self.in_original = deque(() if position.quiet else original.tape(recorder, position, "completed"))
+
+    def due(self) -> Iterator[tuple[int, Any]]:
+        while self._expected in self.early:
+            yield self.pass_on(self._expected)
+            self._expected = tape.recorded(self._recorder, self.position, "completed")
+        while self._expected is tape.NOTHING and self.early and not self.waits_for_original:
+            yield self.pass_on(next(iter(self.in_original or self.early)))
+
+    @property
+    def waits_for_original(self) -> bool:
+        """Whether results are held back for one that came before them in the original."""
+        is_past_record = self._expected is tape.NOTHING
+        return is_past_record and bool(self.early and self.in_original) and self.in_original[0] not in self.early
+
+    def pass_on(self, number: int) -> tuple[int, Any]:
+        if self.in_original and self.in_original.popleft() != number:
+            self.in_original.clear()
+        if self._expected is tape.NOTHING and not self.position.quiet:
+            tape.keep(self._recorder, self.position, "completed", number)
+        return number, self.early.pop(number)
+
+
 def install(recorder: Recorder) -> None:
     when_imported("concurrent.futures._base", partial(_futures, recorder))
     when_imported("multiprocessing.pool", partial(_pool, recorder))
@@ -150,42 +181,29 @@ def _pool(recorder: Recorder, module: Any) -> None:
 
     def create_with_order(self: Any, *args: Any) -> None:
         create(self, *args)
-        self._position, self._early = here().child("u", site(), 0), {}
-        self._expected = tape.NOTHING if self._position.quiet else tape.recorded(recorder, self._position, "completed")
-        self._original = deque(() if self._position.quiet else original.tape(recorder, self._position, "completed"))
+        self._order = Reordering(recorder, here().child("u", site(), 0))
         self._ordering, self._watched = allocate_lock(), False
 
     def deliver_in_order(self: Any, index: int, result: Any) -> None:
         with self._ordering:
-            self._early[index] = result
-            while self._expected in self._early:
-                pass_on(self, self._expected)
-                self._expected = tape.recorded(recorder, self._position, "completed")
-            if self._expected is tape.NOTHING:
-                deliver_new(self)
+            self._order.early[index] = result
+            deliver_due(self)
 
-    def pass_on(self: Any, index: int) -> None:
-        if self._original and self._original.popleft() != index:
-            self._original.clear()
-        deliver(self, index, self._early.pop(index))
-
-    def deliver_new(self: Any) -> None:
-        while self._early and (index := next(iter(self._original or self._early))) in self._early:
-            if not self._position.quiet:
-                tape.keep(recorder, self._position, "completed", index)
-            pass_on(self, index)
-        if self._early and not self._watched:
+    def deliver_due(self: Any) -> None:
+        for index, result in self._order.due():
+            deliver(self, index, result)
+        if self._order.waits_for_original and not self._watched:
             self._watched = True
-            start_new_thread(watch, (self, len(self._original)))
+            start_new_thread(watch, (self, self._order, len(self._order.in_original)))
 
-    def watch(self: Any, left: int) -> None:
+    def watch(self: Any, order: Reordering, left: int) -> None:
         """The pool's own thread brings the results, so it can't wait for the one that the original had next."""
-        came = original.comes(recorder, self._position, lambda: len(self._original) < left)
+        came = original.comes(recorder, order.position, lambda: len(order.in_original) < left)
         with self._ordering:
             self._watched = False
             if not came:
-                self._original.clear()
-            deliver_new(self)
+                order.in_original.clear()
+            deliver_due(self)
 
     iterator.__init__, iterator._set = create_with_order, deliver_in_order
 

@@ -1,14 +1,13 @@
 """joblib: each item gets a lane, whichever batch and worker it falls to."""
 
 import time
-from collections import deque
 from collections.abc import Iterator, Sized
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from ledger.tap.ambient import items, original, tape
-from ledger.tap.ambient.completion import hand_over
+from ledger.tap.ambient import items, original
+from ledger.tap.ambient.completion import Reordering, hand_over
 from ledger.tap.frames import site
 from ledger.tap.hooks import wraps
 from ledger.tap.lanes import Item
@@ -21,28 +20,14 @@ def _numbered(number: int, function: Any, /, *args: Any, **kwargs: Any) -> tuple
 
 
 def _in_order(recorder: Recorder, batch: Position, results: Iterator[tuple[int, Any]]) -> Iterator[tuple[int, Any]]:
-    """As recorded. Past the record they come as in the original of a reuse, or else as they end."""
-    early: dict[int, Any] = {}
-    expected = tape.recorded(recorder, batch, "completed")
-    in_original = deque(original.tape(recorder, batch, "completed"))
-
-    def pass_on(number: int) -> tuple[int, Any]:
-        if in_original and in_original.popleft() != number:
-            in_original.clear()
-        if expected is tape.NOTHING:
-            tape.keep(recorder, batch, "completed", number)
-        return number, early.pop(number)
-
+    order = Reordering(recorder, batch)
     for number, result in results:
-        early[number] = result
-        while expected in early:
-            yield pass_on(expected)
-            expected = tape.recorded(recorder, batch, "completed")
-        if in_original and in_original[0] not in early and not original.is_followed(recorder, batch):
-            in_original.clear()
-        while expected is tape.NOTHING and early and (first := next(iter(in_original or early))) in early:
-            yield pass_on(first)
-    yield from map(pass_on, list(early))
+        order.early[number] = result
+        yield from order.due()
+        if order.waits_for_original and not original.is_followed(recorder, batch):
+            order.in_original.clear()
+            yield from order.due()
+    yield from map(order.pass_on, list(order.early))
 
 
 def _handed_over(recorder: Recorder, batch: Position, results: Iterator[tuple[int, Any]]) -> Iterator[Any]:
