@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from msgspec import Struct, structs
 
 from ledger.chain.store import Store
+from ledger.engine.differences import rests_on_a_failure
 from ledger.runner.gateway.launch import Gateway
 from ledger.state import records as r
 from ledger.state.entities import Call
@@ -99,6 +100,12 @@ def execute(store: Store, revision: Revision, launch: Launch, *, own_variables: 
         failures += [unchecked(url, why) for url in lacking]
     elif stopping is not None and reason == "error":
         failures.append(Finding("study_failed", stopping.message))
+    elif (seq := engine.unchecked_from) is not None:
+        why = (
+            f"{rests_on_a_failure(seq)} The study didn't repeat it, and nothing after it was checked. Record again with"
+            f" --reuse {revision.name}."
+        )
+        failures.append(unchecked(" ".join(revision.registration.command), why, seq))
     elif engine.ended_early or (revision.close and not stopping and recorded_exit(revision) not in (None, code)):
         failures.append(_failure(code, launch, "".join(each.text for _, each in seen if isinstance(each, r.Printed))))
     elif engine.unreached:

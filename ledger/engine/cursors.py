@@ -5,7 +5,9 @@ again on its own. Everything else follows one record in one order.
 """
 
 import heapq
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from math import inf
 from operator import attrgetter
 
 from ledger.engine.effects import Effect
@@ -13,7 +15,11 @@ from ledger.engine.order import Order, Point, falls_again, point_of, with_ending
 from ledger.engine.playback import Playback
 from ledger.state.entities import Call, Entry, Lane, Task
 from ledger.state.records import Worker
+from ledger.state.resumption import RetriedFailures
 from ledger.state.revision import Revision
+
+MAX_LET_THROUGH = 5
+"""Each reply that is let through costs a stall. After this many, the order of the earlier attempt is given up."""
 
 
 class Cursor:
@@ -42,6 +48,8 @@ class Cursors:
         self._cut_off = [] if self._apart else sorted(cut_off, key=attrgetter("seq"))
         self._cursors: dict[int | None, Cursor] = {}
         self._waiting: dict[Cursor, None] = {}
+        self._retried = RetriedFailures(revision)
+        self._let_through: Counter[Order[Effect]] = Counter()
         self.longest_gap_s = 0.0
         self.main = self.of(revision.root)
 
@@ -85,6 +93,7 @@ class Cursors:
     def hold(self, task: Task, seq: int, reply: Effect, blocked: Lane | None) -> bool:
         """Keeps the reply until it is `due`. False if it needn't wait, as no reply of a fresh run does."""
         if (cursor := self.of(task)).order.is_used_up():
+            cursor.order.furthest = max(cursor.order.furthest, seq)
             return False
         cursor.order.wait(seq, reply, blocked)
         self._waiting[cursor] = None
@@ -101,5 +110,23 @@ class Cursors:
             return None
         return min(filter(None, (cursor.order.patience_s() for cursor in self._waiting)), default=None)
 
+    def _stalled(self) -> Order[Effect]:
+        return min(self._waiting, key=lambda cursor: cursor.order.patience_s() or inf).order
+
+    def may_await_a_retry(self, event: float = inf) -> bool:
+        """May the step that holds up the replies be waiting for a retry, or for this `event` of one?"""
+        point = self._stalled().stuck_at()
+        return any(self._retried.may_wait_for(seq, event) for seq in (point.seq, point.before))
+
     def skip(self) -> None:
-        min(self._waiting, key=lambda cursor: cursor.order.patience_s() or float("inf")).order.skip()
+        """Ends a stall. A step that waited for a call's failure in the record now waits for the reply to its retry."""
+        order = self._stalled()
+        if self.may_await_a_retry(order.earliest_waiter()) and self._let_through[order] < MAX_LET_THROUGH:
+            self._let_through[order] += 1
+            order.let_through()
+        else:
+            order.skip()
+
+    def follows_a_retry(self, step: int) -> bool:
+        """Was the step recorded after a failure, in whose place the study may since have had another reply?"""
+        return any(self._retried.may_wait_for(step, cursor.order.furthest) for cursor in self._cursors.values())

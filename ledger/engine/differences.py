@@ -2,13 +2,14 @@
 
 from itertools import islice
 
-from ledger.engine.effects import Difference, Found, Missing, Unexpected
+from ledger.engine.cursors import Cursors
+from ledger.engine.effects import Difference, Found, Missing, Unexpected, Warn
 from ledger.engine.outbox import Outbox
 from ledger.engine.playback import Playback, RecordedStep, lane_of, required
 from ledger.engine.questions import Question, Step
 from ledger.state import records as r
 from ledger.state.entities import Call, Entry, Task
-from seals.findings import FINDING
+from seals.findings import FINDING, Finding
 
 LEFT_THE_RECORD = "The study has left its record."
 _SORTS = {"intent": "request", "resubmission": "action", "rejection": "action", "refusal": "request"}
@@ -21,17 +22,50 @@ def sort_of(record: r.Record) -> str:
     return "action" if is_action else _SORTS.get(record.kind, record.kind)
 
 
+def rests_on_a_failure(seq: int) -> str:
+    return f"Event {seq} may rest on the failure of a call, which a resume has tried again since."
+
+
 class Differences:
-    def __init__(self, out: Outbox, *, fatal: bool) -> None:
-        self._out, self._fatal = out, fatal
+    def __init__(self, out: Outbox, cursors: Cursors, *, fatal: bool) -> None:
+        self._out, self._cursors, self._fatal = out, cursors, fatal
         self.count = 0
+        self.unchecked_from: int | None = None
+        """In a replay: the step at which the record may contradict itself. Nothing is compared after it."""
         self._diverged: set[int | None] = set()
 
     def find(self, difference: Difference) -> None:
+        out, seq = self._out, self._recorded_step(difference)
+        if not self._fatal and self.leaves_unchecked(seq):
+            return
+        if seq is not None and self._may_rest_on_a_failure(seq):
+            out.effects.append(Warn(rests_on_a_failure(seq)))
         self.count += 1
-        self._out.effects.append(Found(difference))
+        out.effects.append(Found(difference))
         if self._fatal:
-            self._out.stop("diverged", LEFT_THE_RECORD, FINDING)
+            out.stop("diverged", LEFT_THE_RECORD, FINDING)
+
+    def leaves_unchecked(self, seq: int | None) -> bool:
+        """The replayed study didn't repeat this step. True if the record may be at fault, which ends the replay."""
+        if self.unchecked_from is None and seq is not None and self._may_rest_on_a_failure(seq):
+            self.unchecked_from = seq
+            self._out.stop("end_of_record", rests_on_a_failure(seq))
+        return self.unchecked_from is not None
+
+    def _recorded_step(self, difference: Difference) -> int | None:
+        """The seq of the step that the study should have taken."""
+        if isinstance(difference, Finding):
+            return difference.seq
+        if isinstance(difference, Missing):
+            return difference.step.seq
+        task = difference.task
+        due = difference.due or next(self._cursors.of(task).playback.left(task.id), None)
+        return due.seq if due else None
+
+    def _may_rest_on_a_failure(self, seq: int) -> bool:
+        """A resume that ran the study to its end has shown that no step does."""
+        close = self._out.revision.close
+        return (close is None or close.exit_code != 0) and self._cursors.follows_a_retry(seq)
 
     def diverge(self, question: Question, difference: Difference) -> None:
         """A difference that the study can't go on from. In a replay, the other cells still can."""

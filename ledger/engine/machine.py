@@ -50,7 +50,7 @@ class Engine:
         cut_off = [*cut_off_points(revision), *following.cut_off_points()] if live else []
         cursors = Cursors(revision, cut_off, on_cluster=live is not None and live.on_cluster)
         self._out = out = Outbox(revision, cursors)
-        self._differences = Differences(out, fatal=live is not None)
+        self._differences = Differences(out, cursors, fatal=live is not None)
         self._matching = Matching(out, cursors, self._differences, live=live is not None)
         self._tasks = Tasks(out, self._matching, self._differences, live=live is not None)
         self._attestations = Attestations(out)
@@ -79,6 +79,11 @@ class Engine:
     def skipped_gets(self) -> list[Call]:
         """The recorded GET requests that the study ended without asking for."""
         return self._matching.skipped_gets
+
+    @property
+    def unchecked_from(self) -> int | None:
+        """In a replay: the step that may rest on a failure which a resume replaced, if the study didn't repeat it."""
+        return self._differences.unchecked_from
 
     def has_diverged(self, task: Task) -> bool:
         return self._differences.has_diverged(task)
@@ -329,7 +334,7 @@ class Engine:
         elif cut_short and code in recorded_codes and not playback.left_in_lane(None, ""):
             self.unreached = playback.steps_left
         elif cut_short:
-            self.ended_early = True
+            self.ended_early = not self._differences.leaves_unchecked(playback.first_left())
         else:
             self._matching.finish()
 

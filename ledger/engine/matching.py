@@ -121,7 +121,16 @@ class Matching:
         if self._live or not (call.lost or call.state == "pending") or call.seq < self._revision.last_start:
             return False
         cell = self._revision.tasks[call.task].cell()
-        return cell is None or cell.result is None
+        return cell is None or (cell.result is None and not self._went_on_after(call, cell))
+
+    def _went_on_after(self, call: Call, cell: Task) -> bool:
+        """Does the record have steps left that the cell took once the call was lost?"""
+        for task in self._revision.tasks[call.task].lineage():
+            if call.end is not None and any(step.seq > call.end for step in self._playback(task).left(task.id)):
+                return True
+            if task is cell:
+                break
+        return False
 
     def _entry(self, step: Step, entry: Entry) -> Next | None:
         out, was, record = self._out, entry.record, step.record
@@ -245,8 +254,14 @@ class Matching:
 
     def await_record(self, question: Question) -> None:
         self._new_timers.append(question)
-        if self._timers_needed >= MAX_NEW_TIMERS:
+        if self._timers_needed >= MAX_NEW_TIMERS and self._timers_come_next():
             self._let_timers_fall(lambda _: True)
+
+    def _timers_come_next(self) -> bool:
+        """A resume would record their fall after the replies that it holds, so those go first, as in its replay."""
+        if not self._new_timers or self.cursors.patience_s() is None:
+            return bool(self._new_timers)
+        return not self._live and not self.cursors.may_await_a_retry()
 
     def _let_timers_fall(self, due: Callable[[Question], bool]) -> None:
         waiting, self._new_timers = self._new_timers, []
@@ -308,7 +323,7 @@ class Matching:
 
     def stalled(self, *, calls_in_flight: bool) -> list[Next]:
         """The study is waiting for us, and we for it. Gives up the least that lets it go on."""
-        if self._new_timers:
+        if self._timers_come_next():
             self._timers_needed += 1
             self._let_timers_fall(lambda _: True)
         elif self.cursors.patience_s() is not None:

@@ -49,6 +49,9 @@ class Order(Generic[T]):
     def __init__(self, moments: Iterable[Point]) -> None:
         self.longest_gap_s = 0.0
         """The longest that the recorded study took from one point to the next, in one lane or in all."""
+        self.furthest = 0
+        """The latest event whose reply has been released."""
+        self._let_through = 0
         self._points = _by_before(self._with_patience(moments))
         self._next = 0
         self._reached: set[int] = set()
@@ -126,8 +129,9 @@ class Order(Generic[T]):
         points, waiting = self._points, self._waiting
         while waiting and waiting[0][0] <= last:
             point = points[self._next] if self._next < len(points) else None
-            if point is None or waiting[0][0] < point.before:
-                _, _, waiter, blocked = heapq.heappop(waiting)
+            if point is None or waiting[0][0] < point.before or waiting[0][0] == self._let_through:
+                seq, _, waiter, blocked = heapq.heappop(waiting)
+                self.furthest = max(self.furthest, seq)
                 self._blocked[blocked] -= 1
                 if not self._blocked[blocked]:
                     del self._blocked[blocked]
@@ -163,6 +167,13 @@ class Order(Generic[T]):
 
     def stuck_at(self) -> Point:
         return self._points[self._next]
+
+    def earliest_waiter(self) -> int:
+        return self._waiting[0][0]
+
+    def let_through(self) -> None:
+        """Makes the earliest waiter due out of its turn. The points before it still hold for all the others."""
+        self._let_through = self.earliest_waiter()
 
     def give_up(self) -> Iterator[T]:
         """Every waiter, in its order."""

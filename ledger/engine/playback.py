@@ -215,6 +215,10 @@ class Playback:
     def left(self, task: int | None) -> Iterator[RecordedStep]:
         return map(self._step, self._numbers_left(task))
 
+    def first_left(self) -> int | None:
+        """The seq of the earliest step that hasn't been asked for."""
+        return self._seqs[number] if (number := self._taken.find(False)) >= 0 else None
+
     def tasks_left(self) -> list[int | None]:
         return [task for task in self._of_task if next(self._numbers_left(task), None) is not None]
 

@@ -101,3 +101,21 @@ def next_start(revision: RevisionState) -> Start:
         if task.id is not None and task.phase != "open" and _unsettled(revision, task)
     ]
     return Start(superseded=sorted(superseded), reopened=reopened)
+
+
+class RetriedFailures:
+    """The stretches of the record between a call's failure and the `start` that tries it again.
+
+    The rules can't see every way of moving on. A step in such a stretch may have been waiting for that call, or
+    may even rest on its failure.
+    """
+
+    def __init__(self, revision: RevisionState) -> None:
+        self._stretches = [
+            (min((revision.calls[call].end or seq for call in start.superseded), default=seq), seq)
+            for seq, start in revision.starts.items()
+        ]
+
+    def may_wait_for(self, step: int, event: float) -> bool:
+        """Is the step in a stretch, and the event from a later attempt? Both are seqs."""
+        return any(failure < step < start < event for failure, start in self._stretches)

@@ -154,7 +154,7 @@ class History:
         replay = Attempt(self, revision, live=False).run()
         assert not replay.findings, f"the replay of an unchanged study finds {replay.findings[0]}"
         assert not replay.engine.ended_early, "the replay of an unchanged study fails"
-        self.seen["unchecked"] += bool(replay.engine.unreached)
+        self.seen["unchecked"] += bool(replay.engine.unreached or replay.engine.unchecked_from)
         assert replay.engine.stopping is None or replay.engine.stopping.reason in ("end_of_record", "late")
         if revision.status == "completed":
             self._replay_changed(revision)

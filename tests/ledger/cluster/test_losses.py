@@ -33,6 +33,31 @@ def test_a_killed_workers_cell_runs_again_from_the_ledger(project, provider):
     project.replay()
 
 
+@pytest.mark.heavy
+def test_a_cell_that_went_on_after_a_lost_call_replays_though_it_never_ended(project, provider):
+    hold(provider, "first", "second")
+    project.study(
+        """
+        def cell(n):
+            try:
+                ask("first")
+            except httpx.TransportError:
+                ask("second")
+        if __name__ == "__main__":
+            ledger.map(cell, [{"n": 0}])
+        """
+    )
+    with LocalCluster(2, ENVIRONMENT) as cluster:
+        process = start(project, cluster)
+        provider.wait_for(1)
+        holder_of(cluster, 1).kill()
+        eventually(lambda: "second" in provider.prompts)
+        process.kill()
+        finish(process, -9)
+    project.ledger("freeze", "--reason", "out of time")
+    assert project.replay()["reconstructed_llm_requests"] == 2
+
+
 def test_a_paused_worker_is_fenced_and_what_it_returns_is_late(project, provider):
     gate = []
 
