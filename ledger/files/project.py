@@ -25,13 +25,13 @@ _DEPENDENCIES = re.compile(
 
 
 class Project(Struct):
-    """`listing` has the relative name of each file, and of each folder with a "/" after it."""
+    """`listing` has the relative name of each file, and of each folder with a "/" after it. NUL ends each."""
 
     root: Path
     command: list[str]
     scripts: list[str]
     protocol: Protocol
-    listing: list[str]
+    listing: str
     sources: list[str]
 
 
@@ -116,4 +116,5 @@ def survey(command: list[str], scripts: list[str], ledger: Path) -> Project:
     refuse_misplaced_protocol(root, command, ledger)
     protocol = read_protocol(root)
     listing = list_project(root, ledger)
-    return Project(root, command, scripts, protocol, listing, find_sources(root, listing, protocol, scripts))
+    sources = find_sources(root, listing, protocol, scripts)
+    return Project(root, command, scripts, protocol, "\0".join([*listing, ""]), sources)

@@ -43,7 +43,7 @@ class Files(FileSealer):
         self._unnameable = False
         self._must_commit = False
         self._only_appended: dict[str, bool] = {}
-        """For each input: has nothing been able to read what it held at first?"""
+        """By input: has nothing been able to read what it held at first? One that was simply read has no entry."""
 
     def tracked(self, name: str) -> bool:
         """Is this the name of an ordinary file of the project?"""
@@ -93,6 +93,7 @@ class Files(FileSealer):
         kind, name = place
         if kind == OUTSIDE and self.is_temporary(name):
             return
+        earlier = self.workspace.input_seqs.get(name)
         if not nameable(name):
             if not self._unnameable:
                 self._warn(f"{storable(name)} isn't sealed: rename it in valid UTF-8.")
@@ -113,8 +114,9 @@ class Files(FileSealer):
                 self._write(name)
         if use.startswith("named") and kind != HOME and nameable(name):
             self.unwatched.named(name, action)
-        if (read := self.workspace.inputs.get(name)) is not None and read.file and use != "write":
-            only_appended = self._only_appended.setdefault(name, appends)
+        if (appends or earlier) and use != "write" and (read := self.workspace.inputs.get(name)) and read.file:
+            first_use = earlier is None or earlier < self._journal.revision.last_start
+            only_appended = self._only_appended.setdefault(name, appends and first_use)
             if only_appended and not appends and originals.begins_with(self.root / name, read.file):
                 self._only_appended[name] = False
 

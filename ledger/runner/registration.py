@@ -24,7 +24,7 @@ def register(
     watch: bool,
 ) -> None:
     measured = [measure(project.root, name) for name in project.sources]
-    for name in project.listing:  # a key is removed from every source, whichever file shows that it is one
+    for name in project.listing.split("\0"):  # a key is removed from every source, whichever file shows it
         if "/" not in name and is_secret(name):
             learn_keys(secrets, project.root / name)
     for _, data in measured:
@@ -58,7 +58,7 @@ def register(
         home=os.path.realpath(os.path.expanduser("~")),
         reuses=offered,
     )
-    journal.record(registration, payload="".join(f"{name}\0" for name in project.listing).encode())
+    journal.record(registration, payload=project.listing.encode())
     journal.record(r.PublicProtocol(rules=r.RULES, protocol=project.protocol))
     for content in contents:
         journal.record(r.Content(), payload=content)

@@ -53,9 +53,9 @@ class Calls:
 
     def _path(self, tid: int, folder: int, address: int) -> str:
         path = self._ptrace.text(tid, address).decode(errors="surrogateescape")
-        if through := _THROUGH_A_DESCRIPTOR.match(path):  # as Claude Code writes, to keep links out of the way
-            return os.readlink(f"/proc/{tid}/{through[1]}") + path[through.end() :]
         if path.startswith("/"):
+            if through := _THROUGH_A_DESCRIPTOR.match(path):  # as Claude Code writes, to keep links out of the way
+                return os.readlink(f"/proc/{tid}/{through[1]}") + path[through.end() :]
             return path
         folder &= 0xFFFFFFFF
         start = os.readlink(f"/proc/{tid}/cwd" if folder == _HERE else f"/proc/{tid}/fd/{folder}")
