@@ -7,6 +7,8 @@ where it would have met it without a fork.
 import gc
 import os
 import sys
+import threading
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -32,13 +34,10 @@ def allow() -> None:
 
 
 def worthwhile(events: int) -> bool:
-    """Should work on this many events be shared? A process with threads can't be forked safely."""
+    """Should work on this many events be shared? Another thread might hold a lock that the fork needs."""
     if not _allowed or events < FROM_EVENTS or sys.platform != "linux":
         return False
-    try:
-        return len(os.sched_getaffinity(0)) > 1 and len(os.listdir("/proc/self/task")) == 1
-    except OSError:
-        return False
+    return len(os.sched_getaffinity(0)) > 1 and threading.active_count() == 1
 
 
 def ahead(produce: Callable[[], Iterable[_T]], events: int) -> Generator[_T, None, None]:
@@ -74,7 +73,9 @@ def forked(produce: Callable[[], Iterable[_T]]) -> Iterator[Iterator[_T]]:
                 fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
             mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())  # the fork runs no handler of ours
             try:
-                if not (pid := os.fork()):
+                with warnings.catch_warnings(action="ignore"):  # of BLAKE3's idle threads, which no fork uses
+                    pid = os.fork()
+                if not pid:
                     try:
                         gc.disable()  # or it would close and delete what this process's garbage holds
                         items.close()

@@ -51,7 +51,8 @@ def _write(batches: Iterator[list[Row]], stem: Path) -> None:
         json_file.write(b"[\n")
         for number, batch in enumerate(chain([first], batches)):
             csv_file.write(_csv(row.values() for row in batch))
-            json_file.write((",\n" * (number > 0) + ",\n".join(map(_json, batch))).encode())
+            lines = _json(batch)[1:-1].replace(', {"revision": ', ',\n{"revision": ')  # in a text, quotes are escaped
+            json_file.write((",\n" * (number > 0) + lines).encode())
         json_file.write(b"\n]\n")
 
 

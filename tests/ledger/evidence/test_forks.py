@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 
 import pytest
 
@@ -16,10 +17,7 @@ from tests.spec.verdicts import HOLDS, ours
 from tests.support.histories import sql
 from tests.support.project import codes
 
-pytestmark = [
-    pytest.mark.skipif(not hasattr(os, "sched_getaffinity"), reason="only Linux forks"),
-    pytest.mark.filterwarnings("ignore:.*multi-threaded"),
-]
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
 
 @pytest.fixture
