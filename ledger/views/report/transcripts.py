@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
+from itertools import islice
 from operator import attrgetter
 from typing import Any
 
@@ -226,9 +227,12 @@ class Transcripts:
         """
         calls = [] if call.results else self._state.tasks[call.task].calls
         at = bisect_left(calls, call.seq, key=_seq)
-        before = [each for each in calls[max(0, at - _LANE_SEARCHED) : at] if each.action is None][::-1]
-        in_lane = next(([each] for each in before if each.lane == call.lane), [])
-        earlier = [self._exchange(each.seq) for each in (*in_lane, *before[:_EARLIER_CALLS])]
+
+        def before() -> Iterator[Call]:
+            return (each for each in reversed(calls[max(0, at - _LANE_SEARCHED) : at]) if each.action is None)
+
+        in_lane = next(([each] for each in before() if each.lane == call.lane), [])
+        earlier = [self._exchange(each.seq) for each in (*in_lane, *islice(before(), _EARLIER_CALLS))]
         new = [
             index
             for index, turn in enumerate(prompt)
