@@ -128,7 +128,8 @@ class Store:
             self._cleanup = cleanup.pop_all()
         self._unpacker = Unpacker(self._stored)
         self._unchecked_before = 0
-        self._landmarks: tuple[int, list[Event]] = 0, []
+        self._headers: dict[str, tuple[int, list[Event]]] = {}
+        """By condition, the ledger's size when it was searched, and what was found."""
         self._reached = GENESIS
         """The hash of the last event that `_chained` gave."""
         self.masks: Mapping[int, Callable[[bytes], bytes]] = {}
@@ -218,12 +219,24 @@ class Store:
                     return
                 yield self.event_of(row)
 
+    def of_revision(self, name: str, where: str = "1", *values: object, bodies: bool = True) -> Iterator[Event]:
+        """`select` among one revision's events. In a ledger that verifies, they end where the next revision begins."""
+        begun = self.landmarks("registration")
+        first = next((event.seq for event in begun if event.revision == name), 0)
+        end = next((event.seq for event in begun if event.seq > first and event.revision != name), self.size + 1)
+        span = f"seq >= {first} AND seq < {end}"
+        return self.select(f"{span} AND ({where}) AND revision = ?", *values, name, bodies=bodies)
+
+    def headers(self, where: str) -> list[Event]:
+        """The few events that meet a condition, in order and without bodies. One scan serves every call."""
+        if where not in self._headers or self._headers[where][0] != self.size:
+            self._headers[where] = self.size, list(self.select(where, bodies=False))
+        return self._headers[where][1]
+
     def landmarks(self, *kinds: str) -> list[Event]:
-        """Revisions' events of some of the `_LANDMARKS`, in order and without bodies. One scan serves every call."""
+        """Revisions' events of some of the `_LANDMARKS`, as `headers` gives them."""
         assert set(kinds) <= set(_LANDMARKS)
-        if self._landmarks[0] != self.size:
-            self._landmarks = self.size, list(self.select(f"revision NOTNULL AND kind IN {_LANDMARKS}", bodies=False))
-        return [event for event in self._landmarks[1] if event.kind in kinds]
+        return [event for event in self.headers(f"revision NOTNULL AND kind IN {_LANDMARKS}") if event.kind in kinds]
 
     def check_as_read(self) -> None:
         """For a ledger that isn't walked: each body that it holds now is checked when something reads it."""

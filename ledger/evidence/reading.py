@@ -109,7 +109,7 @@ class Reader:
                 revision = self.revision(name)
                 calls = {seq for seq, call in revision.calls.items() if call.attested is not None}
                 shown = {seq for seq in calls if revision.calls[seq].state in ("returned", "unsent")}
-                endings = self.store.select("revision = ? AND kind IN ('return', 'failure')", name, bodies=False)
+                endings = self.store.of_revision(name, "kind IN ('return', 'failure')", bodies=False)
                 seqs = {event.seq for event in endings if event.ref in calls and event.ref not in shown}
             self._hidden[name] = seqs
         return self._hidden[name]

@@ -138,7 +138,7 @@ def unknown_revision(name: str, names: list[str], path: Path) -> Unusable:
 def fold(store: Store, name: str) -> Revision:
     """One revision in full, from a ledger that has been checked."""
     revision = Revision(name)
-    for event in store.select("revision = ?", name):
+    for event in store.of_revision(name):
         revision.apply(event)
     _forget_withheld_files(store, revision)
     return revision
@@ -146,7 +146,7 @@ def fold(store: Store, name: str) -> Revision:
 
 def _forget_withheld_files(store: Store, revision: Revision) -> None:
     """A source, input or output whose content an export leaves out is then like any other that isn't stored."""
-    withheld = {event.seq for event in store.select("kind = 'file' AND body IS NULL", bodies=False)}
+    withheld = {event.seq for event in store.headers("kind = 'file' AND body IS NULL")}
     if withheld and not revision.public:
         space = Workspace(revision)
         for file in filter(None, [*space.sources.values(), *space.outputs.values()]):

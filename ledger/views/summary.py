@@ -121,14 +121,16 @@ def _afterwards(reader: Reader, revision: Revision) -> Figures:
     """A revision's notes and later lookups. Of a withheld one, only the seq and the time are known."""
     notes, lookups = [], []
     end = min((seq for seq in reader.begins.values() if seq > revision.first_seq), default=reader.store.size + 1)
-    where = "seq > ? AND revision IS NULL AND kind IN ('note', 'lookup')"
-    for event in reader.store.select(where, revision.first_seq):
+    for header in reader.store.headers("revision IS NULL AND kind IN ('note', 'lookup')"):
+        if not revision.first_seq < (header.seq if header.kind == "note" else header.ref or 0) < end:
+            continue
+        event = reader.store.event(header.seq)
         place = {"seq": event.seq, "time": event.time}
-        if event.kind == "note" and event.seq < end:
+        if event.kind == "note":
             body = event.body
             text = body.get("text", body) if isinstance(body, dict) else body
             notes.append({**place, "text": None if event.data is None else str(plain(to_tree(text)))})
-        elif event.kind == "lookup" and revision.first_seq < (event.ref or 0) < end:
+        else:
             record = structs.asdict(r.read(r.Lookup, event.data)) if event.data is not None else {}
             fields = (name for name in r.Lookup.__struct_fields__ if name != "slot")
             lookups.append({**place, "call": event.ref, **{name: record.get(name) for name in fields}})

@@ -42,7 +42,7 @@ class Side:
         """A public copy has either all the bodies of a kind or none."""
         if not self.public:
             return True
-        events = self.reader.store.select("revision = ? AND kind = ? AND body IS NULL", self.revision.name, kind)
+        events = self.reader.store.of_revision(self.revision.name, "kind = ? AND body IS NULL", kind)
         return next(events, None) is None
 
     @cached_property

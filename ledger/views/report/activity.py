@@ -25,16 +25,16 @@ def timeline(view: RevisionView) -> Data:
     A long run is thinned out evenly, and keeps calls that went wrong.
     """
     store, calls = view.reader.store, view.state.calls
-    query = "revision = ? AND kind = 'intent'"
-    intents = [event.seq for event in store.select(query, view.name, bodies=False)] if view.public else list(calls)
+    asked = store.of_revision(view.name, "kind = 'intent'", bodies=False)
+    intents = [event.seq for event in asked] if view.public else list(calls)
     troubled = [call.seq for call in calls.unusual() if state_of(call) != "returned"]
     chosen = {seq for each in (intents, troubled) for seq in each[:: ceil(len(each) / MAX_SPANS) or 1]}
     spans: dict[int | None, Data] = {}
     origin = 0
     kinds = "kind IN ('return', 'failure', 'metadata', 'terminal')"
-    among = "IN (SELECT value FROM json_each(?2))"
-    query = f"revision = ?1 AND (seq {among} OR ref {among} AND {kinds})"
-    for event in store.select(query, view.name, json.dumps(sorted(chosen)), bodies=False):
+    among = "IN (SELECT value FROM json_each(?1))"
+    query = f"seq {among} OR ref {among} AND {kinds}"
+    for event in store.of_revision(view.name, query, json.dumps(sorted(chosen)), bodies=False):
         origin = origin or (event.time if event.kind == "intent" else 0)
         at = (event.time - origin) / accounting.MICRO
         if event.seq in chosen:

@@ -114,7 +114,7 @@ def _why_stopped(view: RevisionView) -> list[str]:
     state = view.state
     if view.estimable:
         return []
-    endings = view.reader.store.select("revision = ? AND kind = 'terminal'", view.name)
+    endings = view.reader.store.of_revision(view.name, "kind = 'terminal'")
     records = (r.read(r.Terminal, event.data or b"") for event in endings) if state.totals.quarantined else ()
     reasons = Counter(record.reason for record in records if record.status == "quarantined" and record.reason)
     found = [f"{count:,} quarantined: {reason}." for reason, count in reasons.items()]
