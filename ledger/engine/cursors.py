@@ -11,7 +11,7 @@ from math import inf
 from operator import attrgetter
 
 from ledger.engine.effects import Effect
-from ledger.engine.order import Order, Point, falls_again, point_of, with_endings
+from ledger.engine.order import MIN_PATIENCE_S, Order, Point, falls_again, point_of, with_endings
 from ledger.engine.playback import Playback
 from ledger.state.entities import Call, Entry, Lane, Task
 from ledger.state.records import Worker
@@ -108,20 +108,30 @@ class Cursors:
     def patience_s(self) -> float | None:
         if not self._waiting:
             return None
-        return min(filter(None, (cursor.order.patience_s() for cursor in self._waiting)), default=None)
+        return min(filter(None, (self._patience_s(cursor.order) for cursor in self._waiting)), default=None)
+
+    def _patience_s(self, order: Order[Effect]) -> float | None:
+        """A study that has stalled for want of one retry's reply is soon given the next."""
+        patience_s = order.patience_s()
+        if patience_s and self._let_through[order] and self._may_await(order, order.earliest_waiter()):
+            return MIN_PATIENCE_S
+        return patience_s
 
     def _stalled(self) -> Order[Effect]:
-        return min(self._waiting, key=lambda cursor: cursor.order.patience_s() or inf).order
+        return min((cursor.order for cursor in self._waiting), key=lambda order: self._patience_s(order) or inf)
 
-    def may_await_a_retry(self, event: float = inf) -> bool:
-        """May the step that holds up the replies be waiting for a retry, or for this `event` of one?"""
-        point = self._stalled().stuck_at()
+    def _may_await(self, order: Order[Effect], event: float) -> bool:
+        point = order.stuck_at()
         return any(self._retried.may_wait_for(seq, event) for seq in (point.seq, point.before))
+
+    def may_await_a_retry(self) -> bool:
+        """May the step that holds up the replies be waiting for anything of a later attempt?"""
+        return self._may_await(self._stalled(), inf)
 
     def skip(self) -> None:
         """Ends a stall. A step that waited for a call's failure in the record now waits for the reply to its retry."""
         order = self._stalled()
-        if self.may_await_a_retry(order.earliest_waiter()) and self._let_through[order] < MAX_LET_THROUGH:
+        if self._may_await(order, order.earliest_waiter()) and self._let_through[order] < MAX_LET_THROUGH:
             self._let_through[order] += 1
             order.let_through()
         else:
