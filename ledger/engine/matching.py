@@ -103,10 +103,12 @@ class Matching:
             self.counts["actions"] += call.ok
         else:
             self.counts["safe_requests" if call.safe else "requests"] += 1
-        awaits_attestation = call.state == "held" and not call.unseen
-        if awaits_attestation and self._live:
+        if call.state == "held" and self._live:
+            if call.unseen:  # the study won't wait for the lookups, and the revision can't complete without them
+                self._out.deliver(step, call)
+                step.withdrawn = True
             return Next(step, call)
-        if awaits_attestation or self._cut_off(call):
+        if (call.state == "held" and not call.unseen) or self._cut_off(call):
             self._past_the_end(step)
         else:
             self._froze |= call.state == "quarantined" and step.task.cell() is None

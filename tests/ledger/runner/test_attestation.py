@@ -154,3 +154,30 @@ def test_slots_that_passed_while_nothing_ran_become_one_lookup(project, provider
     assert provider.prompts == ["a"]
     assert [event.body["slot"] for event in project.events("metadata")] == [3]
     project.replay()
+
+
+@pytest.mark.heavy
+def test_a_resume_attests_a_reply_that_the_study_stopped_waiting_for(project, provider):
+    route(provider, missing=1)
+    study = """
+import asyncio, time
+async def impatient():
+    async with httpx.AsyncClient(verify=False) as client, asyncio.timeout(1):
+        await client.post(URL, json=body("a"))
+try:
+    asyncio.run(impatient())
+except TimeoutError:
+    pass
+print(ask("b"), flush=True)
+time.sleep(1)
+"""
+    project.study(study, protocol=attest(poll="[0, 4]"))
+    process = project.start("ledger", "run", "study.py")
+    assert process.stdout.readline() == "PRIVATE\n"
+    process.kill()
+    finish(process, -9)
+    assert project.run(code=None).stdout == "PRIVATE\n"
+    shown = project.show()
+    assert (shown["status"], shown["calls"]["quarantined"]) == ("completed", 0)
+    assert provider.prompts == ["a", "b"]
+    project.replay()
