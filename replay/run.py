@@ -158,7 +158,7 @@ def _run(reader: Reader, revision: Revision, options: Options, neighbours: Neigh
 
     with launch(store, revision, project, lay_out) as launched:
         # Today's code has to set its children's variables itself, unless they came from a key file that isn't here.
-        keys = any(each.secret for each in launched.layout.space.inputs.values())
+        keys = bool(launched.layout.space.key_files())
         execution = execute(store, revision, launched, own_variables=keys or not options.allow_changed_sources)
         from replay.judge import judge
 

@@ -48,6 +48,7 @@ class Workspace:
         self.inputs = LazyMap(self.input_seqs, partial(_input, revision.entries, self.input_seqs))
         """Each is unpacked when it is read."""
         self._without_file: set[str] = set()
+        self._secret: set[str] = set()
         self.writes: dict[str, r.Write] = {}
         self.outputs: dict[str, r.File | None] = {}
         """What each written path held when the last attempt ended, however it ended. None if it was gone."""
@@ -86,6 +87,7 @@ class Workspace:
         if isinstance(record, r.Input):
             self.input_seqs[record.path] = seq
             (self._without_file.discard if record.file else self._without_file.add)(record.path)
+            (self._secret.add if record.secret else self._secret.discard)(record.path)
         elif isinstance(record, r.Variable):
             self.variables.setdefault(record.name, record.value)
         elif isinstance(record, r.Uncaptured):
@@ -118,7 +120,7 @@ class Workspace:
 
     def key_files(self) -> list[str]:
         """Those that the study read."""
-        return [path for path, each in self.inputs.items() if each.secret]
+        return list(filter(self._secret.__contains__, self.input_seqs))
 
     def flags(self) -> set[str]:
         """The empty files outside the project that the last attempt made or removed.

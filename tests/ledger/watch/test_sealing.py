@@ -367,3 +367,21 @@ def test_what_a_coroutine_action_reads_is_no_input_though_it_is_searched_for_cre
     )
     watched.run()
     assert list(workspace(watched).inputs) == ["own.txt"]
+
+
+def test_a_file_that_was_read_stays_read_though_it_is_then_appended_to_and_emptied(watched):
+    watched.write("read.csv", "draft"), watched.write("unread.csv", "draft")
+    watched.study(
+        """
+        import os
+        open("read.csv").read()
+        for name in ("read.csv", "unread.csv"):
+            open(name, "a").close(), os.truncate(name, 0)
+        """,
+        "",
+    )
+    watched.run()
+    assert {path: each.unread for path, each in workspace(watched).inputs.items()} == {
+        "read.csv": False,
+        "unread.csv": True,
+    }
