@@ -50,8 +50,13 @@ def library_line(code: CodeType, line: int | None) -> str:
 
 
 def suspect_library(recorder: Recorder, cause: str, frame: FrameType | None) -> None:
-    """Blames the library whose code runs in `frame`, or further out. Each of its lines is named once."""
-    if (frame := caller(frame)) is not None and (line := library_line(frame.f_code, frame.f_lineno)) not in _told:
+    """Blames the library whose code runs in `frame`, or further out. Each of its lines is named once.
+
+    What a module does as it is imported is left out. The OpenAI SDK draws a key there, which explains nothing.
+    """
+    if (frame := caller(frame)) is None or frame.f_code.co_name == "<module>":
+        return
+    if (line := library_line(frame.f_code, frame.f_lineno)) not in _told:
         _told.add(line)
         called_from = f" (called from {study})" if (study := study_line()) else ""
         suspect(recorder, cause, IN_LIBRARY + line + called_from)

@@ -80,6 +80,7 @@ def sample(ask, item):
 def save(thing):
     with open("report.txt", "w") as file:
         file.write(thing)
+KEY = secrets.token_bytes(32)  # which is no cause
 """
 
 
