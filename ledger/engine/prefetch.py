@@ -11,7 +11,7 @@ from itertools import islice
 from ledger.engine.cursors import Cursors
 from ledger.engine.effects import Effect, Send, SendRecorded
 from ledger.engine.outbox import Outbox
-from ledger.engine.playback import RecordedStep, shares_work
+from ledger.engine.playback import RecordedStep, required, shares_work
 from ledger.engine.questions import Step
 from ledger.state.entities import Call
 from ledger.wire.messages import BLOCKS_LOOP
@@ -68,6 +68,7 @@ class Prefetcher:
             if call.released >= held_from or not cursor.playback.would_take(lane, call, before):
                 return
             repeats[call.key] = before + 1
-            reply = Prefetched(step.id, out.turn(call.released, call.released_time), "return", key=call.key)
+            turn = out.turn(call.released, call.released_time)
+            reply = Prefetched(step.id, turn, "return", key=call.key, required=required(call))
             yield [*timers, SendRecorded(step.peer, reply, call.end or 0)]
             timers.clear()

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import Context
 from itertools import count
+from struct import pack
 from typing import Any, NoReturn
 from weakref import WeakKeyDictionary, WeakSet
 
-from ledger.state.records import Overtaken, Tick
+from ledger.state.records import Overtaken
 from ledger.state.records import encode as encode_record
 from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
 from ledger.wire import messages as m
@@ -155,8 +156,8 @@ class Link:
             while self._socket is None:  # another thread is connecting
                 self._await_connection()
             while waiter.reply is None:
-                if self._reader == get_ident():  # a signal handler, inside this thread's own wait
-                    self._read()
+                if self._reader == get_ident():
+                    self._read_in_handler()
                 elif self._reading.acquire(False):
                     self._lead(waiter)
                 else:
@@ -176,8 +177,8 @@ class Link:
     def _take_prefetched(self, message: Message, lane: str) -> Prefetched | None:
         """If the reply was sent ahead, the runner is only told of the message.
 
-        Waking it is slow, so it is told of several at once. No other lane waits for them before the last, which the
-        study has to ask for unless it is a timer.
+        Waking it is slow, so it is told of several at once. No other lane waits for them before the last. If the study
+        may skip that one, and then be killed, only those that it may also skip are held back.
         """
         if not isinstance(message, _MAY_BE_PREFETCHED) or not message.key:
             return None
@@ -188,7 +189,7 @@ class Link:
         if isinstance(message, m.Intent):
             message.took = turn.seq
         reply = replies.popleft()
-        self.post(message, flush=len(replies) % _TOLD_AT_ONCE == 0 or replies[-1].kind == Tick.kind)
+        self.post(message, flush=len(replies) % _TOLD_AT_ONCE == 0 or (reply.required and not replies[-1].required))
         return reply
 
     def drop_prefetched(self) -> None:
@@ -237,15 +238,25 @@ class Link:
     def _read_in_loop(self, loop: Any) -> None:
         if self._has_thread:
             loop.remove_reader(self._connection().fileno())
+        elif self._reader == get_ident():
+            self._read_in_handler(loop)
         elif self._reading.acquire(False):
             try:
                 self._reader = get_ident()
-                with suppress(BlockingIOError):  # a thread has read it meanwhile
-                    self._read(loop)
+                self._read(loop)
             finally:
                 self._reader = 0
                 self._reading.release()
                 self._pass_on_reading()
+
+    def _read_in_handler(self, in_loop: Any = None) -> None:
+        """In a signal handler, inside this thread's own wait. That wait has to end soon, as this may take its reply."""
+        self._read(in_loop)
+        self._limit_waiting(microseconds=1000)
+
+    def _limit_waiting(self, microseconds: int) -> None:
+        """For no limit, give 0. Python's own timeout wouldn't hold for a wait that has begun."""
+        self._connection().setsockopt(_socket.SOL_SOCKET, _socket.SO_RCVTIMEO, pack("ll", 0, microseconds))
 
     def _read_for_good(self) -> None:
         self._await_connection()
@@ -256,6 +267,10 @@ class Link:
     def _read(self, in_loop: Any = None) -> None:
         try:
             data = self._connection().recv(120_000, 0 if in_loop is None else _socket.MSG_DONTWAIT)
+        except BlockingIOError:  # another reader has had it
+            if in_loop is None:
+                self._limit_waiting(microseconds=0)
+            return
         except ConnectionError:
             data = b""
         if not data:

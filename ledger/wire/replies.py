@@ -79,6 +79,8 @@ class Prefetched(Recorded):
     """
 
     key: bytes = b""
+    required: bool = False
+    """The study has to ask for it. It may skip a GET or a timer."""
 
 
 def timer_key(tick: r.Tick) -> bytes:

@@ -75,6 +75,24 @@ def test_a_process_that_ends_abruptly_has_told_of_every_call(project):
     assert project.replay()["reconstructed_llm_requests"] == 11
 
 
+def test_a_skipped_get_hides_no_call_of_a_process_that_is_then_killed(project):
+    project.study(
+        """
+        for n in range(12):
+            ask(f"question {n}")
+        if "cached" not in open("settings").read():
+            urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/models").read()
+        os.kill(os.getpid(), 9)
+        """,
+        LIGHT,
+    )
+    project.write("all.sh", "python study.py\necho done\n")
+    project.write("settings", "")
+    project.ledger("run", "bash", "all.sh")
+    project.write("settings", "cached")
+    assert project.replay("--allow-changed-sources", code=3)["reconstructed_llm_requests"] == 12
+
+
 def test_large_results_are_not_all_sent_ahead(project):
     project.study(
         """

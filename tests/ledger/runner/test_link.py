@@ -4,6 +4,8 @@ import random
 import subprocess
 import sys
 
+import pytest
+
 from ledger.wire.frames import Frames, frame, reply_decoder
 from ledger.wire.replies import Chunk
 
@@ -32,6 +34,38 @@ os._exit(0)
 
 def test_a_message_posted_while_the_reading_thread_starts_is_sent(tmp_path):
     assert subprocess.run([sys.executable, "-c", RACE], cwd=tmp_path, check=False).returncode == 0
+
+
+HANDLER = """
+import asyncio, signal, socket, sys, threading, time
+from ledger.tap.link import Link
+from ledger.tap.loops import await_callback
+from ledger.wire import frames, messages, replies
+
+def answer_both_at_once():
+    stream = runner.accept()[0]
+    stream.recv(1000)
+    time.sleep(0.2)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGUSR1)
+    stream.recv(1000)
+    stream.sendall(frames.frame(replies.Ok(1)) + frames.frame(replies.Ok(2)))
+    threading.Event().wait()
+
+async def awaited():
+    loop = asyncio.get_running_loop()
+    return await await_callback(loop, lambda then: link.ask_on(loop, messages.Admit(), then))
+
+runner, link = socket.create_server("socket", family=socket.AF_UNIX), Link("socket", list)
+ask = {"blocking": lambda: link.ask(messages.Admit()), "awaited": lambda: asyncio.run(awaited())}[sys.argv[1]]
+signal.signal(signal.SIGUSR1, lambda *_: print(ask().id))
+threading.Thread(target=answer_both_at_once, daemon=True).start()
+print(link.ask(messages.Admit()).id)
+"""
+
+
+@pytest.mark.parametrize("way", ["blocking", "awaited"])
+def test_a_signal_handler_may_read_the_reply_that_its_thread_waits_for(tmp_path, way):
+    assert subprocess.check_output([sys.executable, "-c", HANDLER, way], cwd=tmp_path, timeout=30) == b"2\n1\n"
 
 
 LOOPS = """
