@@ -9,18 +9,17 @@ from ledger.evidence.journal import Journal
 from ledger.files.key_named import KeyNamed
 from ledger.files.measuring import measure, path_of
 from ledger.files.project import is_secret
+from ledger.files.stored import StoredContents
 from ledger.state import records as r
 from ledger.state.workspace import Workspace, outside
 
 
 class FileSealer:
-    """`stored` maps the BLAKE3 of each content that the ledger has to its `file` event."""
-
-    def __init__(self, root: Path, journal: Journal, secrets: Secrets, stored: dict[str, int]) -> None:
+    def __init__(self, root: Path, journal: Journal, secrets: Secrets, stored: StoredContents) -> None:
         self.root, self.store, self.workspace = root, journal.writer, Workspace.of(journal.revision)
         self._journal, self._secrets, self._stored = journal, secrets, stored
         self.key_named = KeyNamed(root, journal, secrets)
-        self._stored.update({file.blake3: file.stored for file in self.workspace.files() if file.stored})
+        stored.learn(self.workspace.files())
 
     def _path(self, name: str) -> str:
         return path_of(self.root, name)
@@ -41,10 +40,10 @@ class FileSealer:
 
     def stored(self, file: r.File, data: bytes | None) -> r.File:
         """Puts the content into the ledger, unless it is there already, is too large or may hide a credential."""
-        new = data is not None and file.blake3 not in self._stored
-        if new and (content := stored_form(self._secrets, data or b"")) is not None:
-            self._stored[file.blake3] = self._journal.record(r.Content(), payload=content).seq
-        file.stored = self._stored.get(file.blake3)
+        file.stored = self._stored.find(file)
+        if file.stored is None and data is not None and (content := stored_form(self._secrets, data)) is not None:
+            file.stored = self._journal.record(r.Content(), payload=content).seq
+            self._stored.add(file, file.stored)
         return file
 
     def effect(self, name: str, action: int) -> None:

@@ -13,6 +13,7 @@ from ledger.files.measuring import changed, measure
 from ledger.files.places import ENVIRONMENT_MARKS, HOME, OUTSIDE, PROJECT, Places, name_outside
 from ledger.files.project import is_secret, learn_keys, nameable
 from ledger.files.sealing import FileSealer
+from ledger.files.stored import StoredContents
 from ledger.files.unwatched import Unwatched
 from ledger.state import records as r
 from ledger.state.workspace import outside
@@ -34,7 +35,7 @@ class Files(FileSealer):
     """The files of one attempt."""
 
     def __init__(
-        self, root: Path, journal: Journal, secrets: Secrets, stored: dict[str, int], warn: Callable[[str], None]
+        self, root: Path, journal: Journal, secrets: Secrets, stored: StoredContents, warn: Callable[[str], None]
     ) -> None:
         super().__init__(root, journal, secrets, stored)
         self._warn = warn
@@ -233,7 +234,9 @@ def seal_after_crash(journal: Journal, root: Path) -> None:
     revision = journal.revision
     if revision.phase == "running" and revision.rules >= 2 and str(root) == revision.registration.project:
         last_ns = journal.writer.event(journal.writer.size).time * 1000
-        Files(root, journal, Secrets({}), {}, lambda text: None).seal_outputs(crashed_ns=last_ns + _SLACK_NS)
+        Files(root, journal, Secrets({}), StoredContents(), lambda text: None).seal_outputs(
+            crashed_ns=last_ns + _SLACK_NS
+        )
 
 
 def _edited(name: str) -> Unusable:

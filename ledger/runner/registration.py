@@ -9,6 +9,7 @@ from ledger.credentials.contents import stored_form
 from ledger.evidence.journal import Journal
 from ledger.files.measuring import measure
 from ledger.files.project import Project, is_secret, learn_keys
+from ledger.files.stored import StoredContents
 from ledger.state import records as r
 from ledger.versions import interpreter, packages, platform, unindexed
 
@@ -19,7 +20,7 @@ def register(
     secrets: Secrets,
     seed: tuple[int, str],
     offered: list[r.Offered],
-    stored: dict[str, int],
+    stored: StoredContents,
     *,
     watch: bool,
 ) -> None:
@@ -31,10 +32,10 @@ def register(
         secrets.search(data or b"", thorough=True)
     sources, contents = [], []
     for file, data in measured:
-        if data is not None and file.blake3 not in stored and (content := stored_form(secrets, data)) is not None:
+        if data is not None and not stored.find(file) and (content := stored_form(secrets, data)) is not None:
             contents.append(content)
-            stored[file.blake3] = journal.writer.size + 2 + len(contents)  # after the two events below
-        file.stored = stored.get(file.blake3)
+            stored.add(file, journal.writer.size + 2 + len(contents))  # after the two events below
+        file.stored = stored.find(file)
         sources.append(file)
     installed = packages()
     registration = r.Registration(

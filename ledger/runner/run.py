@@ -16,6 +16,7 @@ from ledger.evidence.stamping import require_stamp
 from ledger.evidence.writing import WritableLedger
 from ledger.files.project import Project, survey
 from ledger.files.rewinding import rewind
+from ledger.files.stored import StoredContents
 from ledger.files.tracking import Files, seal_after_crash
 from ledger.runner import closing, registration, reusing
 from ledger.runner.amendments import record_decisions
@@ -117,8 +118,7 @@ class _Run:
         self._secrets = Secrets(os.environ)
         self._command = self._secrets.command(project.command)
         self._program = is_program(project.command, project.scripts)
-        known = Workspace(writable.newest).files() if writable.newest else []
-        self._stored = {file.blake3: file.stored for file in known if file.stored}
+        self._stored = StoredContents(Workspace(writable.newest).files() if writable.newest else ())
 
     def go(self, start: HeadStart, named: list[Offered]) -> Outcome:
         writable = self._writable
