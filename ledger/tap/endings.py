@@ -26,12 +26,12 @@ if TYPE_CHECKING:
 
 RUNNER_LAG_S = 1.0
 """How long the runner may take to notice a signal that was sent to every process of the job."""
-_set_handler = _signal.signal
 
 
 class _Signals:
     def __init__(self, folder: str, *, first_process: bool) -> None:
         self._folder, self._first_process = folder, first_process
+        self._set_handler = _signal.signal
         self._switch: Switch | None = None
         self._chosen = {number: _signal.getsignal(number) for number in STOP_SIGNALS}
         """The handlers that the study has set, or began with."""
@@ -70,14 +70,14 @@ class _Signals:
             put_off, self._put_off = self._put_off, None
             raise put_off
         elif not callable(handler):
-            _set_handler(number, handler)
+            self._set_handler(number, handler)
             _signal.raise_signal(number)
         elif not self._is_repeat(number, stopping):
             handler(number, frame)
 
     def _apply(self, number: int, handler: Any) -> None:
         guarded = callable(handler) or (self._armed and handler is _signal.SIG_DFL)
-        _set_handler(number, self._handle if guarded else handler)
+        self._set_handler(number, self._handle if guarded else handler)
         if guarded and self._armed and self._switch is None and not self._first_process:
             with at(MUTED):
                 from ledger.tap.signal_switch import Switch

@@ -23,6 +23,7 @@ from ledger.tap import (
     owners,
     sealed_code,
     shadows,
+    signal_handlers,
     sockets,
 )
 from ledger.tap import recorder as recorders
@@ -101,6 +102,7 @@ def install() -> None:
     adapters.install(recorder)
     become_shim_if_action()
     shadows.install(recorder)
+    signal_handlers.install(recorder)
     if config.replay:
         causes.install(recorder)
     else:

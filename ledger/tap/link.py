@@ -3,7 +3,7 @@
 import _socket
 import posix
 from _queue import SimpleQueue
-from _thread import allocate_lock, get_ident, start_new_thread
+from _thread import RLock, allocate_lock, get_ident, start_new_thread
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -53,7 +53,10 @@ class Link:
         self._path, self._pack = path, pack
         self._socket: _socket.socket | None = None
         self._outbox: deque[Any] = deque()
-        self._sending, self._reading = allocate_lock(), allocate_lock()
+        self._sending, self._reading = RLock(), allocate_lock()
+        self._is_sender: Callable[[], bool] = self._sending._is_owned  # type: ignore[attr-defined]
+        self._put_off: dict[int, deque[Callable[[], object]]] = {}
+        """By thread, what is to run when its send is over."""
         self._reader = 0
         self._frames = Frames()
         self._waiters: dict[int, _Waiter] = {}
@@ -97,6 +100,8 @@ class Link:
         If a send is under way, that one takes these messages too. Waiting for it could deadlock, because a finalizer
         may call this from inside that very send.
         """
+        if self._is_sender():
+            return
         outbox = self._outbox
         while outbox and (self._sending.acquire(timeout=5) if last else self._sending.acquire(False)):
             try:
@@ -116,6 +121,15 @@ class Link:
                 _runner_lost()
             finally:
                 self._sending.release()
+        while self._put_off and (functions := self._put_off.get(get_ident())):
+            functions.popleft()()
+
+    def between_sends(self, function: Callable[[], object]) -> None:
+        """Calls it now or, if this thread is in the middle of a send, when that is over."""
+        if self._is_sender():
+            self._put_off.setdefault(get_ident(), deque()).append(function)
+        else:
+            function()
 
     def _connection(self) -> _socket.socket:
         if self._socket is None:

@@ -114,6 +114,56 @@ def test_a_forked_child_may_use_its_parents_loop(project):
     assert project.replay()["accepted_replays_inert"] == 60
 
 
+SIGNALLED = """
+import signal, sys, ledger
+
+@ledger.action
+def paid(text):
+    sys.setprofile(signal_at_next_send)
+    return text
+
+@ledger.action
+def in_handler():
+    return "done"
+
+def signal_at_next_send(frame, event, function):
+    if event == "c_call" and function.__name__ == "sendall":
+        sys.setprofile(None)
+        signal.raise_signal(number)
+"""
+
+
+@pytest.mark.parametrize("name", ["SIGUSR1", "SIGINT"])
+def test_a_signal_handler_that_interrupts_a_send_may_wait_for_a_reply(project, name):
+    project.study(
+        f"""
+        number, handler = signal.{name}, lambda *_: print(in_handler())
+        signal.signal(number, handler)
+        print(paid("reply"))
+        assert signal.getsignal(number) is signal.signal(number, signal.SIG_IGN) is handler
+        """,
+        SIGNALLED,
+    )
+    assert project.run().stdout == "done\nreply\n"
+
+
+def test_what_a_signal_handler_raises_in_a_send_loses_no_result(project):
+    project.study(
+        """
+        def give_up(*_):
+            raise TimeoutError
+
+        signal.signal(number := signal.SIGALRM, give_up)
+        try:
+            paid("reply")
+        except TimeoutError:
+            print([each.result for each in ledger.recall(paid)])
+        """,
+        SIGNALLED,
+    )
+    assert project.run().stdout == "['reply']\n"
+
+
 def test_frames_come_back_whole_wherever_the_stream_is_cut():
     for seed in range(300):
         draw = random.Random(seed)
