@@ -102,7 +102,7 @@ def install() -> None:
     adapters.install(recorder)
     become_shim_if_action()
     shadows.install(recorder)
-    signal_handlers.install(recorder)
+    signal_handlers.install()
     if config.replay:
         causes.install(recorder)
     else:

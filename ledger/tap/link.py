@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary, WeakSet
 
 from ledger.state.records import Overtaken
 from ledger.state.records import encode as encode_record
+from ledger.tap.signal_handlers import interruptibly, uninterrupted
 from ledger.tap.turns import LoopQueue, Turn, Turns, end_turn, forget_in_child
 from ledger.wire import messages as m
 from ledger.wire.config import UNIX_PROTOCOL
@@ -55,9 +56,8 @@ class Link:
         self._outbox: deque[Any] = deque()
         self._sending, self._reading = RLock(), allocate_lock()
         self._is_sender: Callable[[], bool] = self._sending._is_owned  # type: ignore[attr-defined]
-        self._put_off: dict[int, deque[Callable[[], object]]] = {}
-        """By thread, what is to run when its send is over."""
         self._reader = 0
+        self._received: deque[bytes] = deque()
         self._frames = Frames()
         self._waiters: dict[int, _Waiter] = {}
         self._callbacks: dict[int, tuple[Any, Callable[[AnyReply], None]]] = {}
@@ -94,6 +94,7 @@ class Link:
     def _report(self, overtaken: Overtaken) -> None:
         self.post(m.Note(kind=overtaken.kind, line=encode_record(overtaken)))
 
+    @uninterrupted
     def flush(self, *, last: bool = False) -> None:
         """Sends what is in the outbox.
 
@@ -121,15 +122,6 @@ class Link:
                 _runner_lost()
             finally:
                 self._sending.release()
-        while self._put_off and (functions := self._put_off.get(get_ident())):
-            functions.popleft()()
-
-    def between_sends(self, function: Callable[[], object]) -> None:
-        """Calls it now or, if this thread is in the middle of a send, when that is over."""
-        if self._is_sender():
-            self._put_off.setdefault(get_ident(), deque()).append(function)
-        else:
-            function()
 
     def _connection(self) -> _socket.socket:
         if self._socket is None:
@@ -161,6 +153,7 @@ class Link:
                 waiter.turn.end()
             raise
 
+    @uninterrupted
     def _exchange(self, message: Message, waiter: _Waiter) -> AnyReply:
         """Another thread reads on as soon as this one has its reply, since it may hold the turn that this one needs."""
         message.id = self._next_id()
@@ -175,7 +168,7 @@ class Link:
                 elif self._reading.acquire(False):
                     self._lead(waiter)
                 else:
-                    waiter.queue.get()
+                    interruptibly(waiter.queue.get)
             return waiter.reply
         finally:
             del self._waiters[message.id]
@@ -224,6 +217,7 @@ class Link:
             self._reader = 0
             self._reading.release()
 
+    @uninterrupted
     def ask_on(
         self, loop: Any, message: Message, callback: Callable[[AnyReply], None], lane: str | None = None
     ) -> None:
@@ -249,6 +243,7 @@ class Link:
             self._has_thread = True
             start_new_thread(self._read_for_good, ())
 
+    @uninterrupted
     def _read_in_loop(self, loop: Any) -> None:
         if self._has_thread:
             loop.remove_reader(self._connection().fileno())
@@ -265,6 +260,7 @@ class Link:
 
     def _read_in_handler(self, in_loop: Any = None) -> None:
         """In a signal handler, inside this thread's own wait. That wait has to end soon, as this may take its reply."""
+        self._deliver(in_loop)
         self._read(in_loop)
         self._limit_waiting(microseconds=1000)
 
@@ -279,17 +275,23 @@ class Link:
             self._read()
 
     def _read(self, in_loop: Any = None) -> None:
+        flags = 0 if in_loop is None else _socket.MSG_DONTWAIT
         try:
-            data = self._connection().recv(120_000, 0 if in_loop is None else _socket.MSG_DONTWAIT)
+            # A signal handler may raise as soon as `recv` returns, so its bytes are stored with no Python in between.
+            interruptibly(self._received.extend, map(self._connection().recv, [120_000], [flags]))
         except BlockingIOError:  # another reader has had it
             if in_loop is None:
                 self._limit_waiting(microseconds=0)
-            return
         except ConnectionError:
-            data = b""
-        if not data:
             _runner_lost()
-        for each in self._frames.feed(data):
+        finally:
+            self._deliver(in_loop)
+
+    def _deliver(self, in_loop: Any) -> None:
+        """Hands each reply that has been received to whoever waits for it."""
+        if not self._received:
+            return
+        for each in self._frames.feed(self._received.popleft() or _runner_lost()):
             reply = reply_decoder()(each)
             waiter = self._waiters.get(reply.id)
             if isinstance(reply, Prefetched):

@@ -164,6 +164,41 @@ def test_what_a_signal_handler_raises_in_a_send_loses_no_result(project):
     assert project.run().stdout == "['reply']\n"
 
 
+def test_what_a_signal_handler_raises_drops_no_reply_of_another_thread(project):
+    project.study(
+        """
+        import faulthandler, random
+
+        def give_up(*_):
+            if armed:
+                raise TimeoutError
+
+        def work(name):
+            while not done:
+                blocking(name)
+
+        faulthandler.dump_traceback_later(120, exit=True)
+        signal.signal(signal.SIGALRM, give_up)
+        armed, done, draw, timeouts = False, False, random.Random(0), 0
+        threads = [threading.Thread(target=work, args=[name]) for name in "abc"]
+        [each.start() for each in threads]
+        while timeouts < 2000:
+            try:
+                armed = True
+                signal.setitimer(signal.ITIMER_REAL, draw.uniform(0.0001, 0.002))
+                blocking("timed")
+                armed = False
+            except TimeoutError:
+                armed, timeouts = False, timeouts + 1
+        done = True
+        [each.join() for each in threads]
+        print("all answered")
+        """,
+        f"import signal{LOOPS}",
+    )
+    assert project.run().stdout == "all answered\n"
+
+
 def test_frames_come_back_whole_wherever_the_stream_is_cut():
     for seed in range(300):
         draw = random.Random(seed)
