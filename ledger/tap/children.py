@@ -23,10 +23,11 @@ from ledger.tap import sockets
 from ledger.tap.ambient import tape
 from ledger.tap.frames import site
 from ledger.tap.gateway import route_child, route_curl
-from ledger.tap.hooks import replace, when_audited, when_imported, wraps
+from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import MUTED, ROOT, Position, Spec, at, from_spec, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
+from ledger.tap.wrappers import replace, wraps
 from ledger.text import storable
 from ledger.wire import shims
 from ledger.wire.config import (

@@ -16,9 +16,10 @@ from typing import TYPE_CHECKING, Any
 
 from ledger.streams import outlive_reader
 from ledger.tap import round_trip
-from ledger.tap.hooks import replace, when_audited, when_imported, wraps
+from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import MUTED, at
 from ledger.tap.sockets import INTERNET
+from ledger.tap.wrappers import replace, wraps
 from ledger.wire.ending import DRAINED, NOTICE, OUTPUT_CLOSED, RUNNER, STOP_SIGNALS, STOPPING
 
 if TYPE_CHECKING:

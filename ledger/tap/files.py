@@ -7,9 +7,10 @@ from posix import getcwd
 from typing import Any
 
 from ledger.tap.frames import installed
-from ledger.tap.hooks import when_audited, wraps
+from ledger.tap.hooks import when_audited
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 from ledger.text import storable
 from ledger.watch.access import use_of
 from ledger.watch.databases import database_file

@@ -12,10 +12,11 @@ from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import seeds, variables
 from ledger.tap.frames import site
-from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.hooks import when_imported
 from ledger.tap.position import Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
+from ledger.tap.wrappers import wraps
 
 _ages = count(1)
 

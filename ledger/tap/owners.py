@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ledger.tap.hooks import replace, when_audited
+from ledger.tap.hooks import when_audited
 from ledger.tap.position import here
+from ledger.tap.wrappers import replace
 from ledger.watch import UNWATCHED_FLAG
 from ledger.watch.access import STUDY
 from ledger.watch.marks import mark_all, mark_next, mark_socket

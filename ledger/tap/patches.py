@@ -30,7 +30,7 @@ PATCHES: dict[str, str] = {
     "ssl": "",
     "grpc": "",
     # Threads, tasks and processes
-    "threading": "_time Condition#_release_save Condition#_acquire_restore",
+    "threading": "_time Condition#_release_save Condition#_acquire_restore _thread:RLock._is_owned",
     "queue": "time Queue._get Queue._put Queue._qsize",
     "concurrent.futures._base": "Future#_condition",
     "concurrent.futures.thread": "_WorkItem.run",

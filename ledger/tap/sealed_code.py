@@ -6,9 +6,10 @@ from importlib.machinery import SourceFileLoader
 from typing import Any
 
 from ledger.tap.frames import installed
-from ledger.tap.hooks import when_audited, wraps
+from ledger.tap.hooks import when_audited
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 from ledger.text import storable
 from ledger.wire.messages import Touch
 from ledger.wire.replies import Source

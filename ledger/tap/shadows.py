@@ -12,9 +12,9 @@ from contextlib import suppress
 from typing import Any
 
 from ledger.tap.frames import STUDY, owner
-from ledger.tap.hooks import wraps
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 OURS = ("ledger", "seals")
 

@@ -12,7 +12,7 @@ from functools import partial
 from types import FrameType
 from typing import Any, ParamSpec, TypeVar
 
-from ledger.tap.hooks import replace
+from ledger.tap.wrappers import replace
 
 P = ParamSpec("P")
 R = TypeVar("R")

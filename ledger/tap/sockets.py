@@ -11,9 +11,10 @@ from weakref import WeakSet
 from ledger.state.records import Uncaptured
 from ledger.tap import recorder as recorders
 from ledger.tap.frames import study_line
-from ledger.tap.hooks import when_audited, when_imported, wraps
+from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 from ledger.text import storable
 
 INTERNET = (_socket.AF_INET, _socket.AF_INET6)

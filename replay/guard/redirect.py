@@ -15,7 +15,8 @@ from typing import Any, Literal
 
 from ledger.tap.ambient.folders import Listing
 from ledger.tap.frames import installed
-from ledger.tap.hooks import replace, when_imported
+from ledger.tap.hooks import when_imported
+from ledger.tap.wrappers import replace
 from ledger.watch.databases import database_file
 from replay.world import paths
 from replay.world.mirror import Mirror, original

@@ -6,7 +6,8 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from ledger.tap.hooks import when_audited, wraps
+from ledger.tap.hooks import when_audited
+from ledger.tap.wrappers import wraps
 from ledger.wire.config import UNIX_PROTOCOL
 
 

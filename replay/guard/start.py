@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from ledger.tap.hooks import replace, when_imported
+from ledger.tap.hooks import when_imported
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import replace
 from ledger.wire.config import FOLDER_VARIABLE
 from replay.guard import effects, writers
 from replay.guard.sockets import pass_the_filter, refuse_sockets

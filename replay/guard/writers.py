@@ -18,9 +18,9 @@ from typing import Any
 from ledger.tap.ambient import console
 from ledger.tap.causes import library_line
 from ledger.tap.frames import LIBRARY, caller, owner
-from ledger.tap.hooks import replace
 from ledger.tap.position import Position, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import replace
 from replay.guard import memory
 
 FILE_PREFIX = "writers-"

@@ -9,9 +9,10 @@ from typing import Any
 
 from ledger.tap.ambient import items, original, tape, waits
 from ledger.tap.frames import called_by_study, site
-from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.hooks import when_imported
 from ledger.tap.position import MUTED, CurrentItem, Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 
 class _Futures(set[Any]):

@@ -14,9 +14,9 @@ from typing import Any
 from ledger.state.records import Printed
 from ledger.tap.ambient import tape
 from ledger.tap.frames import called_by_study
-from ledger.tap.hooks import replace, wraps
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import replace, wraps
 from ledger.text import storable
 from ledger.wire.stdout import BEGIN, END
 

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 from ledger.tap import causes
 from ledger.tap.ambient import tape
 from ledger.tap.frames import called_by_study
-from ledger.tap.hooks import replace, when_imported
+from ledger.tap.hooks import when_imported
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import replace
 from ledger.text import storable
 
 T = TypeVar("T")

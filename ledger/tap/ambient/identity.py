@@ -15,8 +15,9 @@ from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import readers, tape
 from ledger.tap.frames import STUDY
-from ledger.tap.hooks import replace, when_imported, wraps
+from ledger.tap.hooks import when_imported
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import replace, wraps
 from ledger.wire.config import FOLDER_VARIABLE
 
 _TAKE_A_PID = (

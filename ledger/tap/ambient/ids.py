@@ -10,9 +10,10 @@ from types import FrameType
 from typing import Any
 
 from ledger.tap.ambient import readers, sources, tape
-from ledger.tap.hooks import when_audited, when_imported, wraps
+from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import MUTED, at
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 from ledger.wire.config import FOLDER_VARIABLE
 
 _UUID_MODULES = ("uuid", "uuid_utils", "uuid_utils.compat", "fastuuid")

@@ -13,8 +13,8 @@ from blake3 import blake3
 
 from ledger.state.records import PUT_BACK
 from ledger.tap.frames import called_by_study
-from ledger.tap.hooks import wraps
 from ledger.tap.position import CurrentItem, Position, here
+from ledger.tap.wrappers import wraps
 
 _THROUGH = ("queue", "asyncio.queues", "asyncio.tasks")
 _MAX_PARTS, _MAX_CHARS = 8, 200

@@ -13,10 +13,11 @@ from typing import Any
 
 from ledger.tap.ambient import readers, tape, waits
 from ledger.tap.frames import OURS, owner
-from ledger.tap.hooks import replace, when_imported, wraps
+from ledger.tap.hooks import when_imported
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
+from ledger.tap.wrappers import replace, wraps
 
 MAX_HEAD_START_S = 5.0
 PATIENCE_S = 60.0

@@ -17,9 +17,10 @@ from ledger.tap import position as positions
 from ledger.tap.ambient import items, tape
 from ledger.tap.ambient.queue_order import FIELDS, GLANCE_S, PATIENCE_S, QueueEnd
 from ledger.tap.frames import called_by_study
-from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.hooks import when_imported
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 from ledger.wire.messages import AwaitRecord
 
 MAX_SENT_AT_ONCE = 10_000

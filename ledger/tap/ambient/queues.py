@@ -9,9 +9,10 @@ from ledger.activity import Patience
 from ledger.tap.ambient import items, process_queues, readers, tape, waits
 from ledger.tap.ambient.queue_order import FIELDS, GLANCE_S, PATIENCE_S, QueueEnd
 from ledger.tap.frames import called_by_study
-from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.hooks import when_imported
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 
 class _ThreadsEnd(QueueEnd):

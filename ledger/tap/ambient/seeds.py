@@ -10,7 +10,8 @@ from posix import urandom
 from typing import Any
 
 from ledger.tap.ambient import readers, tape
-from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.hooks import when_imported
+from ledger.tap.wrappers import wraps
 
 _registered = _seed = 0
 

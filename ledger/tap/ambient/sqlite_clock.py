@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any
 
 from ledger.tap.ambient.sources import Read
-from ledger.tap.hooks import replace
 from ledger.tap.position import MUTED, at, here
+from ledger.tap.wrappers import replace
 
 _KEYWORDS = {"current_timestamp": "datetime", "current_date": "date", "current_time": "time"}
 _FUNCTIONS = ("datetime", "unixepoch")

@@ -20,9 +20,10 @@ from ledger.credentials import secret_file
 from ledger.tap import causes
 from ledger.tap.ambient import readers, tape
 from ledger.tap.frames import STUDY
-from ledger.tap.hooks import replace, when_audited, wraps
+from ledger.tap.hooks import when_audited
 from ledger.tap.position import MUTED, ROOT, Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import replace, wraps
 
 MAX_HELD = 100_000
 """Spellings in one process. Later draws aren't recorded."""

@@ -16,10 +16,11 @@ from ledger.tap import position as positions
 from ledger.tap import recorder as recorders
 from ledger.tap.ambient import polling, tape, virtual
 from ledger.tap.frames import site
-from ledger.tap.hooks import when_imported, wraps
+from ledger.tap.hooks import when_imported
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
 from ledger.tap.turns import end_turn
+from ledger.tap.wrappers import wraps
 from ledger.wire.messages import AwaitRecord, AwaitTimer, TimerFell
 from ledger.wire.replies import timer_key
 

@@ -9,10 +9,10 @@ from typing import Any
 from ledger.tap.ambient import items, original
 from ledger.tap.ambient.completion import Reordering, hand_over
 from ledger.tap.frames import site
-from ledger.tap.hooks import wraps
 from ledger.tap.lanes import Item
 from ledger.tap.position import MUTED, Position, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 
 def _numbered(number: int, function: Any, /, *args: Any, **kwargs: Any) -> tuple[int, Any]:

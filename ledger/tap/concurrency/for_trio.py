@@ -8,8 +8,8 @@ from ledger.tap import loops
 from ledger.tap import position as positions
 from ledger.tap.ambient import clocks, sources, waits
 from ledger.tap.frames import site
-from ledger.tap.hooks import wraps
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 
 class _InOrder(random.Random):

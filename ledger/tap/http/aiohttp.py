@@ -7,11 +7,11 @@ from typing import Any
 from weakref import ref
 
 from ledger.tap import sockets
-from ledger.tap.hooks import wraps
 from ledger.tap.http.exchange import Exchange, Head
 from ledger.tap.http.trust import trust_of
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 from ledger.wire.trust import Trust
 
 _CODINGS = ("gzip", "deflate", "br", "zstd")

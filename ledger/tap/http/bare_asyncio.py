@@ -9,11 +9,11 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from ledger.tap.hooks import wraps
 from ledger.tap.http import watched
 from ledger.tap.http.probes import Connection
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 _TAKEN_OVER = ("write", "writelines", "write_eof", "close", "abort")
 _TURNS_TO_READ = 8

@@ -3,12 +3,12 @@
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from ledger.tap.hooks import wraps
 from ledger.tap.http.exchange import Exchange, Head
 from ledger.tap.http.trust import trust_of
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import drive
+from ledger.tap.wrappers import wraps
 from ledger.wire.trust import Trust
 
 _UNSENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError", "UnsupportedProtocol")

@@ -3,8 +3,8 @@
 import os
 from typing import Any
 
-from ledger.tap.hooks import wraps
 from ledger.tap.position import MUTED, at
+from ledger.tap.wrappers import wraps
 from ledger.wire.trust import Trust
 
 _LOADED = "_sealtrail_loaded"

@@ -9,12 +9,12 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from ledger.tap.hooks import wraps
 from ledger.tap.http import httplib
 from ledger.tap.http.exchange import Exchange
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import drive
+from ledger.tap.wrappers import wraps
 
 _OUTCOME = "_sealtrail_outcome"
 _HELD = "_sealtrail_held"

@@ -3,12 +3,12 @@
 from http.client import HTTPException, HTTPResponse
 from typing import Any
 
-from ledger.tap.hooks import wraps
 from ledger.tap.http import httplib
 from ledger.tap.http.exchange import Exchange
 from ledger.tap.position import here
 from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import drive
+from ledger.tap.wrappers import wraps
 
 _TUNNEL_DUE = "_sealtrail_tunnel_due"
 

@@ -11,11 +11,11 @@ from functools import cache, partial
 from typing import Any
 
 from ledger.tap import sockets
-from ledger.tap.hooks import wraps
 from ledger.tap.http import probes
 from ledger.tap.http.probes import Connection, connections
 from ledger.tap.position import MUTED, at, here
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 _OTHER_USES = ("sendto", "sendmsg", "recvfrom", "recvfrom_into", "recvmsg", "recvmsg_into", "detach", "dup", "unwrap")
 _POLLERS = ("selectors", "asyncio.selector_events", "asyncio.base_events")

@@ -3,9 +3,9 @@
 from contextlib import suppress
 from typing import Any
 
-from ledger.tap.hooks import wraps
 from ledger.tap.http.watched import release, step_aside, watch, watchable
 from ledger.tap.recorder import Recorder
+from ledger.tap.wrappers import wraps
 
 
 def patch(recorder: Recorder, ssl: Any) -> None:

@@ -11,7 +11,7 @@ import msgspec
 
 from ledger.state import records as r
 from ledger.tap import errors
-from ledger.tap.hooks import when_audited, when_imported, wraps
+from ledger.tap.hooks import when_audited, when_imported
 from ledger.tap.position import MUTED, Position, at, from_spec, here
 from ledger.tap.programs import real
 from ledger.tap.programs.describing import describe
@@ -20,6 +20,7 @@ from ledger.tap.programs.stand_in import StandIn
 from ledger.tap.recorder import Recorder
 from ledger.tap.round_trip import Answer, RoundTrip, drive
 from ledger.tap.stopwatch import ACTIONS
+from ledger.tap.wrappers import wraps
 from ledger.watch.access import STUDY
 from ledger.watch.marks import mark_all
 from ledger.wire import messages as m
