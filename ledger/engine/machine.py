@@ -137,8 +137,7 @@ class Engine:
     def _heard(self, peer: int, message: m.ForEngine, *, in_turn: bool) -> None:
         out = self._out
         question = Question(peer, message.id, self.revision.tasks[message.task], None, message.waiting)
-        if not isinstance(message, m.TimerFell | m.Note | m.AskOriginal):  # a heartbeat is no progress
-            self._silence.end()
+        self._note_progress(question.task, message)
         try:
             if in_turn or not self._awaits_its_turn(question, message):
                 self._answer(question, message)
@@ -146,6 +145,18 @@ class Engine:
             what = getattr(message, "kind", type(message).__name__.lower())
             out.stop("error", f"The study's `{what}` can't be recorded: {error}", USAGE)
             out.refuse(question, str(error), "run")
+
+    def _note_progress(self, task: Task, message: m.ForEngine) -> None:
+        """A heartbeat is no progress, or a study that has one would never be found stalled."""
+        match message:
+            case m.TimerFell() | m.Note() | m.AskOriginal():
+                pass
+            case m.AwaitRecord() if not self._matching.holds_new_timer(task):
+                pass
+            case m.AwaitTimer() if self._matching.recorded_timer(task, message.tick) is None:
+                self._silence.spins()  # through more sleeps than are recorded, which take no time
+            case _:
+                self._silence.end()
 
     def _awaits_its_turn(self, question: Question, message: m.ForEngine) -> bool:
         """In a reuse that follows its original. A reply that was paid for is never kept from the ledger."""

@@ -246,13 +246,18 @@ class Matching:
         tapes = replies.Tapes(question.id, cursor.playback.tapes.get(task, {}), list(cursor.timers.get(task, ())))
         self._out.reply(question, tapes)
 
+    def recorded_timer(self, task: Task, tick: r.Tick) -> Entry | None:
+        return self.cursors.of(task).timers.get(task.id, {}).get((tick.lane, tick.site, tick.number))
+
     def await_timer(self, question: Question, tick: r.Tick, *, blocking: bool) -> None:
-        task = question.task.id
-        timers = self.cursors.of(question.task).timers.get(task, {})
-        entry = timers.get((tick.lane, tick.site, tick.number)) or Entry(0, task, None, 0, tick)
+        entry = self.recorded_timer(question.task, tick) or Entry(0, question.task.id, None, 0, tick)
         self.cursors.of(question.task).order.reached(entry.seq)
         proceed = replies.Proceed(question.id, self._out.turn(entry.seq, entry.time))
         self._out.in_turn(question, proceed, entry.seq, blocking=blocking)
+
+    def holds_new_timer(self, task: Task) -> bool:
+        """Is a timer that the record lacks still kept from falling, in case the study calls it off?"""
+        return self._timers_needed < MAX_NEW_TIMERS and not (self._live and self.cursors.of(task).order.is_used_up())
 
     def await_record(self, question: Question) -> None:
         self._new_timers.append(question)

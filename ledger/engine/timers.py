@@ -32,6 +32,10 @@ class Silence:
         self._since = self._asked = self._out.now
         self._first_cpu_s, self.idle_s, self.cpu_s = None, 0.0, 0.0
 
+    def spins(self) -> None:
+        """The study isn't idle, though it has made no progress."""
+        self._since, self.idle_s = self._out.now, 0.0
+
     def sampled(self, sample: Sampled) -> None:
         if self._first_cpu_s is None:
             self._first_cpu_s = sample.cpu_s

@@ -113,9 +113,9 @@ class Project:
         return {path: path.read_bytes() for path in self.folder.rglob("*") if path.is_file()}
 
 
-def finish(process, code=0):
+def finish(process, code=0, timeout=90):
     try:
-        stdout, stderr = process.communicate(timeout=90)
+        stdout, stderr = process.communicate(timeout=timeout)
     finally:
         process.kill()
     assert code is None or process.returncode == code, f"exit {process.returncode}\n{stdout}\n{stderr}"

@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from tests.support.project import ASK
+from tests.support.project import ASK, finish
 
 START = (
     ASK
@@ -226,3 +226,26 @@ def test_a_timeout_still_holds_after_many_that_never_fell(project):
     record(project, code)
     project.run()
     assert project.replay()["reconstructed_llm_requests"] == 12
+
+
+@pytest.mark.parametrize("max_ticks", [10_000, pytest.param(3, marks=pytest.mark.heavy)])
+def test_a_heartbeat_does_not_keep_a_replay_waiting_for_a_sleep_that_is_gone(project, max_ticks):
+    code = f"""
+        from ledger.tap.ambient import waits
+        waits.MAX_TICKS = {max_ticks}
+        def warm_up():
+            time.sleep(0.01)
+        async def beat():
+            while True:
+                await asyncio.sleep(0.1)
+        async def main():
+            await asyncio.to_thread(warm_up)
+            heartbeat = asyncio.create_task(beat())
+            log.append(await aask("after the sleep"))
+        asyncio.run(main())
+    """
+    record(project, code)
+    project.run()
+    project.edit("time.sleep(0.01)", "pass")
+    replay = project.start("replay", "--provider-disabled", "--allow-changed-sources", env=project.bare_env)
+    finish(replay, timeout=600)  # past the last recorded sleep, the heartbeat spins
