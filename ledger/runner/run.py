@@ -273,7 +273,9 @@ class _Run:
         first = not revision.last_start
         reusable = self._sources.reusable(revision, self._savings, only=self._options.reuse_only)
         journal.record(structs.replace(resumption.next_start(revision), on_ambiguous=self._options.on_ambiguous))
-        if first and self._program:
+        if not first:  # or after a crash, what this attempt writes would look like an edit made since the last one
+            writer.commit()
+        elif self._program:
             record_shell_variables(journal, self._project.command, self._secrets)
         exposures = Exposures(journal, self._secrets, self._warn)
         files = Files(self._root, journal, self._secrets, self._stored, self._warn)

@@ -55,6 +55,16 @@ def test_rows_left_in_the_log_of_a_studys_database_are_moved_aside_too(begin, un
     history.finish(unbroken("files", 4))
 
 
+def test_what_a_resume_wrote_before_its_first_new_call_is_not_taken_for_an_edit(begin, unbroken):
+    history = begin("sequential", 3)
+    history.run(kill("after commit .*write", 1, "study"))
+    assert (history.project / "results.txt").read_text() == "before\n"
+    history.run(kill("before commit .*intent", 1, "both"))
+    assert (history.project / "results.txt").read_text() != "before\n"
+    history.finish(unbroken("sequential", 3))
+    assert history.arrived.total() == 3
+
+
 def plan(chance, study):
     """The kills of one history, in order."""
     early = [("creating", 3), ("(before|after) commit .*registration", 2), ("sealing", 7), ("append", 4)]
