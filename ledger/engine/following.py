@@ -128,6 +128,12 @@ class Following:
         waits = self._timeline.waits.get((self._in_original(task, lane), name_of_wait(waited)))
         return waits.popleft() if waits else None
 
+    def expects(self, task: int | None, tick: r.Tick) -> bool:
+        """Did the original have this timer? A heartbeat's don't count."""
+        if not self._is_on():
+            return False
+        return bool(self._timeline.waits.get((self._in_original(task, tick.lane), name_of_wait(tick))))
+
     def _in_original(self, task: int | None, lane: str) -> Lane:
         return self._renamed.get((task, lane)) or (self._timeline.tasks.get(self._name_of(task), _NO_TASK), lane)
 

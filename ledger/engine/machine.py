@@ -137,7 +137,7 @@ class Engine:
     def _heard(self, peer: int, message: m.ForEngine, *, in_turn: bool) -> None:
         out = self._out
         question = Question(peer, message.id, self.revision.tasks[message.task], None, message.waiting)
-        self._note_progress(question.task, message)
+        self._note_progress(question.task, message, in_turn=in_turn)
         try:
             if in_turn or not self._awaits_its_turn(question, message):
                 self._answer(question, message)
@@ -146,9 +146,12 @@ class Engine:
             out.stop("error", f"The study's `{what}` can't be recorded: {error}", USAGE)
             out.refuse(question, str(error), "run")
 
-    def _note_progress(self, task: Task, message: m.ForEngine) -> None:
+    def _note_progress(self, task: Task, message: m.ForEngine, *, in_turn: bool) -> None:
         """A heartbeat is no progress, or a study that has one would never be found stalled."""
+        following = self._following
         match message:
+            case m.TimerFell() if not following.has_left and (in_turn or following.expects(task.id, message.tick)):
+                self._silence.end()  # the original's sleep has ended, or the study is now told so
             case m.TimerFell() | m.Note() | m.AskOriginal():
                 pass
             case m.AwaitRecord() if not self._matching.holds_new_timer(task):

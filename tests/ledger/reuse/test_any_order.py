@@ -136,7 +136,7 @@ def plan_of(seed):
 
 
 @pytest.mark.parametrize(
-    "seeds", [range(20), pytest.param(range(20, 250), marks=pytest.mark.heavy)], ids=["quick", "long"]
+    "seeds", [range(40), pytest.param(range(40, 250), marks=pytest.mark.heavy)], ids=["quick", "long"]
 )
 def test_a_reuse_gives_the_same_output_in_any_order(seeds):
     for seed in seeds:

@@ -133,6 +133,25 @@ def test_a_study_with_other_items_leaves_the_order_and_pays_for_only_the_new_one
     project.replay()
 
 
+def test_a_heartbeat_does_not_keep_a_reuse_waiting_for_a_request_that_is_gone(project, provider):
+    study = """
+import asyncio
+async def beat():
+    while True:
+        await asyncio.sleep(0.02)
+async def main():
+    heartbeat = asyncio.create_task(beat())
+    await asyncio.to_thread(ask, "first")
+    await asyncio.to_thread(ask, "second")
+asyncio.run(main())
+"""
+    project.study(study, start=LIGHT)
+    project.run()
+    project.edit('ask, "first"', 'len, "first"')
+    project.run("--reuse", "all")
+    assert len(provider.requests) == 2
+
+
 @heavy
 def test_a_heartbeat_is_not_waited_for(project, provider):
     provider.handler = lambda request, reply: (time.sleep(2), reply.chat("late"))
