@@ -1,9 +1,9 @@
 """The ledger and the seals of an export. Both are written anew, so no private byte is left over in them."""
 
+import signal
 import sqlite3
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
@@ -42,18 +42,33 @@ def copy_ledger(store: Store, target: Path, kept: Kept) -> None:
     connection.create_function("packed_again", 1, packed_again)
     try:
         connection.execute("ATTACH ? AS copy", (f"{target.resolve().as_uri()}?mode=rw",))
-        # In this thread, SQLite would take a Ctrl-C for an error of one of those functions.
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                thread.submit(connection.execute, _COPY, {"packed": PACKED, "size": store.size}).result()
-            except KeyboardInterrupt:
-                connection.interrupt()
-                raise
+        with _interruptible(connection):
+            connection.execute(_COPY, {"packed": PACKED, "size": store.size})
     except sqlite3.Error as error:
         raise Unusable(f"The copy can't be written ({error}). Free some space, or export to another disk.") from None
     finally:
         with suppress(sqlite3.Error):
             connection.execute("DETACH copy")
+
+
+@contextmanager
+def _interruptible(connection: sqlite3.Connection) -> Iterator[None]:
+    """Ctrl-C ends the statement, and is raised after it. SQLite would take it for an error of one of our functions."""
+    interrupted = False
+
+    def interrupt(*_: object) -> None:
+        nonlocal interrupted
+        interrupted = True
+        connection.interrupt()
+
+    if (usual := signal.getsignal(signal.SIGINT)) is not signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if interrupted:
+            raise KeyboardInterrupt from None
 
 
 def copy_seals(store: Store, seals: list[Sealed], folder: Path, exporter: str) -> None:

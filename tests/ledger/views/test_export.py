@@ -8,7 +8,6 @@ import os
 import shutil
 import signal
 import sqlite3
-import threading
 from contextlib import closing
 
 import pytest
@@ -285,13 +284,19 @@ def test_a_full_disk_leaves_nothing_behind(recorded, tmp_path, monkeypatch):
 
 @pytest.mark.skipif(os.name == "nt", reason="it sends a signal")
 def test_ctrl_c_during_the_copy_is_no_error_of_the_disk(recorded, tmp_path):
+    asked = []
+
     def kept(seq, revision, kind):
+        asked.append(seq)
         if seq == 1:
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            signal.raise_signal(signal.SIGINT)
         return False
 
-    with Store(recorded / "study.ledger") as store, pytest.raises(KeyboardInterrupt):
-        copy_ledger(store, tmp_path / "copy.ledger", kept)
+    with Store(recorded / "study.ledger") as store:
+        with pytest.raises(KeyboardInterrupt):
+            copy_ledger(store, tmp_path / "copy.ledger", kept)
+        assert len(asked) < store.size
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
 def test_a_crashed_revision_is_exported_only_once_its_accounting_is_stated(project, provider):
