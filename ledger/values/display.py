@@ -28,15 +28,15 @@ def plain(tree: Tree) -> Any:
 
 def number(tree: Tree) -> float | None:
     """The value of a bool, int, float, Decimal or real NumPy scalar. It may be NaN or infinite."""
-    match tree:
-        case bool() | int() | float():
+    match untag(tree):
+        case None, bool() | int() | float():
             return float(tree)
-        case {"$scalar": [str(dtype), item]} if dtype[1:2] in ("b", "i", "u", "f"):
+        case "$scalar", [str(dtype), item] if dtype[1:2] in ("b", "i", "u", "f"):
             return number(item)
-        case {"$decimal": _}:
+        case "$decimal", _:
             decimal = from_tree(tree)
             return math.nan if decimal.is_nan() else float(decimal)
-        case {"$float": _} | {"$int": _}:
+        case "$float" | "$int", _:
             value = from_tree(tree)
             try:
                 return float(value)

@@ -10,6 +10,7 @@ from ledger.state import records as r
 from ledger.state.entities import Task
 from ledger.text import storable
 from ledger.values import number, plain
+from ledger.values.tree import untag
 from ledger.views import tally
 from ledger.views.tasks import RequestView, Tasks, TaskView
 from seals.errors import Unusable
@@ -48,7 +49,7 @@ def flat(tree: r.Tree) -> Any:
     if type(tree) not in (dict, list):
         return tree
     value = plain(tree)
-    if (type(tree) is dict and "$int" in tree) or (type(value) is int and not -(2**63) <= value < 2**63):
+    if untag(tree)[0] == "$int" or (type(value) is int and not -(2**63) <= value < 2**63):
         return str(value)
     if isinstance(value, str) and (figure := number(tree)) is not None:  # NaN, an infinity or a Decimal
         return figure

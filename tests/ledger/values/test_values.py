@@ -436,6 +436,7 @@ def test_number_reads_real_numbers_only():
     assert math.isnan(number(to_tree(Decimal("sNaN"))))
     others = ["1", None, [1], 1j, np.timedelta64(1, "s"), np.array([1.0]), {"a": 1}]
     assert {number(to_tree(other)) for other in others} == {None}
+    assert {number({tag: "1", "more": 0}) for tag in ("$float", "$int", "$decimal", "$scalar")} == {None}
 
 
 def test_a_huge_dict_that_is_nearly_in_order_has_its_canonical_bytes_at_once():
