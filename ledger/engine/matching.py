@@ -96,7 +96,13 @@ class Matching:
             return False
         lane, failed = step.record.lane, step.task.failed.get(step.key, ())
         was_waiting = bool(self._revision.reuses) or any(call.superseded and call.lane == lane for call in failed)
+        was_waiting = was_waiting or self._repeats_its_last_step(step)
         return was_waiting and not self._playback(step.task).left_in_lane(step.task.id, lane)
+
+    def _repeats_its_last_step(self, step: Step) -> bool:
+        """Does the lane try again the call at which it failed, though another lane's may count as that one's retry?"""
+        last = self._revision.calls.get(step.task.work.progress.get(step.record.lane, 0))
+        return last is not None and last.superseded and last.key == step.key
 
     def _call(self, step: Step, call: Call) -> Next | None:
         if call.action is not None:
@@ -196,7 +202,8 @@ class Matching:
         """Nothing new is paid for until the study has asked for its recorded calls again. A retry is nothing new."""
         if not self._playback(step.task).calls_left(step.task.id):
             return False
-        return not any(call.superseded for call in step.task.failed.get(step.key, ()))
+        failed = step.task.failed.get(step.key, ())
+        return not any(call.superseded for call in failed) and not self._repeats_its_last_step(step)
 
     def _ran_to_its_end(self, task: Task) -> bool:
         close = self._revision.close

@@ -109,7 +109,7 @@ def _intent(revision: RevisionState, event: Event, task: Task, intent: r.Intent,
     call.item = intent.item
     if previous is not None:
         task.remove_failure(previous)
-        call.retry_of, call.attempt = previous, previous.attempt + 1
+        call.retry_of, call.attempt, call.born = previous, previous.attempt + 1, intent.born
     if once is not None:
         revision.keyed[once] = call
     revision.pending[call.seq] = call

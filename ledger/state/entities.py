@@ -48,6 +48,8 @@ class Call(Struct, eq=False, gc=False, array_like=True):
     before: int = 0
     retry_of: Call | None = None
     attempt: int = 0
+    born: int = 0
+    """When its lane began. It is kept only for a retry."""
     state: str = "pending"
     end: int | None = None
     """Its return or failure event."""

@@ -5,6 +5,8 @@ after it did, the lane that awaited it began new work, or its task ended other t
 way up. Any other failure was still failing when the process died.
 """
 
+from collections.abc import Iterator
+
 from ledger.state.admission import may_resend, out_of_retries, refused_repeats
 from ledger.state.entities import Call, Task
 from ledger.state.records import Start
@@ -40,27 +42,29 @@ def _unsettled(revision: RevisionState, task: Task) -> bool:
     )
 
 
+def _is_stuck(revision: RevisionState, task: Task, call: Call) -> bool:
+    """Has the study yet to move on from this failure?"""
+    inside = revision.calls.get(call.within or 0)
+    if call.state == "quarantined" or (inside is not None and inside.ok):
+        return False
+    return (
+        call.end is None
+        or (call.lost and (revision.rules == 1 or task.work.progress.get(call.lane, 0) < call.end))
+        or call.superseded
+        or (
+            call.end > revision.last_restart
+            and not _moved_on(task, call.lane, call.end)
+            and not _awaiter_moved_on(task, call.lane, call.end)
+        )
+    )
+
+
 def still_failing(revision: RevisionState) -> list[Call]:
     """The failures that the study never moved on from, and the calls that its dead process left pending."""
     found = list(revision.pending.values())
     for task in revision.tasks.values():
-        if not task.failed or not _unsettled(revision, task):
-            continue
-        for call in task.unanswered():
-            inside = revision.calls.get(call.within or 0)
-            if call.state == "quarantined" or (inside is not None and inside.ok):
-                continue
-            if (
-                call.end is None
-                or (call.lost and (revision.rules == 1 or task.work.progress.get(call.lane, 0) < call.end))
-                or call.superseded
-                or (
-                    call.end > revision.last_restart
-                    and not _moved_on(task, call.lane, call.end)
-                    and not _awaiter_moved_on(task, call.lane, call.end)
-                )
-            ):
-                found.append(call)
+        if task.failed and _unsettled(revision, task):
+            found += (call for call in task.unanswered() if _is_stuck(revision, task, call))
     return sorted(found, key=lambda call: call.seq)
 
 
@@ -86,15 +90,35 @@ def _resendable(call: Call, revision: RevisionState) -> bool:
     return may_resend(call, revision.protocol)
 
 
+def _is_another_items(revision: RevisionState, earlier: Call, retry: Call) -> bool:
+    """Any identical request counts as a retry. One from a lane that began before the failure may only be a neighbour's,
+    and then the first lane is still failing too."""
+    return (
+        revision.rules > 1
+        and retry.born < (earlier.end or 0)
+        and not earlier.doubtful
+        and _resendable(earlier, revision)
+        and _is_stuck(revision, revision.tasks[earlier.task], earlier)
+    )
+
+
+def _with_earlier_attempts(revision: RevisionState, call: Call) -> Iterator[Call]:
+    """A call that is tried again takes its earlier attempts along, or they would use up the client's own retries."""
+    while not call.superseded:
+        yield call
+        earlier = call.retry_of
+        if earlier is None or (earlier.lane != call.lane and not _is_another_items(revision, earlier, call)):
+            return
+        call = earlier
+
+
 def next_start(revision: RevisionState) -> Start:
-    superseded = []
-    for failing in still_failing(revision):
-        if _resendable(failing, revision) and not out_of_retries(failing, revision.protocol):
-            call: Call | None = failing
-            # Its earlier attempts go too, or they would use up the client's own retries.
-            while call is not None and not call.superseded and call.lane == failing.lane:
-                superseded.append(call.seq)
-                call = call.retry_of
+    superseded = [
+        call.seq
+        for failing in still_failing(revision)
+        if _resendable(failing, revision) and not out_of_retries(failing, revision.protocol)
+        for call in _with_earlier_attempts(revision, failing)
+    ]
     reopened = [
         task.id
         for task in revision.tasks.values()

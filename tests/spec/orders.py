@@ -655,37 +655,43 @@ class Revision(Tasks):
             )
         )
 
-    def still_failing(self):
-        def stuck(call):
-            within = self.calls.get(call.intent.within)
-            if call.state == "quarantined" or (within and within.ok):
-                return False
-            if call.end is None or call.superseded:
-                return True
-            if call.lost and (self.rules == 1 or call.task.progress.get(call.intent.lane, 0) < call.end):
-                return True
-            lane, awaiting = call.intent.lane, set()
-            while self.rules > 1 and lane.split("/")[-1][:1] == "a":
-                awaiting.add(lane := "/".join(lane.split("/")[:-1]))
-            if any(call.task.work.get(each, 0) > call.end for each in awaiting):
-                return False
-            return call.end > self.last_restart and not call.task.moved_on(call.end, call.intent.lane)
+    def stuck(self, call):
+        within = self.calls.get(call.intent.within)
+        if call.state == "quarantined" or (within and within.ok):
+            return False
+        if call.end is None or call.superseded:
+            return True
+        if call.lost and (self.rules == 1 or call.task.progress.get(call.intent.lane, 0) < call.end):
+            return True
+        lane, awaiting = call.intent.lane, set()
+        while self.rules > 1 and lane.split("/")[-1][:1] == "a":
+            awaiting.add(lane := "/".join(lane.split("/")[:-1]))
+        if any(call.task.work.get(each, 0) > call.end for each in awaiting):
+            return False
+        return call.end > self.last_restart and not call.task.moved_on(call.end, call.intent.lane)
 
+    def still_failing(self):
         failed = [call for task in self.tasks.values() if self.unsettled(task) for call in task.failed]
-        return self.in_state("pending") + list(filter(stuck, failed))
+        return self.in_state("pending") + list(filter(self.stuck, failed))
 
     def undecided(self):
         doubtful = (call for call in self.still_failing() if call.doubtful or call.state == "pending")
         return [call for call in doubtful if not call.decision and not self.resendable(call, starting=True)]
 
+    def goes_with(self, attempt, retry):
+        if attempt.intent.lane == retry.intent.lane:
+            return True
+        plain = self.rules > 1 and not attempt.doubtful and self.resendable(attempt, starting=True)
+        return plain and retry.intent.born < (attempt.end or 0) and self.stuck(attempt)
+
     def next_start(self):
         superseded = []
         for call in self.still_failing():
             if self.resendable(call, starting=True) and not self.out_of_retries(call):
-                attempt = call
-                while attempt and not attempt.superseded and attempt.intent.lane == call.intent.lane:
+                retry, attempt = call, call
+                while attempt and not attempt.superseded and self.goes_with(attempt, retry):
                     superseded.append(attempt.seq)
-                    attempt = attempt.retries
+                    retry, attempt = attempt, attempt.retries
         reopened = [task.number for task in self.tasks.values() if task.state != "open" and self.unsettled(task)]
         return {"superseded": sorted(superseded), "reopened": reopened}
 

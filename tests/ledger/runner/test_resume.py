@@ -371,3 +371,40 @@ def test_what_only_a_crash_cancelled_is_not_cancelled_on_resume(project, provide
     assert project.run().stdout == "2\n"
     assert sorted(provider.prompts) == ["a", "b"]
     project.replay()
+
+
+@pytest.mark.parametrize("start", ["ThreadPoolExecutor(3).map(item, range(3))", "threads()"])
+def test_a_resume_retries_a_failure_that_another_items_identical_request_followed(project, provider, start):
+    credit = [1]
+
+    def respond(request, reply):
+        if request.number <= credit[0]:
+            return reply.chat(f"draw {request.number}")
+        reply.send({"error": {"type": "invalid_request_error", "message": "Your credit balance is too low."}}, 400)
+
+    provider.handler = respond
+    project.study(f"""
+import threading
+from concurrent.futures import ThreadPoolExecutor
+begun, turns, draws = threading.Barrier(3), [threading.Event() for _ in range(4)], {{}}
+turns[0].set()
+def item(n):
+    begun.wait()
+    turns[n].wait()
+    try:
+        draws[n] = ask("Toss a coin.")
+    finally:
+        turns[n + 1].set()
+def threads():
+    for thread in (started := [threading.Thread(target=item, args=[n]) for n in range(3)]):
+        thread.start()
+    return [thread.join() for thread in started]
+list({start})
+print(draws[0], draws[1], draws[2])
+""")
+    project.run(code=1)
+    credit[0] = 9
+    assert project.run().stdout == "draw 1 draw 4 draw 5\n"
+    assert len(provider.requests) == 5
+    assert project.verify()["unchecked"] == []
+    project.replay()
